@@ -1,0 +1,34 @@
+# Everything that builds, tests and lints Plimsoll. `make` creates it in .env/.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx=14
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
+  # Libraries
+  - libhwy=1.4.0
+  - liburing=2.14
+  - pcre2=10.47
+  - libutf8proc=2.11.3
+  - nlohmann_json=3.12.0
+  - simdjson=4.6.11
+  - cli11=2.7.2
+  - fmt=12.2.0
+  - libcurl=8.23
+  - openssl=3
+  # Tests
+  - gtest=1.17.0
+  - rapidcheck=2023.4.13
+  - benchmark=1.9.5
+  - python=3.12
+  - numpy=2.5
+  - pytest=8.4
+  # Linters
+  - clang-format=22.1
+  - clang-tools=22.1
+  - ruff=0.16
+  - mypy=1.20

@@ -1,0 +1,1 @@
+plimsoll_layer(base LINKS fmt::fmt Threads::Threads)

@@ -1,0 +1,1 @@
+plimsoll_layer(formats LINKS plimsoll_base simdjson::simdjson)

@@ -1,0 +1,1 @@
+plimsoll_layer(model LINKS plimsoll_formats)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "formats/catalogue.h"
+#include "plimsoll/bytes.h"
+#include "plimsoll/chat.h"
+#include "text/marked_text.h"
+
+namespace plimsoll {
+
+// The model's own Jinja chat template, rendered as transformers renders it. Safe to share between threads.
+class ChatTemplate {
+ public:
+  // How the model spells them; the template sees them as trusted `bos_token` and `eos_token`.
+  struct SpecialTokens {
+    std::string bos;
+    std::string eos;
+  };
+
+  // The template's text from GGUF metadata, chat_template.jinja or tokenizer_config.json; nothing if there is none.
+  static Result<std::optional<std::string>> find_source(const Catalogue& catalogue);
+  static Result<ChatTemplate> parse(std::string_view source, SpecialTokens special_tokens);
+
+  ChatTemplate(ChatTemplate&&) noexcept;
+  ChatTemplate& operator=(ChatTemplate&&) noexcept;
+  ~ChatTemplate();
+
+  // `variables` is an object: messages, tools, add_generation_prompt, enable_thinking and so on. Its strings are
+  // untrusted, except a message's role when that is one of the usual ones. Rendering fails once it has built more
+  // than `most_output` in any one string.
+  Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
+  // The messages and the opening of the assistant's turn.
+  Result<MarkedText> render(std::span<const Message> messages, Bytes most_output) const;
+
+  // An upper bound on the heap that the parsed template holds.
+  Bytes heap_bytes() const;
+
+ private:
+  struct Parts;
+  explicit ChatTemplate(std::unique_ptr<Parts> parts);
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace plimsoll

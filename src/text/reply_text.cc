@@ -1,0 +1,1 @@
+#include "text/reply_text.h"

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plimsoll {
+
+// Turns a reply's token pieces into text as they come. What it gives out is always valid UTF-8 and never part of a
+// stop string, so it holds back an unfinished character and anything that may still become a stop string.
+class ReplyText {
+ public:
+  explicit ReplyText(std::vector<std::string> stop_strings);
+
+  // The text that this piece releases.
+  std::string add(std::string_view piece);
+  // What was still held back when the reply ended; an unfinished character becomes U+FFFD.
+  std::string finish();
+  bool stopped() const { return stopped_; }
+
+ private:
+  std::vector<std::string> stop_strings_;
+  std::string unfinished_character_;
+  std::string held_;
+  bool stopped_ = false;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Each folder named after a layer becomes the program LAYER_test.
+get_property(layer_folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+foreach(folder ${layer_folders})
+  cmake_path(GET folder FILENAME layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${layer}_test ${sources})
+  target_link_libraries(${layer}_test PRIVATE plimsoll_${layer} GTest::gmock_main rapidcheck)
+  target_include_directories(${layer}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${layer}_test PRIVATE -O0) # The tests' own code takes longer to optimise than to run.
+  target_compile_definitions(${layer}_test PRIVATE
+    PLIMSOLL_TEST_DATA="tests/data" PLIMSOLL_TEST_MODELS="build/test-models")
+  add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endforeach()
