@@ -9,9 +9,13 @@ export PATH := $(ENV)/bin:$(PATH)
 all: configure
 	cmake --build build -j $(JOBS) --target plimsoll
 
+# Only the checkout's own environment is ever replaced; one named with ENV= may be shared, and is made just once.
+ifeq ($(ENV),$(CURDIR)/.env)
 $(ENV)/.created: environment.yml
+endif
+$(ENV)/.created:
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
-	rm -rf "$(ENV)"
+	$(if $^,rm -rf "$(ENV)")
 	"$(CONDA)" env create --yes --quiet --prefix "$(ENV)" --file environment.yml
 	touch "$@"
 
