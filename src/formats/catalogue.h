@@ -35,6 +35,7 @@ struct Catalogue {
   std::vector<std::string> files;   // the files that hold tensors, or could
   Metadata metadata;                // GGUF keys; or config.json, with generation_config.json under "generation."
   std::vector<TensorInfo> tensors;  // sorted by name, each name once; none in a vocabulary-only GGUF
+  Bytes reading_bytes;              // the most heap that reading took besides what is kept here
 
   const TensorInfo* find(std::string_view name) const;
   // An upper bound on the heap that this catalogue holds, and that reading it took.

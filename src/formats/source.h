@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "plimsoll/result.h"
@@ -24,6 +25,7 @@ class Source {
   virtual Status read(const std::string& path, uint64_t offset, std::span<std::byte> out) const = 0;
 };
 
+// Reads without readahead, and leaves nothing in the page cache.
 std::shared_ptr<const Source> local_files();
 
 // A stretch of a file that is read only when someone needs it.
@@ -38,5 +40,8 @@ Result<std::string> read_range(const Source& source, const FileRange& range);
 
 // A whole text file without its byte-order mark, padded likewise; refused if it is longer than `most_bytes`.
 Result<std::string> read_text_file(const Source& source, const std::string& path, uint64_t most_bytes);
+
+// Refuses a file whose first bytes show it to be what `git clone` leaves where Git LFS is not installed.
+Status refuse_lfs_pointer(std::string_view first_bytes, const std::string& path);
 
 }  // namespace plimsoll

@@ -1,0 +1,85 @@
+#include "formats/catalogue.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "formats/gguf.h"
+#include "formats/heap_use.h"
+#include "formats/paths.h"
+#include "formats/safetensors.h"
+
+namespace plimsoll {
+namespace {
+
+// Paths, keys in the making and the C library's folder buffer.
+constexpr Bytes kSmallChange = KiB(128);
+
+// A listing, and the choices made from it. Rounded up so that a stray file does not change a plan.
+Bytes listing_bytes(const std::vector<std::string>& names) {
+  Bytes total;
+  for (const std::string& name : names) total += (heap_block(name.size() + 1) + Bytes(2 * sizeof(name))) * 4;
+  return total.rounded_up(KiB(128).count());
+}
+
+Error no_model_in(const std::string& folder, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (name.starts_with("consolidated") && name.ends_with(".safetensors")) {
+      return bad_model("{}: {:?} is in Mistral's own layout; get the model*.safetensors files or a GGUF", folder, name);
+    }
+    if (name.starts_with("adapter_model")) {
+      return bad_model("{}: holds an adapter, not a model; merge it into its base model first", folder);
+    }
+    if ((name.starts_with("pytorch_model") && name.ends_with(".bin")) || name.ends_with(".pth")) {
+      return bad_model("{}: {:?} is a PyTorch pickle; convert the model to safetensors or GGUF", folder, name);
+    }
+  }
+  return bad_model("{}: holds no .safetensors or .gguf model", folder);
+}
+
+Status read_folder(const std::string& folder, Catalogue& catalogue) {
+  TRY_ASSIGN(const std::vector<std::string> names, catalogue.source->list(folder));
+  catalogue.reading_bytes += listing_bytes(names);
+  const std::vector<std::string> ggufs = gguf_models(names);
+  if (has_safetensors_weights(names) && (ggufs.empty() || std::ranges::binary_search(names, kConfigName))) {
+    return read_safetensors(folder, names, catalogue);
+  }
+  if (ggufs.empty()) return no_model_in(folder, names);
+  if (ggufs.size() > 1) {
+    return bad_model("{}: holds {} GGUF models, such as {:?} and {:?}; name one of them", folder, ggufs.size(),
+                     ggufs[0], ggufs[1]);
+  }
+  return read_gguf(join_path(folder, ggufs.front()), catalogue);
+}
+
+bool stands_for_its_folder(std::string_view name) {
+  return name.ends_with(".safetensors") || name == kConfigName || name == kSafetensorsIndexName;
+}
+
+}  // namespace
+
+const TensorInfo* Catalogue::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(tensors, name, std::less<>(), &TensorInfo::name);
+  return found != tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+Bytes Catalogue::heap_bytes() const {
+  Bytes total = kSmallChange + reading_bytes + heap_of(metadata) + heap_block(tensors.size() * sizeof(TensorInfo));
+  for (const std::string& file : files) total += heap_of_path(file);
+  for (const TensorInfo& tensor : tensors) total += heap_of(tensor.name);
+  return total;
+}
+
+Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std::string& path) {
+  Catalogue catalogue{.source = std::move(source)};
+  if (catalogue.source->is_folder(path)) {
+    TRY(read_folder(path, catalogue));
+  } else if (stands_for_its_folder(file_name(path))) {
+    TRY(catalogue.source->size(path));
+    TRY(read_folder(parent_path(path), catalogue));
+  } else {
+    TRY(read_gguf(path, catalogue));
+  }
+  return catalogue;
+}
+
+}  // namespace plimsoll
