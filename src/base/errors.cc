@@ -20,3 +20,7 @@ void check_failed(const char* condition, const char* file, int line) {
 std::string describe_errno(int number) { return std::generic_category().message(number); }
 
 }  // namespace plimsoll
+
+fmt::appender fmt::formatter<plimsoll::Bytes>::format(plimsoll::Bytes bytes, fmt::format_context& context) const {
+  return fmt::formatter<fmt::string_view>::format(plimsoll::to_string(bytes), context);
+}

@@ -39,9 +39,7 @@ std::string describe_errno(int number);
 
 template <>
 struct fmt::formatter<plimsoll::Bytes> : fmt::formatter<fmt::string_view> {
-  auto format(plimsoll::Bytes bytes, fmt::format_context& context) const {
-    return fmt::formatter<fmt::string_view>::format(plimsoll::to_string(bytes), context);
-  }
+  fmt::appender format(plimsoll::Bytes bytes, fmt::format_context& context) const;
 };
 
 #define PLIMSOLL_JOIN_TOKENS(a, b) a##b
