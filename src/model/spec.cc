@@ -1,1 +1,89 @@
 #include "model/spec.h"
+
+#include <algorithm>
+
+#include "model/families/attention.h"
+#include "model/families/family.h"
+
+namespace plimsoll {
+namespace families {
+namespace {
+
+// These keep packed integers and scales under names of their own, so "tensor missing" would hide the cause.
+void refuse_quantized_checkpoint(Settings& settings) {
+  const bool is_mlx = !settings.members("quantization").empty();
+  if (!is_mlx && settings.members("quantization_config").empty()) return;
+  const std::string_view method =
+      settings.text_or({"", "quantization_config.quant_method"}, is_mlx ? "MLX" : "unnamed");
+  settings.refuse(
+      "{} in config.json says that the weights are in {} quantization, which is not supported; use the "
+      "unquantized model or a GGUF of it",
+      is_mlx ? "quantization" : "quantization_config", printable(method));
+}
+
+// Within its window a sliding layer is a full one, so the window is the longest context that comes out right.
+uint32_t read_window(Settings& settings, const Family& family) {
+  if (!settings.is_gguf() && !settings.flag_or({"", "use_sliding_window"}, family.slides_by_default)) {
+    return kMostContext;
+  }
+  const StringList kinds = settings.strings({"", "layer_types"});
+  bool slides = kinds.size() == 0;
+  for (size_t i = 0; i < kinds.size(); ++i) slides = slides || kinds[i] != "full_attention";
+  const uint32_t window = settings.count_or({"attention.sliding_window", "sliding_window"}, kMostContext, 0);
+  return slides && window > 0 ? window : kMostContext;
+}
+
+void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& model) {
+  const std::string_view head = settings.pick({"output.weight", "lm_head.weight"});
+  const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
+  std::string_view embedding = settings.pick({"token_embd.weight", "model.embed_tokens.weight"});
+  // Of two tied tensors, safetensors keeps either.
+  if (tied && !tensors.has(embedding) && tensors.has(head)) embedding = head;
+  model.vocabulary =
+      settings.count_or({"", "vocab_size"}, kMostVocabulary, tensors.rows_of(embedding, kMostVocabulary));
+  model.embedding = tensors.matrix(embedding, model.vocabulary, model.width);
+  model.final_norm = tensors.vector(settings.pick({"output_norm.weight", "model.norm.weight"}), model.width);
+  if (!tied) model.head = tensors.matrix(head, model.vocabulary, model.width);
+}
+
+LayerSpec read_layer(const Layer& layer, const Family& family) {
+  LayerSpec spec;
+  spec.attention_norm = layer.tensors.vector(layer.weight({"attn_norm", "input_layernorm"}), layer.width);
+  spec.feed_forward_norm = layer.tensors.vector(layer.weight({"ffn_norm", "post_attention_layernorm"}), layer.width);
+  family.read_blocks(layer, spec);
+  return spec;
+}
+
+Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
+  Settings settings(catalogue, family.gguf_name);
+  Tensors tensors(catalogue, settings);
+  refuse_quantized_checkpoint(settings);
+
+  ModelSpec model{.family = std::string(family.gguf_name)};
+  model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);
+  model.norm_epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
+  model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
+  model.rope = read_rope(settings, tensors, family.rope, read_head_size(settings, model.width));
+  if (family.read_scales != nullptr) family.read_scales(settings, model);
+  read_embedding_and_head(settings, tensors, model);
+
+  const uint32_t layers = settings.count({"block_count", "num_hidden_layers"}, kMostLayers);
+  model.layers.reserve(layers);
+  for (uint32_t index = 0; index < layers && settings.status().ok(); ++index) {
+    model.layers.push_back(read_layer({settings, tensors, index, model.width}, family));
+  }
+  tensors.refuse_unused();
+  TRY(settings.status());
+  return model;
+}
+
+}  // namespace
+}  // namespace families
+
+Result<ModelSpec> describe_model(const Catalogue& catalogue) {
+  if (catalogue.tensors.empty()) return bad_model("{}: it holds no tensors, so it cannot be run", catalogue.path);
+  TRY_ASSIGN(const families::Family* family, families::find_family(catalogue));
+  return families::read_model(catalogue, *family);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+// A family says which shared blocks make up a layer, and with which options. Each has a file in this folder and a
+// line in the list in family.cc.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "model/families/rope.h"
+#include "model/families/settings.h"
+#include "model/families/tensors.h"
+#include "model/spec.h"
+
+namespace plimsoll::families {
+
+// The layer that is being read.
+struct Layer {
+  Settings& settings;
+  Tensors& tensors;
+  uint32_t index;
+  uint32_t width;
+
+  // The full names of its tensors.
+  std::string path(std::string_view name) const {
+    return std::string(settings.pick(kLayerPrefix)) + std::to_string(index) + "." + std::string(name);
+  }
+  std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
+  std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }
+};
+
+struct Family {
+  std::string_view gguf_name;   // general.architecture; a GGUF gets the first family in the list with this name
+  std::string_view model_type;  // in config.json
+  RopeOptions rope;
+  bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
+  void (*read_blocks)(const Layer&, LayerSpec&) = nullptr;  // attention and feed-forward
+  void (*read_scales)(Settings&, ModelSpec&) = nullptr;     // optional
+};
+
+Result<const Family*> find_family(const Catalogue& catalogue);
+
+}  // namespace plimsoll::families

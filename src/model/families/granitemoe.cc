@@ -1,0 +1,56 @@
+// Granite's mixtures of experts, with or without a shared expert.
+#include "model/families/attention.h"
+#include "model/families/feed_forward.h"
+
+namespace plimsoll::families {
+namespace {
+
+constexpr auto kLayouts = std::to_array<ExpertLayout>({
+    {"block_sparse_moe.router.layer.weight",
+     {"block_sparse_moe.input_linear.weight", "", "block_sparse_moe.output_linear.weight"}},
+    {"block_sparse_moe.router.weight",
+     {"block_sparse_moe.experts.gate_up_proj", "", "block_sparse_moe.experts.down_proj"}},
+});
+constexpr MlpNames kGgufShared{"ffn_gate_shexp.weight", "ffn_up_shexp.weight", "ffn_down_shexp.weight"};
+constexpr MlpNames kCheckpointShared{"shared_mlp.input_linear.weight", "", "shared_mlp.output_linear.weight"};
+
+void read_blocks(const Layer& layer, LayerSpec& spec) {
+  Settings& settings = layer.settings;
+  GqaSpec gqa = read_gqa(layer);
+  const float default_scale = settings.is_gguf() ? gqa.score_scale : 1;
+  gqa.score_scale =
+      static_cast<float>(settings.positive_or({"attention.scale", "attention_multiplier"}, default_scale));
+  spec.attention = gqa;
+
+  MoeSpec moe = read_moe(layer, {.renormalize = true, .checkpoint_layouts = kLayouts});
+  const uint32_t shared_width =
+      settings.count_or({"expert_shared_feed_forward_length", "shared_intermediate_size"}, kMostWidth, 0);
+  if (shared_width > 0)
+    moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared_width);
+  spec.feed_forward = std::move(moe);
+}
+
+void read_scales(Settings& settings, ModelSpec& model) {
+  model.embedding_scale = static_cast<float>(settings.positive_or({"embedding_scale", "embedding_multiplier"}, 1));
+  model.residual_scale = static_cast<float>(settings.positive_or({"residual_scale", "residual_multiplier"}, 1));
+  model.logit_divisor = static_cast<float>(settings.positive_or({"logit_scale", "logits_scaling"}, 1));
+}
+
+}  // namespace
+
+extern const Family kGraniteMoe{
+    .gguf_name = "granitemoe",
+    .model_type = "granitemoe",
+    .rope = {.gguf_style = RopeStyle::kPairs},
+    .read_blocks = read_blocks,
+    .read_scales = read_scales,
+};
+
+extern const Family kGraniteMoeShared{
+    .gguf_name = "granitemoe",
+    .model_type = "granitemoeshared",
+    .read_blocks = read_blocks,
+    .read_scales = read_scales,
+};
+
+}  // namespace plimsoll::families
