@@ -1,0 +1,1 @@
+"""Writers of model files with random weights. They need only numpy."""
