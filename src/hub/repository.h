@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "formats/source.h"
+#include "hub/http.h"
+#include "hub/name.h"
+
+namespace plimsoll {
+
+struct RemoteFile {
+  uint64_t size = 0;
+  std::string hash;  // SHA-256 if it is kept in LFS, else Git's SHA-1; empty if the hub hides it
+};
+
+// The latest commit of a repository on the hub. As a Source, its root folder is the name's label, "hf:OWNER/NAME".
+class Repository final : public Source {
+ public:
+  using Files = std::map<std::string, RemoteFile, std::less<>>;
+
+  static Result<std::shared_ptr<Repository>> open(const HubSettings& settings, const HubName& name);
+  Repository(const HubSettings& settings, HubName name) : name_(std::move(name)), http_(settings) {}
+
+  const std::string& commit() const { return commit_; }
+  // By path from the root. Paths that would leave a folder are left out.
+  const Files& files() const { return files_; }
+  Status fetch(const std::string& file, uint64_t begin, uint64_t end, const BodySink& sink) const;
+
+  bool is_folder(const std::string& path) const override;
+  Result<std::vector<std::string>> list(const std::string& folder) const override;
+  Result<uint64_t> size(const std::string& path) const override;
+  Status read(const std::string& path, uint64_t offset, std::span<std::byte> out) const override;
+
+ private:
+  Status load_listing();
+  Result<const Files::value_type*> find(const std::string& path) const;
+
+  HubName name_;
+  std::string commit_;
+  Files files_;
+
+  mutable std::recursive_mutex mutex_;  // guards the rest
+  mutable HttpClient http_;
+  mutable std::string opening_path_;
+  mutable std::string opening_;  // the first bytes of that file
+};
+
+}  // namespace plimsoll
