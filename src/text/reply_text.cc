@@ -1,1 +1,78 @@
 #include "text/reply_text.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "text/tokenizer/unicode.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr std::string_view kReplacementCharacter = "\uFFFD";
+
+// Every valid start of a character can be completed with the lowest continuation byte, or else with the highest.
+bool can_start_character(std::string_view bytes) {
+  return std::ranges::any_of(std::string_view("\x80\xBF"), [&](char filler) {
+    return tokenizing::first_character(std::string(bytes).append(3, filler)).size > bytes.size();
+  });
+}
+
+// Moves what is settled from `bytes` to `text`. As Unicode recommends, a broken start of a character is one U+FFFD.
+void move_whole_characters(std::string& bytes, std::string& text) {
+  std::string_view rest = bytes;
+  while (true) {
+    const size_t valid = tokenizing::valid_utf8_size(rest);
+    text += rest.substr(0, valid);
+    rest.remove_prefix(valid);
+    size_t started = 0;
+    while (started < rest.size() && can_start_character(rest.substr(0, started + 1))) ++started;
+    if (started == rest.size()) break;
+    text += kReplacementCharacter;
+    rest.remove_prefix(std::max<size_t>(started, 1));
+  }
+  bytes.erase(0, bytes.size() - rest.size());
+}
+
+// Where the stop string that ends first begins. Choosing by the end makes the cut the same however the text arrives.
+size_t find_stop(std::string_view text, const std::vector<std::string>& stop_strings) {
+  std::pair first(std::string_view::npos, std::string_view::npos);
+  for (const std::string& stop : stop_strings) {
+    const size_t begin = text.find(stop);
+    if (begin != std::string_view::npos) first = std::min(first, std::pair(begin + stop.size(), begin));
+  }
+  return first.second;
+}
+
+// Where the longest ending of `text` that starts a stop string begins.
+size_t find_possible_stop(std::string_view text, const std::vector<std::string>& stop_strings) {
+  for (size_t begin = 0; begin < text.size(); ++begin) {
+    const auto may_follow = [&](const std::string& stop) { return stop.starts_with(text.substr(begin)); };
+    if (std::ranges::any_of(stop_strings, may_follow)) return begin;
+  }
+  return text.size();
+}
+
+}  // namespace
+
+ReplyText::ReplyText(std::vector<std::string> stop_strings) : stop_strings_(std::move(stop_strings)) {
+  std::erase_if(stop_strings_, [](const std::string& stop) { return stop.empty() || !tokenizing::is_utf8(stop); });
+}
+
+std::string ReplyText::add(std::string_view piece) {
+  if (stopped_) return {};
+  unfinished_character_ += piece;
+  move_whole_characters(unfinished_character_, held_);
+  const size_t stop = find_stop(held_, stop_strings_);
+  stopped_ = stop != std::string_view::npos;
+  std::string released = held_.substr(0, stopped_ ? stop : find_possible_stop(held_, stop_strings_));
+  held_.erase(0, stopped_ ? held_.size() : released.size());
+  return released;
+}
+
+std::string ReplyText::finish() {
+  const bool cut_short = !std::exchange(unfinished_character_, {}).empty();
+  const std::string released = cut_short ? add(kReplacementCharacter) : std::string();
+  return released + std::exchange(held_, {});
+}
+
+}  // namespace plimsoll

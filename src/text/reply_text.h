@@ -10,6 +10,7 @@ namespace plimsoll {
 // stop string, so it holds back an unfinished character and anything that may still become a stop string.
 class ReplyText {
  public:
+  // An empty stop string, or one that is not UTF-8, never matches.
   explicit ReplyText(std::vector<std::string> stop_strings);
 
   // The text that this piece releases.

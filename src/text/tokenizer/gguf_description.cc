@@ -1,0 +1,167 @@
+// A tokenizer from GGUF metadata.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/errors.h"
+#include "text/tokenizer/description.h"
+#include "text/tokenizer/heap_use.h"
+#include "text/tokenizer/published_styles.h"
+
+namespace plimsoll::tokenizing {
+namespace {
+
+std::string full_key(std::string_view key) { return std::string("tokenizer.ggml.").append(key); }
+
+// GGUF numbers the kinds: normal, unknown, control, user-defined, unused, byte.
+TokenKind kind_of(double type) {
+  if (type == 2 || type == 3) return TokenKind::kControl;
+  if (type == 4) return TokenKind::kLiteral;
+  return type == 5 ? TokenKind::kUnused : TokenKind::kOrdinary;
+}
+
+class GgufReader {
+ public:
+  explicit GgufReader(const Catalogue& catalogue) : metadata_(catalogue.metadata), source_(*catalogue.source) {}
+
+  Result<Description> read() && {
+    const std::optional<std::string_view> model = metadata_.text(full_key("model"));
+    if (!model) return bad_model("the file has no tokenizer.ggml.model");
+    if (model != "gpt2" && model != "llama") {
+      return bad_model("the tokenizer model {:?} is not supported; byte-level BPE (gpt2) and SentencePiece (llama) are",
+                       model->substr(0, 80));
+    }
+    TRY(read_tokens());
+    TRY(model == "gpt2" ? read_byte_level() : read_sentencepiece());
+    TRY(read_id("bos_token_id", out_.bos));
+    TRY(read_id("eos_token_id", out_.eos));
+    for (const std::string_view key : {"eot_token_id", "eom_token_id"}) {
+      std::optional<Token> ending;
+      TRY(read_id(key, ending));
+      if (ending) out_.other_endings.push_back(*ending);
+    }
+    out_.adds_bos = metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
+    return std::move(out_);
+  }
+
+ private:
+  bool has(std::string_view key) const { return metadata_.contains(full_key(key)); }
+
+  // Refuses an array that is too long before it is read, and notes what reading it will take.
+  Status admit(std::string_view key, size_t most_count) {
+    const auto found = metadata_.values().find(full_key(key));
+    if (found == metadata_.values().end()) return bad_model("the file has no {}", full_key(key));
+    const auto* array = std::get_if<LongArray>(&found->second);
+    if (array == nullptr) return {};
+    if (array->count > most_count || array->elements.size > kMostListBytes) {
+      return bad_model("{} has {} entries in {}; the most is {} in {}", full_key(key), array->count,
+                       Bytes(array->elements.size), most_count, Bytes(kMostListBytes));
+    }
+    note_working(heap_of_block(array->elements.size + 64));
+    return {};
+  }
+
+  void note_working(Bytes bytes) { out_.reading_heap_bytes = std::max(out_.reading_heap_bytes, bytes); }
+
+  Result<StringList> strings(std::string_view key, size_t most_count) {
+    TRY(admit(key, most_count));
+    return metadata_.strings(full_key(key), source_);
+  }
+
+  Result<std::vector<double>> number_per_token(std::string_view key) {
+    TRY(admit(key, kMostTokens));
+    TRY_ASSIGN(std::vector<double> numbers, metadata_.numbers(full_key(key), source_));
+    if (numbers.size() != out_.spellings.size()) {
+      return bad_model("{} has {} entries for {} tokens", full_key(key), numbers.size(), out_.spellings.size());
+    }
+    note_working(heap_of(numbers) * 2);  // the numbers, and their stored form, which is no larger
+    return numbers;
+  }
+
+  // Leaves `id` as it is if the key is absent.
+  Status read_id(std::string_view key, std::optional<Token>& id) const {
+    const std::optional<int64_t> value = metadata_.integer(full_key(key));
+    if (!value) return {};
+    id.reset();
+    if (*value < 0 || *value == std::numeric_limits<uint32_t>::max()) return {};
+    if (static_cast<size_t>(*value) >= out_.spellings.size()) {
+      return bad_model("{} is {}, but there are {} tokens", full_key(key), *value, out_.spellings.size());
+    }
+    id = static_cast<Token>(*value);
+    return {};
+  }
+
+  Status read_tokens() {
+    TRY_ASSIGN(out_.spellings, strings("tokens", kMostTokens));
+    out_.kinds.assign(out_.spellings.size(), TokenKind::kOrdinary);
+    if (!has("token_type")) return {};
+    TRY_ASSIGN(const std::vector<double> types, number_per_token("token_type"));
+    for (size_t id = 0; id < types.size(); ++id) {
+      const TokenKind kind = out_.kinds[id] = kind_of(types[id]);
+      if (kind != TokenKind::kControl && kind != TokenKind::kLiteral) continue;
+      out_.added.push_back({.id = static_cast<Token>(id),
+                            .text = std::string(out_.spellings[id]),
+                            .control = kind == TokenKind::kControl});
+    }
+    return {};
+  }
+
+  Status read_byte_level() {
+    const std::optional<std::string_view> name = metadata_.text(full_key("pre"));
+    if (!name)
+      return bad_model("the file does not name its pre-tokenizer (tokenizer.ggml.pre); use a newer conversion");
+    TRY_ASSIGN(const PublishedStyle style, published_style(*name));
+    if (metadata_.flag(full_key("add_space_prefix")).value_or(false)) out_.steps.emplace_back(PrefixSpace());
+    for (const std::string_view pattern : style.patterns) {
+      if (!pattern.empty()) out_.steps.emplace_back(Split{.pattern = std::string(pattern)});
+    }
+    out_.normalizer.composes = style.composes;
+    out_.merge_options.whole_words_first = style.whole_words_first;
+    out_.adds_bos = style.adds_bos;
+    if (style.may_omit_merges && !has("merges")) {
+      score_by_id();
+      return {};
+    }
+    TRY_ASSIGN(out_.merges, strings("merges", kMostMerges));
+    return {};
+  }
+
+  Status read_sentencepiece() {
+    out_.alphabet = Alphabet::kCharacters;
+    out_.byte_fallback = true;
+    out_.normalizer = {.marks_spaces = true,
+                       .prefixes_mark = metadata_.flag(full_key("add_space_prefix")).value_or(true)};
+    out_.merge_options.fuses_unknown = true;
+    out_.adds_bos = true;
+    if (out_.spellings.size() > 2) {  // SentencePiece's usual first three
+      out_.merge_options.unknown = 0;
+      out_.bos = 1;
+      out_.eos = 2;
+    }
+    TRY(read_id("unknown_token_id", out_.merge_options.unknown));
+    if (!has("scores")) {
+      score_by_id();
+      return {};
+    }
+    TRY_ASSIGN(out_.scores, number_per_token("scores"));
+    if (std::ranges::any_of(out_.scores, [](double score) { return std::isnan(score); })) {
+      return bad_model("tokenizer.ggml.scores holds a value that is not a number");
+    }
+    return {};
+  }
+
+  void score_by_id() {
+    out_.scores.resize(out_.spellings.size());
+    for (size_t id = 0; id < out_.scores.size(); ++id) out_.scores[id] = -static_cast<double>(id);
+  }
+
+  const Metadata& metadata_;
+  const Source& source_;
+  Description out_;
+};
+
+}  // namespace
+
+Result<Description> describe_gguf(const Catalogue& catalogue) { return GgufReader(catalogue).read(); }
+
+}  // namespace plimsoll::tokenizing

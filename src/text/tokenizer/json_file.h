@@ -1,0 +1,26 @@
+// Reads a tokenizer's JSON file a chunk at a time: a parsed tree of it would take ten times the tokenizer's own memory.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/metadata.h"
+#include "plimsoll/bytes.h"
+#include "plimsoll/chat.h"
+
+namespace plimsoll::tokenizing {
+
+struct JsonFile {
+  StringList spellings;    // the keys of model.vocab, in the file's order
+  std::vector<Token> ids;  // their values
+  StringList merges;       // model.merges, each as "left right"
+  Metadata settings;       // every other value, under its path: "added_tokens.0.id"
+
+  // What the members but `merges` hold, and what reading took besides.
+  Bytes heap_bytes;
+  Bytes reading_heap_bytes;
+};
+
+Result<JsonFile> read_json_file(const Source& source, const std::string& path);
+
+}  // namespace plimsoll::tokenizing
