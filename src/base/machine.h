@@ -14,10 +14,11 @@ struct MachineLimits {
   uint32_t cpus;    // what affinity and every enclosing quota allow; at least 1
 };
 
-// Reads /proc and /sys/fs/cgroup (v1 and v2) below `root`, which tests point at fixture folders.
+// Reads /proc and /sys/fs/cgroup (v1 and v2) below `root`, which tests point at fixture folders. With the real
+// root, `available` also keeps within what RLIMIT_AS and RLIMIT_DATA leave.
 Result<MachineLimits> read_machine_limits(const std::string& root = "/");
 
-// The most memory this process has had resident.
+// The most memory this process has had resident since it was executed.
 Bytes peak_resident_bytes();
 
 // The loadable segments of the program and its libraries: the most of them that can be resident.
