@@ -47,6 +47,7 @@ class Disk {
   virtual std::string method() const = 0;
 };
 
+// Buffered files always go to the pool, where copying and dropping their pages costs the caller nothing.
 struct DiskOptions {
   bool allow_io_uring = true;  // else, or where the kernel forbids it, a pool of threads calls pread
   bool allow_direct = true;    // else, or where the file system lacks it, pages are dropped after each read

@@ -1,0 +1,36 @@
+// One file of a disk, open for direct reads if its file system has them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "plimsoll/result.h"
+
+namespace plimsoll {
+
+class DiskFile {
+ public:
+  static Result<DiskFile> open(const std::string& path, bool allow_direct);
+
+  DiskFile(DiskFile&& other) noexcept
+      : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)), direct_(other.direct_) {}
+  DiskFile& operator=(DiskFile&&) = delete;
+  ~DiskFile();
+
+  const std::string& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  bool direct() const { return direct_; }
+
+  // Removes from the page cache what a buffered read left there.
+  void drop_pages(uint64_t offset, uint64_t size) const;
+
+ private:
+  DiskFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
+
+  std::string path_;
+  int descriptor_;
+  bool direct_ = false;
+};
+
+}  // namespace plimsoll
