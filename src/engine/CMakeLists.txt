@@ -1,0 +1,1 @@
+plimsoll_layer(engine LINKS plimsoll_base plimsoll_formats)

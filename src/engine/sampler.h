@@ -1,0 +1,32 @@
+// From logits to the next token.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "formats/metadata.h"
+#include "plimsoll/chat.h"
+#include "plimsoll/result.h"
+#include "plimsoll/sampling.h"
+
+namespace plimsoll {
+
+Status validate(const Sampling& sampling);
+
+// What the model's makers ask for in generation_config.json (the "generation." keys) or in GGUF's general.sampling.*,
+// else settings that suit chat. Always valid: a value out of range is passed over.
+Sampling default_sampling(const Metadata& metadata);
+
+size_t sampler_scratch_bytes(uint32_t vocabulary);
+
+// `history` is the prompt, of `prompt_tokens` tokens, and the reply so far. The random draw depends on the seed, the
+// stream and history.size() alone. Ties go to the lower id, and a NaN counts as minus infinity. `sampling` is valid,
+// `scratch` is aligned for floats, and the heap is not used.
+Token sample(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
+             size_t prompt_tokens, std::span<std::byte> scratch);
+
+// The natural logarithm of the probability that the model itself gives `token`.
+double log_probability(std::span<const float> logits, Token token);
+
+}  // namespace plimsoll
