@@ -33,14 +33,17 @@ class ChatTemplate {
   ~ChatTemplate();
 
   // `variables` is an object: messages, tools, add_generation_prompt, enable_thinking and so on. Its strings are
-  // untrusted, except a message's role when that is one of the usual ones. Rendering fails once it has built more
-  // than `most_output` in any one string.
+  // untrusted, except a message's role when that is one of the usual ones. `tools` and `documents` default to null.
+  // Errors: kDoesNotFit once any one string passes `most_output`, or the template's steps or heap run out; kBadUsage
+  // when the template raises an exception; kBadModel when it does something meaningless.
   Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
   // The messages and the opening of the assistant's turn.
   Result<MarkedText> render(std::span<const Message> messages, Bytes most_output) const;
 
   // An upper bound on the heap that the parsed template holds.
   Bytes heap_bytes() const;
+  // The most heap that one rendering takes, its result included: 8 times `most_output`, and 2 MiB.
+  static Bytes rendering_heap_bytes(Bytes most_output);
 
  private:
   struct Parts;

@@ -1,0 +1,55 @@
+#include "text/jinja/budget.h"
+
+#include <algorithm>
+
+namespace plimsoll::jinja {
+namespace {
+
+constexpr Bytes kLongestText = GiB(1);  // so that offsets fit 32 bits
+constexpr Bytes kBaseHeap = MiB(2);
+constexpr uint64_t kHeapPerOutputByte = 8;
+constexpr uint64_t kBaseSteps = 4'000'000;
+constexpr uint64_t kStepsPerOutputByte = 32;
+constexpr uint64_t kMostSteps = 200'000'000;
+
+}  // namespace
+
+void throw_failure(ErrorKind kind, fmt::string_view format, fmt::format_args arguments) {
+  throw Failure(format_error(kind, format, arguments));
+}
+
+Budget::Budget(Bytes most_output)
+    : most_text_(std::min(most_output, kLongestText).count()),
+      most_heap_(most_heap(most_output).count()),
+      most_steps_(std::min(kMostSteps, kBaseSteps + kStepsPerOutputByte * most_text_)) {
+  CHECK(current_ == nullptr);
+  current_ = this;
+}
+
+Budget::~Budget() { current_ = nullptr; }
+
+Bytes Budget::most_heap(Bytes most_output) {
+  return kBaseHeap + std::min(most_output, kLongestText) * kHeapPerOutputByte;
+}
+
+void Budget::check_text(uint64_t size) {
+  if (size <= most_text()) return;
+  throw Failure(does_not_fit("the prompt is longer than {}; shorten the conversation", Bytes(most_text())));
+}
+
+void Budget::take_heap(size_t bytes) {
+  if (with_overhead(bytes) > current_->most_heap_ - current_->heap_) {
+    throw Failure(does_not_fit("it needs more than {} of memory; shorten the conversation or send fewer tools",
+                               Bytes(current_->most_heap_)));
+  }
+  current_->heap_ += with_overhead(bytes);
+}
+
+void Budget::out_of_steps() {
+  throw Failure(does_not_fit("it takes more than {} steps; shorten the conversation, or use a simpler template",
+                             current_->most_steps_));
+}
+
+void Budget::too_deep() { fail("calls, expressions or values nest more than {} deep", kMostRenderDepth); }
+
+}  // namespace plimsoll::jinja
