@@ -1,0 +1,108 @@
+#!/usr/bin/env python3
+"""Remake tests/data/logits: what transformers and llama.cpp compute for the tiny models.
+
+Each file holds a line of token ids, then for three positions a line with the position and every logit. It fails if
+the two disagree on a float model, since the two containers would then not hold the same model. For the quantised
+model, transformers is given the dequantised weights: the gap between the two is what rounding activations costs.
+Needs torch, transformers, gguf, a C++ compiler and a build of llama.cpp.
+"""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import gguf
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from modelgen.tiny import VOCABULARY  # noqa: E402
+from modelgen.tiny_checkpoint import write_checkpoint  # noqa: E402
+from tiny_models import MODELS, QUANTIZED, write_models  # noqa: E402
+
+POSITIONS = (2, 41, 79)  # the last lies beyond a page of 64 tokens
+TOKENS: list[int] = np.random.default_rng(1).integers(0, len(VOCABULARY.tokens), POSITIONS[-1] + 1).tolist()
+TOLERANCE = 1e-4  # of the largest logit
+
+
+def transformers_logits(folder: Path) -> np.ndarray:
+    model, report = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
+    if any(report.values()):
+        sys.exit(f"transformers did not load {folder.name} as it is: {report}")
+    with torch.inference_mode():
+        return np.asarray(model(torch.tensor([TOKENS])).logits[0, list(POSITIONS)])
+
+
+def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
+    command = [os.environ.get("CXX", "c++"), "-std=c++17", "-Wno-deprecated-declarations", "-o", str(program)]
+    command += [str(HERE / "logits_llamacpp.cc"), *(f"-I{folder}" for folder in includes)]
+    subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", "-lllama"], check=True)
+
+
+def llamacpp_logits(driver: Path, model: Path) -> np.ndarray:
+    bounds = itertools.pairwise([0, *(position + 1 for position in POSITIONS)])
+    lines = "".join(" ".join(map(str, TOKENS[begin:end])) + "\n" for begin, end in bounds)
+    run = subprocess.run([driver, model], input=lines, capture_output=True, text=True, errors="replace", check=False)
+    if run.returncode != 0:
+        sys.exit(f"llama.cpp failed on {model.name}:\n{run.stderr}")
+    return np.loadtxt(run.stdout.splitlines())
+
+
+def write_dequantized(source: Path, folder: Path) -> None:
+    weights = {t.name: gguf.dequantize(t.data, t.tensor_type) for t in gguf.GGUFReader(source).tensors}
+    write_checkpoint(folder, QUANTIZED, weights)
+
+
+def save(path: Path, logits: np.ndarray) -> None:
+    lines = [" ".join(map(str, TOKENS))]
+    lines += [" ".join([str(at), *(f"{x:.6g}" for x in row)]) for at, row in zip(POSITIONS, logits, strict=True)]
+    path.write_text("\n".join(lines) + "\n")
+
+
+def gap(first: np.ndarray, second: np.ndarray) -> float:
+    return float((np.abs(first - second).max(axis=1) / np.abs(first).max(axis=1)).max())
+
+
+def remake(models: Path, driver: Path, out: Path) -> None:
+    write_models(models)
+    write_dequantized(models / "quantized.gguf", models / "quantized")
+    for model in (*MODELS, QUANTIZED):
+        reference = transformers_logits(models / model.name)
+        save(out / f"{model.name}.transformers.txt", reference)
+        if not model.architecture:
+            continue
+        logits = llamacpp_logits(driver, models / f"{model.name}.gguf")
+        print(f"{model.name}: the oracles differ by {gap(reference, logits):.1e} of the largest logit")
+        if model is not QUANTIZED and not gap(reference, logits) <= TOLERANCE:
+            sys.exit(f"that is more than {TOLERANCE}")
+        save(out / f"{model.name}.llamacpp.txt", logits)
+    split, whole = (llamacpp_logits(driver, models / name) for name in ("split-00001-of-00003.gguf", "qwen3moe.gguf"))
+    if not np.array_equal(split, whole):
+        sys.exit("llama.cpp reads another model from the split GGUF than from the whole one")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("library", type=Path, help="the folder that holds libllama")
+    parser.add_argument("includes", type=Path, nargs="+", help="the folders that hold llama.h and ggml.h")
+    parser.add_argument("--out", type=Path, default=HERE.parents[1] / "tests/data/logits")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    args.out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        driver = Path(scratch) / "logits_llamacpp"
+        build_driver(driver, args.library, args.includes)
+        remake(Path(scratch) / "models", driver, args.out)
+
+
+if __name__ == "__main__":
+    main()
