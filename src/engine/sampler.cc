@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <functional>
@@ -80,8 +81,8 @@ Candidates gather_best(std::span<const float> logits, size_t count, Candidates r
   return room.first(size);
 }
 
-// e^x to six digits for x from kNegligible to 0, and exactly 1 at 0. Several times as fast as std::exp.
-float exponential(float x) {
+// e^x to six digits for x from kNegligible to 0, and exactly 1 at 0. Unlike std::exp, it can be vectorised.
+constexpr float exponential(float x) {
   const auto twos = static_cast<int32_t>(x * std::numbers::log2e_v<float> - 0.5F);
   const float r = x - static_cast<float>(twos) * std::numbers::ln2_v<float>;
   const float r2 = r * r;
@@ -90,14 +91,24 @@ float exponential(float x) {
   return series * std::bit_cast<float>((twos + 127) << 23);
 }
 
+constexpr float kNegligibleWeight = exponential(kNegligible);
+
 // Turns logits into weights.
 Candidates weigh(Candidates candidates, float temperature) {
   float best = kImpossible;
   for (const Candidate candidate : candidates) best = std::max(best, candidate.value);
   size_t size = 0;
-  for (const Candidate candidate : candidates) {
-    const float exponent = (candidate.value - best) / temperature;
-    if (exponent > kNegligible) candidates[size++] = {.value = exponential(exponent), .id = candidate.id};
+  std::array<float, 64> block{};  // of fixed length, so that the compiler vectorises the exponentials
+  for (size_t first = 0; first < candidates.size(); first += block.size()) {
+    const size_t count = std::min(block.size(), candidates.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      block[i] = std::max((candidates[first + i].value - best) / temperature, kNegligible);
+    }
+    std::fill(block.data() + count, block.data() + block.size(), 0);
+    for (float& value : block) value = exponential(value);
+    for (size_t i = 0; i < count; ++i) {
+      if (block[i] > kNegligibleWeight) candidates[size++] = {.value = block[i], .id = candidates[first + i].id};
+    }
   }
   return candidates.first(size);
 }
