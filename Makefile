@@ -1,33 +1,65 @@
 # `make` builds build/plimsoll. See README.md for the other targets.
 ENV ?= $(CURDIR)/.env
+ORACLE_ENV ?= $(CURDIR)/.env-oracle
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
 
-.PHONY: all configure test clean
+CXX_FILES = $(shell find $(wildcard include src tests bench tools) -regex '.*\.\(h\|cc\|cuh\|cu\)')
+TOOL_FILES = $(shell find tools -name '*.py')
+CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
+MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
+
+.PHONY: all configure test lint demo check-long clean
 
 all: configure
 	cmake --build build -j $(JOBS) --target plimsoll
 
-# Only the checkout's own environment is ever replaced; one named with ENV= may be shared, and is made just once.
-ifeq ($(ENV),$(CURDIR)/.env)
-$(ENV)/.created: environment.yml
-endif
-$(ENV)/.created:
-	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
-	$(if $^,rm -rf "$(ENV)")
-	"$(CONDA)" env create --yes --quiet --prefix "$(ENV)" --file environment.yml
-	touch "$@"
-
-build/build.ninja: | $(ENV)/.created
-	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(ENV)" \
-	  -DCMAKE_CXX_COMPILER="$(ENV)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(ENV)/bin/ccache"
-
 configure: build/build.ninja
 
-test: configure
+test: build/test-models/.created
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
+	$(if $(wildcard tests/cli),pytest tests/cli)
+
+# clang-tidy replays GCC's commands, so it is told what that GCC searches by itself, and leaves warnings to it.
+lint: configure
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	ruff check .
+	ruff format --check .
+	mypy --strict tools
+	cmake --build build --target build.ninja
+	run-clang-tidy -quiet -hide-progress -p build -j $(JOBS) -extra-arg=-isystem"$(ENV)/include" -extra-arg=-w '\.cc$$'
+
+demo: all
+	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
+
+check-long: all $(ORACLE_ENV)/.created
+	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
+	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
+	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
 
 clean:
 	rm -rf build
+
+# A new environment starts the build afresh: its headers keep their old dates, so Ninja would not notice them.
+build/build.ninja: $(ENV)/.created
+	rm -rf build
+	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(ENV)" \
+	  -DCMAKE_CXX_COMPILER="$(ENV)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(ENV)/bin/ccache"
+
+build/test-models/.created: $(TOOL_FILES) $(ENV)/.created | build/build.ninja
+	rm -rf build/test-models
+	python tools/tiny_models.py build/test-models
+	touch "$@"
+
+# Only the checkout's own environments are ever replaced. One elsewhere may be shared, and is made just once.
+$(CURDIR)/.env/.created: environment.yml
+$(CURDIR)/.env-oracle/.created: environment-oracle.yml
+$(ENV)/.created: RECIPE = environment.yml
+$(ORACLE_ENV)/.created: RECIPE = environment-oracle.yml
+$(ENV)/.created $(ORACLE_ENV)/.created:
+	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
+	$(if $^,rm -rf "$(@D)")
+	"$(CONDA)" env create --yes --quiet --prefix "$(@D)" --file $(RECIPE)
+	touch "$@"

@@ -30,5 +30,6 @@ dependencies:
   # Linters
   - clang-format=22.1
   - clang-tools=22.1
+  - clang-22=22.1 # for the built-in headers that clang-tidy needs
   - ruff=0.16
   - mypy=1.20

@@ -1,0 +1,15 @@
+# The independent implementations that tools/oracles compares with. `make check-long` creates it in .env-oracle/.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - numpy=2.5
+  - pytorch-cpu=2.13.0
+  - jinja2=3.1.6
+  - pip
+  - pip:
+      - gguf==0.19.0
+      - sentencepiece==0.2.3
+      - tokenizers==0.23.3
+      - transformers==5.27.1
