@@ -71,10 +71,7 @@ class Flattener {
     if (depth > kMostNesting) return bad_model("{}: nests over {} deep", path_, kMostNesting);
     if (key.size() > kMostNameBytes) return bad_model("{}: a key is over {} bytes long", path_, kMostNameBytes);
     if (metadata_.values().size() >= kMostKeys) return bad_model("{}: has over {} keys", path_, kMostKeys);
-    const std::string_view token = value.raw_json_token();
-    if (token.starts_with("NaN") || token.starts_with("Infinity") || token.starts_with("-Infinity")) {
-      return bad_model("{}: {:?} is Infinity or NaN, which JSON does not allow; write a finite number", path_, key);
-    }
+    TRY(refuse_non_finite(value, key));
     json::json_type type{};
     TRY_JSON(path_, key, value.type().get(type));
     if (type == json::json_type::array) return add_array(value, key, depth);
@@ -82,6 +79,15 @@ class Flattener {
     json::object object;
     TRY_JSON(path_, key, value.get_object().get(object));
     return add_members(object, key + ".", depth);
+  }
+
+  // Python writes these.
+  Status refuse_non_finite(json::value& value, const std::string& key) const {
+    const std::string_view token = value.raw_json_token();
+    if (token.starts_with("NaN") || token.starts_with("Infinity") || token.starts_with("-Infinity")) {
+      return bad_model("{}: {:?} is Infinity or NaN, which JSON does not allow; write a finite number", path_, key);
+    }
+    return {};
   }
 
   template <class Parsed, class Kept = Parsed>
@@ -114,8 +120,11 @@ class Flattener {
     bool all_numbers = true;
     bool all_strings = true;
     for (auto element : array) {
+      json::value item;
       json::json_type type{};
-      TRY_JSON(path_, key, element.type().get(type));
+      TRY_JSON(path_, key, element.get(item));
+      TRY(refuse_non_finite(item, key));
+      TRY_JSON(path_, key, item.type().get(type));
       all_numbers = all_numbers && type == json::json_type::number;
       all_strings = all_strings && type == json::json_type::string;
       ++count;
