@@ -16,6 +16,10 @@
 namespace plimsoll {
 
 // The model's own Jinja chat template, rendered as transformers renders it. Safe to share between threads.
+//
+// Limits: 256 KiB of source, with 100,000 parts nested 64 deep; variables nested 128 deep; recursion 400 deep, which
+// fits a 512 KiB stack; ranges of 100,000; 4 million steps, and 32 more for each byte of `most_output`, up to 200
+// million.
 class ChatTemplate {
  public:
   // How the model spells them; the template sees them as trusted `bos_token` and `eos_token`.
