@@ -1,0 +1,405 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "base/errors.h"
+#include "model/families/rope.h"
+#include "model/spec.h"
+
+namespace plimsoll {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+const std::vector<std::string> kModels{"llama",    "llama3", "mixtral",    "qwen2",           "qwen3",
+                                       "qwen3moe", "olmoe",  "granitemoe", "granitemoeshared"};
+
+template <class T>
+T value_of(Result<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.error().message);
+  return *std::move(result);
+}
+
+// A tiny model's headers, for a test to alter.
+struct Tiny {
+  explicit Tiny(const std::string& name)
+      : catalogue(value_of(read_catalogue(local_files(), PLIMSOLL_TEST_MODELS "/" + name))) {}
+
+  Tiny& set(const std::string& key, MetadataValue value) {
+    catalogue.metadata.set(key, std::move(value));
+    return *this;
+  }
+  Tiny& unset(const std::string& key) {
+    Metadata rest;
+    for (const auto& [name, value] : catalogue.metadata.values()) {
+      if (name != key) rest.set(name, value);
+    }
+    catalogue.metadata = std::move(rest);
+    return *this;
+  }
+  Tiny& remove(const std::string& name) {
+    CHECK(std::erase_if(catalogue.tensors, [&](const TensorInfo& tensor) { return tensor.name == name; }) == 1);
+    return *this;
+  }
+  // Adds a tensor that is like another but for its name.
+  Tiny& copy(const std::string& from, const std::string& to) {
+    TensorInfo added = tensor(from);
+    added.name = to;
+    catalogue.tensors.insert(std::ranges::lower_bound(catalogue.tensors, to, {}, &TensorInfo::name), added);
+    return *this;
+  }
+  Tiny& retype(const std::string& name, std::optional<WeightType> type, std::string_view type_name) {
+    tensor(name).type = type;
+    tensor(name).type_name = type_name;
+    return *this;
+  }
+  TensorInfo& tensor(const std::string& name) {
+    const auto found = std::ranges::find(catalogue.tensors, name, &TensorInfo::name);
+    CHECK(found != catalogue.tensors.end());
+    return *found;
+  }
+
+  ModelSpec spec() const { return value_of(describe_model(catalogue)); }
+  std::string refusal() const {
+    const auto described = describe_model(catalogue);
+    if (described.ok()) return "accepted";
+    EXPECT_EQ(described.error().kind, ErrorKind::kBadModel);
+    EXPECT_THAT(described.error().message, HasSubstr(catalogue.path));
+    return described.error().message;
+  }
+  std::string bytes(const StoredMatrix& matrix) const {
+    if (!matrix.present()) return "";
+    return value_of(
+        read_range(*catalogue.source, {catalogue.files[matrix.file], matrix.offset, matrix.size().count()}));
+  }
+
+  Catalogue catalogue;
+};
+
+MetadataValue whole(int64_t value) { return value; }
+MetadataValue text(const char* value) { return std::string(value); }
+const GqaSpec& gqa(const ModelSpec& model, size_t layer = 0) {
+  return std::get<GqaSpec>(model.layers[layer].attention);
+}
+const MoeSpec& moe(const ModelSpec& model, size_t layer = 0) {
+  return std::get<MoeSpec>(model.layers[layer].feed_forward);
+}
+
+struct Slot {
+  StoredMatrix matrix;
+  bool rotated = false;
+};
+
+// Every weight, present or not, in an order that does not depend on the container.
+std::vector<Slot> slots(const ModelSpec& model) {
+  std::vector<Slot> all{{model.embedding}, {model.final_norm}, {model.head}};
+  const auto add_mlp = [&](const StoredMlp& mlp) { all.insert(all.end(), {{mlp.gate}, {mlp.up}, {mlp.down}}); };
+  for (const LayerSpec& layer : model.layers) {
+    const auto& a = std::get<GqaSpec>(layer.attention);
+    all.insert(all.end(), {{a.query, true}, {a.key, true}, {a.query_bias, true}, {a.key_bias, true}});
+    all.insert(all.end(), {{a.value}, {a.value_bias}, {a.output}, {a.output_bias}, {a.query_norm}, {a.key_norm}});
+    all.insert(all.end(), {{layer.attention_norm}, {layer.feed_forward_norm}});
+    if (const auto* mixture = std::get_if<MoeSpec>(&layer.feed_forward)) {
+      all.push_back({mixture->router});
+      std::ranges::for_each(mixture->experts, add_mlp);
+      add_mlp(mixture->shared.value_or(StoredMlp{}));
+    } else {
+      add_mlp(std::get<DenseSpec>(layer.feed_forward).mlp);
+    }
+  }
+  return all;
+}
+
+// The bytes of a weight, with the outputs of each head in a checkpoint's order.
+std::string checkpoint_bytes(const Tiny& tiny, const ModelSpec& model, const Slot& slot) {
+  std::string stored = tiny.bytes(slot.matrix);
+  if (!slot.rotated || stored.empty() || model.rope.style == RopeStyle::kHalves) return stored;
+  const size_t outputs = slot.matrix.rows > 1 ? slot.matrix.rows : slot.matrix.columns;
+  const size_t step = stored.size() / outputs;
+  const size_t head = gqa(model).head_size;
+  std::string ordered;
+  for (size_t i = 0; i < outputs; ++i) {
+    const size_t within = i % head;
+    ordered += stored.substr((i - within + 2 * (within % (head / 2)) + within / (head / 2)) * step, step);
+  }
+  return ordered;
+}
+
+void expect_same_weights(const Tiny& a, const Tiny& b) {
+  const ModelSpec model_a = a.spec();
+  const ModelSpec model_b = b.spec();
+  const std::vector<Slot> slots_a = slots(model_a);
+  const std::vector<Slot> slots_b = slots(model_b);
+  ASSERT_EQ(slots_a.size(), slots_b.size());
+  for (size_t i = 0; i < slots_a.size(); ++i) {
+    EXPECT_EQ(slots_a[i].matrix.rows, slots_b[i].matrix.rows) << "weight " << i;
+    EXPECT_TRUE(checkpoint_bytes(a, model_a, slots_a[i]) == checkpoint_bytes(b, model_b, slots_b[i])) << "weight " << i;
+  }
+}
+
+std::vector<double> settings_of(const ModelSpec& model) {
+  const GqaSpec& attention = gqa(model);
+  const auto* mixture = std::get_if<MoeSpec>(&model.layers[0].feed_forward);
+  const MoeSpec routing = mixture != nullptr ? *mixture : MoeSpec{};
+  return {1.0 * model.width,          1.0 * model.vocabulary,         1.0 * model.max_context,   model.norm_epsilon,
+          model.embedding_scale,      model.residual_scale,           model.logit_divisor,       model.rope.magnitude,
+          1.0 * attention.heads,      1.0 * attention.kv_heads,       1.0 * attention.head_size, attention.score_scale,
+          1.0 * routing.experts_used, routing.renormalize ? 1.0 : 0.0};
+}
+
+class EachFamily : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Families, EachFamily, testing::ValuesIn(kModels), [](const auto& test) { return test.param; });
+
+TEST_P(EachFamily, BothContainersGiveOneModel) {
+  const Tiny folder(GetParam());
+  const Tiny gguf(GetParam() + ".gguf");
+  expect_same_weights(folder, gguf);
+  const ModelSpec expected = folder.spec();
+  const ModelSpec model = gguf.spec();
+  EXPECT_EQ(model.family, expected.family);
+  EXPECT_EQ(settings_of(model), settings_of(expected));
+
+  std::vector<float> divisors(model.rope.frequencies.size(), 1);
+  const std::string stored = gguf.bytes(model.rope.divisors);
+  stored.copy(reinterpret_cast<char*>(divisors.data()), stored.size());
+  ASSERT_EQ(divisors.size(), expected.rope.frequencies.size());
+  for (size_t i = 0; i < divisors.size(); ++i) {
+    EXPECT_FLOAT_EQ(model.rope.frequencies[i] / divisors[i], expected.rope.frequencies[i]);
+  }
+}
+
+TEST_P(EachFamily, NamesEveryMisshapenTensor) {
+  for (const char* suffix : {"", ".gguf"}) {
+    Tiny tiny(GetParam() + suffix);
+    for (TensorInfo& tensor : tiny.catalogue.tensors) {
+      ++tensor.shape[0];
+      EXPECT_THAT(tiny.refusal(), HasSubstr("tensor " + tensor.name + " has shape"));
+      --tensor.shape[0];
+    }
+  }
+}
+
+TEST_P(EachFamily, NamesEveryMissingTensorOfACheckpoint) {
+  const Tiny complete(GetParam());
+  for (const TensorInfo& tensor : complete.catalogue.tensors) {
+    EXPECT_THAT(Tiny(complete).remove(tensor.name).refusal(), HasSubstr("tensor " + tensor.name + " is missing"));
+  }
+}
+
+TEST(Families, SplitGgufIsTheWholeOne) {
+  expect_same_weights(Tiny("split-00002-of-00003.gguf"), Tiny("qwen3moe.gguf"));
+}
+
+TEST(Families, QuantizedExpertsTileTheirTensors) {
+  Tiny tiny("quantized.gguf");
+  const ModelSpec model = tiny.spec();
+  std::set<WeightType> types;
+  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+    const std::vector<StoredMlp>& experts = moe(model, layer).experts;
+    const TensorInfo& down = tiny.tensor("blk." + std::to_string(layer) + ".ffn_down_exps.weight");
+    EXPECT_EQ(experts.front().down.offset, down.offset);
+    EXPECT_EQ(experts.back().down.offset + experts.back().down.size().count(), down.offset + down.size);
+    types.insert({experts[0].gate.type, experts[0].up.type, experts[0].down.type});
+  }
+  EXPECT_EQ(types.size(), kWeightTypes.size());
+}
+
+TEST(Families, FusedGgufExpertsHoldGateThenUp) {
+  Tiny tiny("mixtral.gguf");
+  tiny.copy("blk.0.ffn_gate_exps.weight", "blk.0.ffn_gate_up_exps.weight");
+  tiny.remove("blk.0.ffn_gate_exps.weight").remove("blk.0.ffn_up_exps.weight");
+  TensorInfo& fused = tiny.tensor("blk.0.ffn_gate_up_exps.weight");
+  fused.shape[1] *= 2;
+  const StoredMlp second = moe(tiny.spec()).experts[1];
+  EXPECT_EQ(second.gate.offset, fused.offset + 2 * second.gate.size().count());
+  EXPECT_EQ(second.up.offset, fused.offset + 3 * second.gate.size().count());
+}
+
+TEST(Families, EarlyMixtralGgufHasATensorPerExpert) {
+  Tiny tiny("mixtral.gguf");
+  for (const std::string stem : {"blk.0.ffn_gate", "blk.0.ffn_up", "blk.0.ffn_down"}) {
+    const TensorInfo stack = tiny.tensor(stem + "_exps.weight");
+    for (uint64_t expert = 0; expert < stack.shape[2]; ++expert) {
+      const std::string name = stem + "." + std::to_string(expert) + ".weight";
+      TensorInfo& added = tiny.copy(stack.name, name).tensor(name);
+      added.shape[2] = 1;
+      added.offset += expert * stack.size / stack.shape[2];
+    }
+    tiny.remove(stack.name);
+  }
+  expect_same_weights(tiny, Tiny("mixtral.gguf"));
+}
+
+TEST(Families, RoutingFollowsTheFamilyAndItsConfig) {
+  EXPECT_TRUE(moe(Tiny("mixtral").spec()).renormalize);
+  EXPECT_FALSE(moe(Tiny("olmoe").spec()).renormalize);
+  EXPECT_TRUE(moe(Tiny("olmoe").set("norm_topk_prob", true).spec()).renormalize);
+  EXPECT_FALSE(moe(Tiny("qwen3moe").unset("norm_topk_prob").spec()).renormalize);
+  EXPECT_EQ(moe(Tiny("qwen3moe").unset("num_experts").set("num_local_experts", whole(8)).spec()).experts.size(), 8U);
+
+  const ModelSpec mixed = Tiny("qwen3moe_mixed").spec();
+  EXPECT_TRUE(std::holds_alternative<DenseSpec>(mixed.layers[1].feed_forward));
+  EXPECT_FALSE(moe(mixed, 2).renormalize);
+  EXPECT_THAT(Tiny("qwen3moe").set("decoder_sparse_step", whole(2)).refusal(),
+              HasSubstr("model.layers.0.mlp.gate_proj.weight is missing"));
+}
+
+TEST(Families, TiedHeadIsHeldOnce) {
+  const std::string embedding = "model.embed_tokens.weight";
+  EXPECT_FALSE(Tiny("llama3").copy(embedding, "lm_head.weight").spec().head.present());
+  EXPECT_FALSE(Tiny("llama3").unset("tie_word_embeddings").spec().head.present());
+  expect_same_weights(Tiny("llama3").copy(embedding, "lm_head.weight").remove(embedding), Tiny("llama3"));
+}
+
+TEST(Families, ContextFollowsYarnAndStopsAtASlidingWindow) {
+  EXPECT_EQ(Tiny("qwen2").spec().max_context, 4096U);
+  EXPECT_EQ(Tiny("qwen2").set("max_position_embeddings", whole(512)).spec().max_context, 4096U);
+  EXPECT_EQ(Tiny("qwen2").set("use_sliding_window", true).spec().max_context, 32U);
+  const StringList all_full{"full_attentionfull_attention", {14, 28}};
+  EXPECT_EQ(Tiny("qwen2").set("use_sliding_window", true).set("layer_types", all_full).spec().max_context, 4096U);
+  EXPECT_EQ(Tiny("llama3").set("sliding_window", whole(100)).spec().max_context, 4096U);
+  EXPECT_EQ(Tiny("llama3").set("model_type", text("mistral")).set("sliding_window", whole(100)).spec().max_context,
+            100U);
+  EXPECT_EQ(Tiny("llama.gguf").set("llama.attention.sliding_window", whole(100)).spec().max_context, 100U);
+  EXPECT_EQ(Tiny("llama.gguf").set("llama.attention.sliding_window", whole(0)).spec().max_context, 4096U);
+}
+
+TEST(Families, RopeMatchesTransformers) {
+  const auto source = local_files();
+  const std::vector<std::string> cases = value_of(source->list(PLIMSOLL_TEST_DATA "/rope"));
+  ASSERT_FALSE(cases.empty());
+  for (const std::string& name : cases) {
+    SCOPED_TRACE(name);
+    const Catalogue catalogue{.container = Container::kSafetensors,
+                              .source = source,
+                              .metadata = value_of(read_json_metadata(*source, PLIMSOLL_TEST_DATA "/rope/" + name))};
+    families::Settings settings(catalogue, "");
+    families::Tensors tensors(catalogue, settings);
+    const RopeSpec rope = families::read_rope(settings, tensors, {}, settings.count({"", "head_dim"}, 256));
+    const std::vector<double> expected = settings.numbers({"", "expected.frequencies"});
+    EXPECT_THAT(rope.frequencies,
+                testing::Pointwise(testing::FloatEq(), std::vector<float>(expected.begin(), expected.end())));
+    EXPECT_FLOAT_EQ(rope.magnitude, static_cast<float>(settings.positive({"", "expected.magnitude"})));
+    EXPECT_TRUE(settings.status().ok());
+  }
+}
+
+TEST(Families, RefusesSettingsByKeyAndCause) {
+  struct Case {
+    const char* model;
+    const char* key;
+    MetadataValue value;
+    const char* cause;
+  };
+  const std::vector<Case> cases{
+      {"llama", "model_type", text("gemma3"), "\"gemma3\"; the supported families are llama, mistral, mixtral, qwen2"},
+      {"llama.gguf", "general.architecture", text("a\x1b[2J"), "\"a?[2J\"; the supported families are llama, qwen2"},
+      {"llama", "hidden_act", text("gelu"), "only silu"},
+      {"llama", "hidden_size", text("64"), "whole number"},
+      {"llama", "num_hidden_layers", whole(0), "is 0"},
+      {"llama.gguf", "llama.block_count", whole(int64_t{1} << 32), "from 1 to 1024"},
+      {"llama", "num_key_value_heads", whole(3), "not a multiple"},
+      {"llama", "head_dim", whole(24), "multiple of 16"},
+      {"llama", "head_dim", whole(272), "up to 256"},
+      {"llama", "rms_norm_eps", -1.0, "positive"},
+      {"llama.gguf", "llama.attention.layer_norm_rms_epsilon", std::nan(""), "positive"},
+      {"llama", "rope_theta", 1.0, "above 1"},
+      {"llama", "partial_rotary_factor", 0.5, "part of each head"},
+      {"llama.gguf", "llama.rope.dimension_count", whole(8), "part of each head"},
+      {"llama.gguf", "llama.rope.scaling.type", text("longrope"), "longrope"},
+      {"llama.gguf", "llama.attention.causal", false, "only causal"},
+      {"llama.gguf", "llama.attention.value_length", whole(32), "another size"},
+      {"llama3", "rope_scaling.rope_type", text("dynamic"), "dynamic"},
+      {"qwen3", "rope_parameters.full_attention.rope_theta", 1e4, "per kind of layer"},
+      {"olmoe", "clip_qkv", 8.0, "clipping"},
+      {"olmoe", "num_experts_per_tok", whole(9), "from 1 to 8"},
+      {"qwen3moe.gguf", "qwen3moe.expert_gating_func", whole(2), "other than softmax"},
+      {"qwen3moe.gguf", "qwen3moe.expert_weights_scale", 2.5, "scaling"},
+      {"granitemoe", "logits_scaling", 0.0, "positive"},
+  };
+  for (const Case& bad : cases) {
+    EXPECT_THAT(Tiny(bad.model).set(bad.key, bad.value).refusal(), AllOf(HasSubstr(bad.key), HasSubstr(bad.cause)));
+  }
+  EXPECT_THAT(Tiny("llama").unset("hidden_size").refusal(), HasSubstr("hidden_size is missing from config.json"));
+  EXPECT_THAT(Tiny("llama").unset("model_type").refusal(), HasSubstr("model_type is missing"));
+}
+
+TEST(Families, RefusesTypesByName) {
+  EXPECT_THAT(Tiny("llama.gguf").retype("blk.1.ffn_up.weight", std::nullopt, "IQ2_XS").refusal(),
+              AllOf(HasSubstr("blk.1.ffn_up.weight has type IQ2_XS"), HasSubstr("Q4_K")));
+  EXPECT_THAT(Tiny("llama.gguf").retype("output_norm.weight", WeightType::Q8_0, "Q8_0").refusal(),
+              HasSubstr("output_norm.weight has type Q8_0"));
+  const std::string expert = "model.layers.1.mlp.experts.5.up_proj.weight";
+  EXPECT_THAT(Tiny("qwen3moe").retype(expert, WeightType::F16, "F16").refusal(), HasSubstr(expert + " has type F16"));
+  EXPECT_THAT(Tiny("llama").remove("lm_head.weight").set("quantization_config.quant_method", text("awq")).refusal(),
+              HasSubstr("awq"));
+  EXPECT_THAT(Tiny("llama").set("quantization.bits", whole(4)).refusal(), HasSubstr("MLX"));
+}
+
+TEST(Families, RefusesTensorsThatWouldBeLeftOut) {
+  EXPECT_THAT(Tiny("llama.gguf").copy("output_norm.weight", "blk.0.ffn_down.bias").refusal(),
+              HasSubstr("blk.0.ffn_down.bias is not supported"));
+  EXPECT_THAT(Tiny("llama").set("attention_bias", false).refusal(), HasSubstr("_proj.bias is not supported"));
+  EXPECT_THAT(Tiny("llama").set("num_hidden_layers", whole(1)).refusal(), HasSubstr("tensor model.layers.1."));
+  Tiny with_extras("llama");
+  with_extras.copy("model.norm.weight", "model.layers.0.self_attn.rotary_emb.inv_freq");
+  with_extras.copy("model.norm.weight", "v_head.summary.weight");
+  EXPECT_EQ(with_extras.refusal(), "accepted");
+}
+
+TEST(Families, RefusesAVocabularyAlone) {
+  Tiny tiny("llama.gguf");
+  tiny.catalogue.tensors.clear();
+  EXPECT_THAT(tiny.refusal(), HasSubstr("no tensors"));
+}
+
+bool lies_in_a_tensor(const Catalogue& catalogue, const StoredMatrix& matrix) {
+  return std::ranges::any_of(catalogue.tensors, [&](const TensorInfo& tensor) {
+    return tensor.file == matrix.file && tensor.offset <= matrix.offset &&
+           matrix.offset + matrix.size().count() <= tensor.offset + tensor.size;
+  });
+}
+
+TEST(Families, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
+  std::vector<Tiny> models;
+  for (const std::string& name : kModels) models.insert(models.end(), {Tiny(name), Tiny(name + ".gguf")});
+  const std::vector<MetadataValue> values{whole(0),
+                                          whole(-1),
+                                          whole(1),
+                                          whole(2),
+                                          whole(4096),
+                                          whole(1 << 20),
+                                          whole(int64_t{1} << 62),
+                                          1e-37,
+                                          1e300,
+                                          std::numeric_limits<double>::infinity(),
+                                          true,
+                                          text("yarn"),
+                                          std::vector<double>{1, 2}};
+  const auto any_below = [](size_t count) { return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, count)); };
+  EXPECT_TRUE(rc::check([&] {
+    for (Tiny tiny : models) {
+      const auto& keys = tiny.catalogue.metadata.values();
+      const std::string key = std::next(keys.begin(), static_cast<ptrdiff_t>(any_below(keys.size())))->first;
+      const auto model = describe_model(tiny.set(key, values[any_below(values.size())]).catalogue);
+      if (!model.ok()) continue;
+      RC_ASSERT(model->max_context > 0U);
+      RC_ASSERT(std::isfinite(std::ranges::max(model->rope.frequencies)));
+      for (const Slot& slot : slots(*model)) {
+        RC_ASSERT(!slot.matrix.present() || lies_in_a_tensor(tiny.catalogue, slot.matrix));
+      }
+    }
+  }));
+}
+
+}  // namespace
+}  // namespace plimsoll
