@@ -55,9 +55,9 @@ def _typed(value: object) -> tuple[int, bytes]:
     match value:
         case bool():
             return 7, struct.pack("<?", value)
-        case np.uint16():
+        case np.unsignedinteger() if value.itemsize == 2:
             return 2, struct.pack("<H", value)
-        case np.int32():
+        case np.signedinteger() if value.itemsize == 4:
             return 5, struct.pack("<i", value)
         case int():
             return 4, struct.pack("<I", value)
@@ -66,7 +66,7 @@ def _typed(value: object) -> tuple[int, bytes]:
         case str():
             return 8, _text(value)
         case [str(), *_]:
-            return 9, struct.pack("<IQ", 8, len(value)) + b"".join(map(_text, value))
+            return 9, struct.pack("<IQ", 8, len(value)) + b"".join(_text(str(item)) for item in value)
         case [int(), *_]:
             return 9, struct.pack(f"<IQ{len(value)}i", 5, len(value), *value)
     raise TypeError(type(value))
