@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "formats/file_cursor.h"
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/published_styles.h"
@@ -41,6 +42,8 @@ class GgufReader {
       if (ending) out_.other_endings.push_back(*ending);
     }
     out_.adds_bos = metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
+    const Bytes token_types = heap_block(out_.kinds.size() * sizeof(double));
+    out_.reading_heap_bytes = buffer_bytes_ + token_types;
     return std::move(out_);
   }
 
@@ -57,11 +60,10 @@ class GgufReader {
       return bad_model("{} has {} entries in {}; the most is {} in {}", full_key(key), array->count,
                        Bytes(array->elements.size), most_count, Bytes(kMostListBytes));
     }
-    note_working(heap_of_block(array->elements.size + 64));
+    const Bytes buffer = heap_block(std::min<uint64_t>(array->elements.size, FileCursor::kMostBufferBytes));
+    buffer_bytes_ = std::max(buffer_bytes_, buffer * 2);  // the old buffer and the new, as it grows
     return {};
   }
-
-  void note_working(Bytes bytes) { out_.reading_heap_bytes = std::max(out_.reading_heap_bytes, bytes); }
 
   Result<StringList> strings(std::string_view key, size_t most_count) {
     TRY(admit(key, most_count));
@@ -74,7 +76,6 @@ class GgufReader {
     if (numbers.size() != out_.spellings.size()) {
       return bad_model("{} has {} entries for {} tokens", full_key(key), numbers.size(), out_.spellings.size());
     }
-    note_working(heap_of(numbers) * 2);  // the numbers, and their stored form, which is no larger
     return numbers;
   }
 
@@ -158,6 +159,7 @@ class GgufReader {
   const Metadata& metadata_;
   const Source& source_;
   Description out_;
+  Bytes buffer_bytes_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/errors.h"
+#include "formats/paths.h"
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/json_file.h"
@@ -10,6 +11,11 @@
 
 namespace plimsoll::tokenizing {
 namespace {
+
+Result<bool> has_file(const Catalogue& catalogue, std::string_view name) {
+  TRY_ASSIGN(const std::vector<std::string> names, catalogue.source->list(catalogue.path));
+  return std::ranges::binary_search(names, name);
+}
 
 Status check_model(const JsonNode& model) {
   const std::string_view type = model.text("type");
@@ -145,14 +151,15 @@ Status read_bos_and_endings(const Catalogue& catalogue, const JsonNode& root, co
 
 Result<Description> describe_json(const Catalogue& catalogue) {
   const Source& source = *catalogue.source;
-  TRY_ASSIGN(const std::vector<std::string> names, source.list(catalogue.path));
-  if (!std::ranges::binary_search(names, "tokenizer.json")) {
+  TRY_ASSIGN(const bool has_tokenizer, has_file(catalogue, "tokenizer.json"));
+  TRY_ASSIGN(const bool has_config, has_file(catalogue, "tokenizer_config.json"));
+  if (!has_tokenizer) {
     return bad_model("the folder has no tokenizer.json; download it, or save the tokenizer again with transformers");
   }
-  TRY_ASSIGN(JsonFile file, read_json_file(source, catalogue.path + "/tokenizer.json"));
+  TRY_ASSIGN(JsonFile file, read_json_file(source, join_path(catalogue.path, "tokenizer.json")));
   JsonFile config;
-  if (std::ranges::binary_search(names, "tokenizer_config.json")) {
-    TRY_ASSIGN(config, read_json_file(source, catalogue.path + "/tokenizer_config.json"));
+  if (has_config) {
+    TRY_ASSIGN(config, read_json_file(source, join_path(catalogue.path, "tokenizer_config.json")));
   }
 
   Description out;
@@ -169,11 +176,9 @@ Result<Description> describe_json(const Catalogue& catalogue) {
                        .fuses_unknown = model.flag("fuse_unk").value_or(false),
                        .unknown = id_spelled(model.text("unk_token"), out)};
 
-  const Bytes laying_out = heap_of_block(out.kinds.size() * sizeof(std::string_view));
+  const Bytes laying_out = heap_block(out.kinds.size() * sizeof(std::string_view));
   out.reading_heap_bytes = file.heap_bytes + config.heap_bytes + heap_of(config.merges) +
-                           while_growing(heap_of(names)) +
                            std::max({file.reading_heap_bytes, config.reading_heap_bytes, laying_out});
-  for (const std::string& name : names) out.reading_heap_bytes += heap_of(name);
   return out;
 }
 

@@ -34,7 +34,7 @@ class ChunkedInput : public std::streambuf {
 
   const Status& status() const { return status_; }
   // The parser has two buffers, which double as they grow; one may span two values.
-  Bytes heap_bytes() const { return heap_of(chunk_) + heap_of_block(longest_value_) * 9; }
+  Bytes heap_bytes() const { return heap_of(chunk_) + heap_block(longest_value_) * 9; }
 
  protected:
   int_type underflow() override {
@@ -130,7 +130,7 @@ class Collector {
   bool setting(MetadataValue value, size_t size) {
     if (!in(Place::kSettings)) return misplaced();
     if (!next_value()) return false;
-    settings_bytes_ += kMapNodeBytes + heap_of_block(path_.size()) + heap_of_block(size);
+    settings_bytes_ += kMapNodeBytes + heap_block(path_.size()) + heap_block(size);
     if (settings_bytes_ > kMostSettings) return stop("has too many settings");
     out_.settings.set(path_, std::move(value));
     return true;

@@ -153,7 +153,7 @@ Result<std::vector<Token>> Tokenizer::Parts::encode(std::string_view text, const
 }
 
 Bytes Tokenizer::Parts::heap_bytes() const {
-  return heap_of_block(sizeof(Parts)) + vocabulary.heap_bytes() + merges.heap_bytes() + pre_tokenizer.heap_bytes() +
+  return heap_block(sizeof(Parts)) + vocabulary.heap_bytes() + merges.heap_bytes() + pre_tokenizer.heap_bytes() +
          raw_added.heap_bytes() + normalized_added.heap_bytes() + heap_of(endings);
 }
 
