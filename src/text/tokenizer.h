@@ -24,9 +24,12 @@ class Tokenizer {
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
+  // Encoding takes at most about 16 bytes of heap for each byte of text, and 48 where NFC triples the text.
+  //
   // Plain text: no BOS, and no control token whatever it spells.
   Result<std::vector<Token>> encode(std::string_view text) const;
-  // A rendered prompt: a control token is recognised only where it lies wholly in a trusted span. No BOS is added.
+  // A rendered prompt: a control token, or an added one that looks like markup (<think>), is recognised only where it
+  // lies wholly in a trusted span. No BOS is added.
   Result<std::vector<Token>> encode(const MarkedText& text) const;
 
   // The bytes that a token adds to decoded text; empty for a control token or an id past the vocabulary.

@@ -136,6 +136,15 @@ TEST(Tokenizer, GivesTheOraclesIdsFromGgufForEachNamedStyle) {
   }
 }
 
+TEST(Tokenizer, ComposesFromGgufOnlyWhereTheFileAsks) {
+  Catalogue catalogue = byte_level_gguf("qwen2");
+  const Tokenizer plain = load(catalogue);
+  EXPECT_EQ(decode(plain, value_of(plain.encode("e\u0301"))), "e\u0301");
+  catalogue.metadata.set("tokenizer.ggml.normalizer.nfc", true);
+  const Tokenizer composing = load(catalogue);
+  EXPECT_EQ(decode(composing, value_of(composing.encode("e\u0301"))), "\u00E9");
+}
+
 TEST(Tokenizer, GivesSentencePiecesIdsFromGguf) {
   const Tokenizer tokenizer = load(sentencepiece_gguf());
   expect_ids_of_texts(tokenizer, fixture("sentencepiece.json")["ids"]);
@@ -199,7 +208,7 @@ TEST(Tokenizer, NeverMergesItsWayToAControlToken) {
 
 TEST(Tokenizer, ASpanBoundaryIsNoTokenBoundary) {
   const std::string text = "The ship's mark shows        how deep";
-  for (const std::string style : {"olmo", "llama2", "mistral"}) {
+  for (const std::string style : {"composed", "llama2", "mistral"}) {
     const Tokenizer tokenizer = load(as_folder(file_of(style)));
     for (size_t cut = 1; cut < text.size(); ++cut) {
       EXPECT_EQ(value_of(tokenizer.encode(MarkedText{{text.substr(0, cut), true}, {text.substr(cut), false}})),
@@ -220,11 +229,25 @@ TEST(Tokenizer, NamesTheOffsetOfInvalidUtf8) {
   }
 }
 
+// Sorting the marks by swapping neighbours would take minutes.
+TEST(Tokenizer, ComposesALongRunOfMarks) {
+  const Tokenizer tokenizer = load(as_folder(file_of("composed")));
+  std::string alternating;
+  std::string lower;
+  std::string upper;
+  for (int i = 0; i < 100'000; ++i) {
+    alternating += "\u0307\u0323";
+    lower += "\u0323";
+    upper += "\u0307";
+  }
+  EXPECT_TRUE(decode(tokenizer, value_of(tokenizer.encode(alternating))) == lower + upper);
+}
+
 // Quadratic work on these would take minutes, and a search that kept a stack frame for each character would fail.
 TEST(Tokenizer, TakesLongRunsOfOneCharacter) {
   for (const std::string pre : {"gpt-2", "qwen2", "gpt-4o", "kimi-k2", "deepseek-llm"}) {
     const Tokenizer tokenizer = load(byte_level_gguf(pre));
-    for (const std::string unit : {"\t", "\n", "A", "中", "\u0F71\u0F72"}) {
+    for (const std::string unit : {"\t", "\n", "A", "中", "\u0301"}) {
       std::string text;
       while (text.size() < 200'000) text += unit;
       text += "1";

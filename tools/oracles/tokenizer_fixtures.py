@@ -46,7 +46,6 @@ CASED_WORD = (
     r"\x{10400}-\x{1044F}\x{104B0}-\x{104D3}\x{104D8}-\x{104FB}\x{10C80}-\x{10CB2}\x{10CC0}-\x{10CF2}"
     r"\x{118A0}-\x{118DF}\x{1E900}-\x{1E943}]+"
 )
-NFC = {"type": "NFC"}
 
 
 def split(*alternatives: str, behavior: str = "Isolated", invert: bool = False) -> Json:
@@ -89,12 +88,11 @@ def published_styles() -> dict[str, Json]:
     )
     return {
         "gpt-2": byte_level(gpt2=True),
-        "olmo": byte_level(gpt2=True, normalizer=NFC),
         "smollm": byte_level(digits(), gpt2=True),
         "llama-bpe": byte_level(llama3, whole=True),
         "dbrx": byte_level(llama3),
-        "qwen2": byte_level(split(CONTRACTION, LEAD + r"\p{L}+", r"\p{N}", symbols, SPACES), normalizer=NFC),
-        "qwen35": byte_level(qwen35, normalizer=NFC),
+        "qwen2": byte_level(split(CONTRACTION, LEAD + r"\p{L}+", r"\p{N}", symbols, SPACES)),
+        "qwen35": byte_level(qwen35),
         "tekken": byte_level(split(by_case(UPPER, LOWER, ""), r"\p{N}", path_symbols, SPACES), whole=True),
         "gpt-4o": byte_level(split(*gpt4o, behavior="Removed", invert=True), whole=True),
         "kimi-k2": byte_level(kimi, whole=True),
@@ -107,6 +105,7 @@ def published_styles() -> dict[str, Json]:
 def other_byte_styles() -> dict[str, Json]:
     dot = {"type": "Split", "pattern": {"String": "."}, "behavior": "Removed", "invert": False}
     return {
+        "composed": byte_level(gpt2=True, normalizer={"type": "NFC"}),
         "prefix-space": byte_level(digits(individual=False), dot, prefix=True),
         "merged-with-previous": byte_level(split(r"\s", behavior="MergedWithPrevious")),
         "merged-with-next": byte_level(split(r"\s", behavior="MergedWithNext")),

@@ -116,7 +116,8 @@ class GgufReader {
     for (const std::string_view pattern : style.patterns) {
       if (!pattern.empty()) out_.steps.emplace_back(Split{.pattern = std::string(pattern)});
     }
-    out_.normalizer.composes = style.composes;
+    // Few files say this, even where tokenizer.json does. As in llama.cpp, the name alone does not imply it.
+    out_.normalizer.composes = metadata_.flag(full_key("normalizer.nfc")).value_or(false);
     out_.merge_options.whole_words_first = style.whole_words_first;
     out_.adds_bos = style.adds_bos;
     if (style.may_omit_merges && !has("merges")) {

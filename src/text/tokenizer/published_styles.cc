@@ -59,14 +59,13 @@ constexpr std::string_view kDigit = R"(\p{N})";
 constexpr std::string_view kLineBreak = R"([\r\n])";
 
 constexpr auto kStyles = std::to_array<PublishedStyle>({
-    {.names = {"gpt-2"}, .patterns = {kGpt2Pattern}},
-    {.names = {"olmo"}, .patterns = {kGpt2Pattern}, .composes = true},
+    {.names = {"gpt-2", "olmo"}, .patterns = {kGpt2Pattern}},
     {.names = {"smollm", "starcoder", "refact"}, .patterns = {kDigit, kGpt2Pattern}},
     {.names = {"llama-bpe", "llama3", "llama-v3"}, .patterns = {kLlama3}, .whole_words_first = true, .adds_bos = true},
     {.names = {"glm4", "glm5"}, .patterns = {kLlama3}, .whole_words_first = true},
     {.names = {"dbrx", "smaug-bpe", "chatglm-bpe"}, .patterns = {kLlama3}},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2}, .composes = true},
-    {.names = {"qwen35"}, .patterns = {kQwen35}, .composes = true},
+    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2}},
+    {.names = {"qwen35"}, .patterns = {kQwen35}},
     {.names = {"tekken", "pixtral"}, .patterns = {kTekken}, .whole_words_first = true, .adds_bos = true},
     {.names = {"gpt-4o", "llama4"}, .patterns = {kGpt4o}, .whole_words_first = true},
     {.names = {"kimi-k2"}, .patterns = {kKimiK2}, .whole_words_first = true, .may_omit_merges = true},

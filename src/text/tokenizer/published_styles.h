@@ -14,7 +14,6 @@ inline constexpr std::string_view kGpt2Pattern =
 struct PublishedStyle {
   std::array<std::string_view, 4> names;
   std::array<std::string_view, 6> patterns;  // each splits what the one before leaves
-  bool composes = false;
   bool whole_words_first = false;
   bool adds_bos = false;         // unless the file says
   bool may_omit_merges = false;  // ids then give the order of merging, as in tiktoken
