@@ -86,7 +86,10 @@ class LocalFiles final : public Source {
 
 }  // namespace
 
-std::shared_ptr<const Source> local_files() { return std::make_shared<LocalFiles>(); }
+std::shared_ptr<const Source> local_files() {
+  static const auto files = std::make_shared<LocalFiles>();
+  return files;
+}
 
 Result<std::string> read_range(const Source& source, const FileRange& range) {
   std::string bytes;
