@@ -1,0 +1,32 @@
+#include "kernels/instruction_set.h"
+
+#include <hwy/highway.h>
+
+namespace plimsoll {
+namespace {
+
+const std::vector<int64_t>& usable_targets() {
+  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  return targets;
+}
+
+}  // namespace
+
+std::vector<std::string_view> instruction_sets() {
+  std::vector<std::string_view> names;
+  for (const int64_t target : usable_targets()) names.emplace_back(hwy::TargetName(target));
+  return names;
+}
+
+std::string_view instruction_set() { return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()); }
+
+bool use_instruction_set(std::string_view name) {
+  for (const int64_t target : usable_targets()) {
+    if (name != hwy::TargetName(target)) continue;
+    hwy::DisableTargets(~target);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace plimsoll

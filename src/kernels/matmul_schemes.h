@@ -1,0 +1,12 @@
+// The three schemes behind matmul(), each compiled on its own.
+#pragma once
+
+#include "kernels/matmul.h"
+
+namespace plimsoll {
+
+void matmul_float(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_block256(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+
+}  // namespace plimsoll

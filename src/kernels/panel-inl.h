@@ -1,0 +1,193 @@
+// The loop that every weight type shares.
+//
+// Each vector lane is one weight row. A stretch of columns is transposed and unpacked into a panel once, and then
+// multiplied by every token. Transposing the packed bytes is cheap enough for a single token too, and it leaves no
+// sum to reduce across lanes, so decode and prefill run the same instructions on each value.
+#if defined(PLIMSOLL_KERNELS_PANEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLIMSOLL_KERNELS_PANEL_INL_H
+#undef PLIMSOLL_KERNELS_PANEL_INL_H
+#else
+#define PLIMSOLL_KERNELS_PANEL_INL_H
+#endif
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/errors.h"
+#include "kernels/matmul.h"
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plimsoll::HWY_NAMESPACE {
+
+// Panels that are multiplied together, so that each broadcast activation serves twice.
+inline constexpr size_t kPanels = 2;
+inline constexpr size_t kTileRows = kPanels * kLanes;
+
+// Lane r of at[i] is the i-th 32-bit word of 16 bytes of row r.
+struct FourWords {
+  Words at[4];
+};
+
+// Reads across the kLanes rows of one panel, and with each read prefetches a share of the next tile.
+class PanelReader {
+ public:
+  PanelReader(const std::byte* first_row, size_t stride, const std::byte* upcoming, size_t upcoming_step)
+      : first_row_(first_row), stride_(stride), upcoming_(upcoming), upcoming_step_(upcoming_step) {}
+
+  HWY_INLINE FourWords read(size_t offset) {
+    PLIMSOLL_UNROLL
+    for (size_t line = 0; line < kLanes / 4; ++line) prefetch_to_l2(upcoming_ + 64 * line);
+    upcoming_ += upcoming_step_;
+
+    const hn::ScalableTag<int64_t> wide;
+    const std::byte* start = first_row_ + offset;
+    const Words a = every_fourth_row(kI32, start), b = every_fourth_row(kI32, start + stride_);
+    const Words c = every_fourth_row(kI32, start + 2 * stride_), d = every_fourth_row(kI32, start + 3 * stride_);
+    const auto ab_low = hn::BitCast(wide, hn::InterleaveLower(kI32, a, b));
+    const auto cd_low = hn::BitCast(wide, hn::InterleaveLower(kI32, c, d));
+    const auto ab_high = hn::BitCast(wide, hn::InterleaveUpper(kI32, a, b));
+    const auto cd_high = hn::BitCast(wide, hn::InterleaveUpper(kI32, c, d));
+    return {{hn::BitCast(kI32, hn::InterleaveLower(wide, ab_low, cd_low)),
+             hn::BitCast(kI32, hn::InterleaveUpper(wide, ab_low, cd_low)),
+             hn::BitCast(kI32, hn::InterleaveLower(wide, ab_high, cd_high)),
+             hn::BitCast(kI32, hn::InterleaveUpper(wide, ab_high, cd_high))}};
+  }
+
+ private:
+  // 16 bytes each of rows 0, 4, 8 and 12, as many as the vector holds.
+  template <class D>
+  HWY_INLINE hn::Vec<D> every_fourth_row(D d, const std::byte* start) const {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(start);
+    const hn::Full128<uint8_t> block;
+    auto rows = hn::ResizeBitCast(kU8, hn::LoadU(block, bytes));
+    if constexpr (hn::MaxLanes(D()) > 4) rows = insert<1>(d, rows, hn::LoadU(block, bytes + 4 * stride_));
+    if constexpr (hn::MaxLanes(D()) > 8) {
+      rows = insert<2>(d, rows, hn::LoadU(block, bytes + 8 * stride_));
+      rows = insert<3>(d, rows, hn::LoadU(block, bytes + 12 * stride_));
+    }
+    return hn::BitCast(d, rows);
+  }
+
+  template <int kBlock, class D, class Vector, class Block>
+  static HWY_INLINE Vector insert(D, Vector rows, Block block) {
+    return hn::InsertBlock<kBlock>(rows, block);
+  }
+
+  const std::byte* first_row_;
+  size_t stride_;
+  const std::byte* upcoming_;
+  size_t upcoming_step_;
+};
+
+template <int kShift>
+HWY_INLINE Words shift_right(Words words) {
+  return hn::BitCast(kI32, hn::ShiftRight<kShift>(hn::BitCast(kU32, words)));
+}
+
+// kBits bits of each byte, from bit kFrom, moved to bit kTo.
+template <int kFrom, int kBits, int kTo = 0>
+HWY_INLINE Words byte_fields(Words words) {
+  const Words mask = hn::Set(kI32, static_cast<int32_t>(0x01010101U * (((1U << kBits) - 1) << kTo)));
+  if constexpr (kFrom == kTo) return hn::And(words, mask);
+  if constexpr (kFrom > kTo) return hn::And(shift_right<kFrom - kTo>(words), mask);
+  if constexpr (kFrom < kTo) return hn::And(hn::ShiftLeft<kTo - kFrom>(words), mask);
+}
+
+HWY_INLINE Words unsigned_byte(Words words, size_t index) {
+  return hn::And(hn::ShiftRightSame(words, static_cast<int>(8 * index)), hn::Set(kI32, 0xFF));
+}
+
+HWY_INLINE Words signed_byte(Words words, size_t index) {
+  return hn::ShiftRight<24>(hn::ShiftLeftSame(words, static_cast<int>(24 - 8 * index)));
+}
+
+HWY_INLINE Floats low_f16(Words words) {
+  const hn::Rebind<uint16_t, hn::ScalableTag<float>> halves;
+  return hn::PromoteTo(kF32, hn::BitCast(kF16, hn::TruncateTo(halves, hn::BitCast(kU32, words))));
+}
+
+HWY_INLINE Floats high_f16(Words words) { return low_f16(shift_right<16>(words)); }
+
+// The running results of one token for the rows of a tile.
+struct TileSums {
+  Floats panel[kPanels];
+};
+
+template <class Scheme, size_t kTokens>
+HWY_INLINE void multiply_tokens(const typename Scheme::Panel* panels, size_t first_column, size_t columns,
+                                const std::byte* const* inputs, size_t tokens, TileSums* sums) {
+  size_t token = 0;
+  for (; token + kTokens <= tokens; token += kTokens) {
+    Scheme::template multiply<kTokens>(panels, first_column, columns, inputs + token, sums + token);
+  }
+  if constexpr (kTokens > 1) {
+    constexpr size_t kFewer = kTokens > 4 ? 4 : kTokens / 2;
+    multiply_tokens<Scheme, kFewer>(panels, first_column, columns, inputs + token, tokens - token, sums + token);
+  }
+}
+
+// A Type has kType, kReads (its calls of PanelReader::read for a whole panel), unpack(reader, columns, panel) and a
+// Scheme. A Scheme has Panel, kColumns, kMostTokens and multiply<tokens>().
+template <class Type>
+void multiply_by_panels(const WeightView& weights, const InputRows& input_rows, float* out, size_t out_stride) {
+  using Scheme = typename Type::Scheme;
+  constexpr size_t kStretchBytes = row_bytes(Type::kType, Scheme::kColumns);
+  constexpr size_t kPanelBytes = kLanes * kStretchBytes;
+  const size_t stride = row_bytes(Type::kType, weights.columns);
+  const size_t tokens = input_rows.count;
+
+  const std::byte* inputs[kMatmulMostTokens];
+  for (uint32_t token = 0; token < tokens; ++token) inputs[token] = input_rows.row(token);
+  typename Scheme::Panel panels[kPanels];
+  TileSums sums[kMatmulMostTokens];
+  std::byte padded[kTileRows][kStretchBytes];
+
+  for (size_t at = 0; at < std::min<size_t>(kTileRows, weights.rows) * stride; at += 64) {
+    prefetch_to_l2(weights.data + at);
+  }
+  for (size_t first_row = 0; first_row < weights.rows; first_row += kTileRows) {
+    const size_t rows = std::min(kTileRows, weights.rows - first_row);
+    const std::byte* tile = weights.data + first_row * stride;
+    const std::byte* upcoming = first_row + kTileRows < weights.rows ? tile + kTileRows * stride : tile;
+    std::fill_n(sums, tokens, TileSums{{hn::Zero(kF32), hn::Zero(kF32)}});
+
+    for (size_t first_column = 0; first_column < weights.columns; first_column += Scheme::kColumns) {
+      const size_t columns = std::min(Scheme::kColumns, weights.columns - first_column);
+      const std::byte* stretch = tile + first_column / Scheme::kColumns * kStretchBytes;
+      size_t stretch_stride = stride;
+      if (rows < kTileRows || columns % 32 != 0) {  // whole reads would pass the edge of the matrix
+        std::memset(padded, 0, sizeof(padded));
+        const size_t length = row_bytes(Type::kType, static_cast<uint32_t>(columns));
+        for (size_t row = 0; row < rows; ++row) std::memcpy(padded[row], stretch + row * stride, length);
+        stretch = &padded[0][0];
+        stretch_stride = kStretchBytes;
+      }
+      for (size_t p = 0; p < kPanels; ++p) {
+        const std::byte* first = stretch + p * kLanes * stretch_stride;
+        Type::unpack(PanelReader(first, stretch_stride, upcoming, kPanelBytes / Type::kReads), columns, panels[p]);
+        upcoming += kPanelBytes * columns / Scheme::kColumns;
+      }
+      multiply_tokens<Scheme, Scheme::kMostTokens>(panels, first_column, columns, inputs, tokens, sums);
+    }
+
+    for (size_t token = 0; token < tokens; ++token) {
+      for (size_t p = 0; p * kLanes < rows; ++p) {
+        hn::StoreN(sums[token].panel[p], kF32, out + token * out_stride + first_row + p * kLanes, rows - p * kLanes);
+      }
+    }
+  }
+}
+
+// Runs whichever of the types the weights have.
+template <class... Types>
+void multiply_any_of(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride) {
+  const bool known =
+      ((weights.type == Types::kType && (multiply_by_panels<Types>(weights, inputs, out, out_stride), true)) || ...);
+  CHECK(known);
+}
+
+}  // namespace plimsoll::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

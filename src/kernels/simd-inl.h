@@ -1,0 +1,38 @@
+// Names shared by the kernels. Like every -inl.h file, this is compiled once per instruction set.
+#if defined(PLIMSOLL_KERNELS_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLIMSOLL_KERNELS_SIMD_INL_H
+#undef PLIMSOLL_KERNELS_SIMD_INL_H
+#else
+#define PLIMSOLL_KERNELS_SIMD_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+// Arrays of vectors stay in registers only if the loops over them are unrolled.
+#define PLIMSOLL_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace plimsoll::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<int32_t> kI32;
+inline constexpr hn::ScalableTag<int16_t> kI16;
+inline constexpr hn::ScalableTag<int8_t> kI8;
+inline constexpr hn::ScalableTag<uint32_t> kU32;
+inline constexpr hn::ScalableTag<uint8_t> kU8;
+inline constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> kF16;
+
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Words = hn::Vec<hn::ScalableTag<int32_t>>;
+
+inline constexpr size_t kLanes = hn::MaxLanes(kF32);
+inline constexpr bool kManyRegisters = !HWY_ARCH_X86 || kLanes == 16;
+
+HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+}  // namespace plimsoll::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
