@@ -1,0 +1,1 @@
+plimsoll_layer(store LINKS plimsoll_io plimsoll_kernels)

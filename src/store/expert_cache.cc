@@ -1,0 +1,293 @@
+#include "store/expert_cache.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace plimsoll {
+namespace {
+
+constexpr uint8_t kReadsPerExpert = 3;
+
+Bytes slot_bytes_of(const StoredMlp& mlp) {
+  return Mapping::cost(landing_bytes(mlp.gate.size()) + landing_bytes(mlp.up.size()) + landing_bytes(mlp.down.size()));
+}
+
+std::array<std::byte*, kReadsPerExpert> landings_in(const Mapping& slot, const StoredMlp& mlp) {
+  std::byte* up = slot.data() + landing_bytes(mlp.gate.size()).count();
+  return {slot.data(), up, up + landing_bytes(mlp.up.size()).count()};
+}
+
+size_t expert_count(const ExpertSet& set) {
+  size_t count = 0;
+  for (const auto& layer : set.layers) count += layer.size();
+  return count;
+}
+
+}  // namespace
+
+std::vector<ExpertCache::SizeClass> ExpertCache::size_classes(const ExpertSet& set) {
+  std::vector<SizeClass> classes;
+  for (const auto& layer : set.layers) {
+    if (layer.empty()) continue;
+    const Bytes slot_bytes = slot_bytes_of(layer.front());
+    auto found = std::ranges::find(classes, slot_bytes, &SizeClass::slot_bytes);
+    if (found == classes.end()) found = classes.insert(found, {.slot_bytes = slot_bytes});
+    found->experts += static_cast<uint32_t>(layer.size());
+    found->floor = std::min(found->experts, set.used_per_token);
+  }
+  return classes;
+}
+
+Bytes ExpertCache::floor_bytes(const ExpertSet& set) {
+  Bytes total;
+  for (const SizeClass& size_class : size_classes(set)) total += size_class.slot_bytes * size_class.floor;
+  return total;
+}
+
+Bytes ExpertCache::full_bytes(const ExpertSet& set) {
+  Bytes total;
+  for (const SizeClass& size_class : size_classes(set)) total += size_class.slot_bytes * size_class.experts;
+  return total;
+}
+
+Bytes ExpertCache::heap_bytes(const ExpertSet& set) {
+  return Bytes(sizeof(Entry) + sizeof(Mapping) + 3 * sizeof(uint32_t) + sizeof(float)) * expert_count(set);
+}
+
+ExpertCache::ExpertCache(ExpertSet set, Disk& disk)
+    : set_(std::move(set)), disk_(disk), classes_(size_classes(set_)), usage_(expert_count(set_)) {
+  entries_.reserve(expert_count(set_));
+  size_t widest_layer = 0;
+  for (const auto& layer : set_.layers) {
+    first_of_layer_.push_back(static_cast<uint32_t>(entries_.size()));
+    widest_layer = std::max(widest_layer, layer.size());
+    for (uint32_t expert = 0; expert < layer.size(); ++expert) {
+      const auto size_class = std::ranges::find(classes_, slot_bytes_of(layer[expert]), &SizeClass::slot_bytes);
+      CHECK(size_class != classes_.end());
+      entries_.push_back({.stored = &layer[expert],
+                          .expert = expert,
+                          .size_class = static_cast<uint32_t>(size_class - classes_.begin())});
+    }
+  }
+  for (SizeClass& size_class : classes_) {
+    size_class.free.reserve(size_class.experts);
+    size_class.holders.reserve(size_class.experts);
+  }
+  demanded_.reserve(widest_layer);
+  foreseen_.reserve(widest_layer);
+  wave_ids_.reserve(kWaveExperts);
+  wave_.reserve(kWaveExperts);
+  unsubmitted_.reserve(Disk::kDepth);
+  completions_.resize(Disk::kDepth);
+}
+
+ExpertCache::~ExpertCache() { CHECK(reads_in_flight_ == 0); }
+
+// Every layer is visited once a token, so each size gets the same fraction of its experts cached.
+std::vector<size_t> ExpertCache::share_out(Bytes budget) const {
+  const Bytes floor = floor_bytes(set_), beyond_floor = full_bytes(set_) - floor;
+  CHECK(budget >= floor);
+  Bytes spare = std::min(budget - floor, beyond_floor);
+  const Bytes offered = spare;
+  std::vector<size_t> slots;
+  for (const SizeClass& size_class : classes_) {
+    const __uint128_t wanted = size_class.experts - size_class.floor;
+    const auto extra = static_cast<size_t>(wanted == 0 ? 0 : wanted * offered.count() / beyond_floor.count());
+    slots.push_back(size_class.floor + extra);
+    spare -= size_class.slot_bytes * extra;
+  }
+  for (size_t i = 0; i < classes_.size(); ++i) {
+    if (slots[i] == classes_[i].experts || spare < classes_[i].slot_bytes) continue;
+    ++slots[i];
+    spare -= classes_[i].slot_bytes;
+  }
+  return slots;
+}
+
+Status ExpertCache::resize(Bytes budget) {
+  if (budget == budget_) return {};
+  budget_ = Bytes();
+  const std::vector<size_t> slots = share_out(budget);
+  for (size_t i = 0; i < classes_.size(); ++i) {
+    while (classes_[i].slots() > slots[i]) {
+      CHECK(!classes_[i].free.empty() || evict_one(classes_[i]));
+      classes_[i].free.pop_back();
+    }
+  }
+  for (size_t i = 0; i < classes_.size(); ++i) {
+    SizeClass& size_class = classes_[i];
+    // Mapped as one run, so that huge pages can span slots.
+    TRY_ASSIGN(Mapping run, Mapping::create(size_class.slot_bytes * (slots[i] - size_class.slots())));
+    while (size_class.slots() < slots[i]) size_class.free.push_back(run.split_off(size_class.slot_bytes));
+  }
+  budget_ = budget;
+  return {};
+}
+
+Status ExpertCache::fill(ReadProgress progress) {
+  const auto fill_layer = [&](uint32_t layer) -> Status {
+    std::vector<ExpertDemand> all(set_.layers[layer].size());
+    for (uint32_t expert = 0; expert < all.size(); ++expert) all[expert] = {expert, 0};
+    demand(layer, all);
+    while (true) {
+      TRY_ASSIGN(const auto wave, next_wave());
+      if (wave.empty()) return {};
+      if (!progress(slot_bytes_of(set_.layers[layer].front()) * wave.size())) return cancelled();
+    }
+  };
+  Status status;
+  for (uint32_t layer = 0; layer < set_.layers.size() && status.ok(); ++layer) status = fill_layer(layer);
+  const Status ended = end_step();
+  counters_.demands = counters_.hits = 0;
+  return status.ok() ? ended : status;
+}
+
+void ExpertCache::demand(uint32_t layer, std::span<const ExpertDemand> demands) {
+  CHECK(demanded_.empty());
+  unpin(foreseen_);
+  for (const ExpertDemand& demand : demands) {
+    const uint32_t id = id_of(layer, demand.expert);
+    Entry& entry = entries_[id];
+    usage_.add(id, demand.weight);
+    ++counters_.demands;
+    counters_.hits += entry.slot.data() != nullptr && !entry.read_ahead;
+    entry.read_ahead = false;
+    entry.pinned = true;
+    demanded_.push_back(id);
+  }
+  poll();
+}
+
+void ExpertCache::foresee(uint32_t layer, std::span<const uint32_t> experts) {
+  CHECK(foreseen_.empty());
+  for (const uint32_t expert : experts) {
+    const uint32_t id = id_of(layer, expert);
+    // A quarter of a size's slots stay unpinned, so that demands can always get one.
+    if (4 * foreseen_.size() >= 3 * (classes_[entries_[id].size_class].slots() - 1)) break;
+    entries_[id].pinned = true;
+    foreseen_.push_back(id);
+  }
+  start_reads();
+}
+
+Result<std::span<const ReadyExpert>> ExpertCache::next_wave() {
+  unpin(wave_ids_);
+  wave_.clear();
+  poll();
+  while (true) {
+    TRY(std::exchange(error_, {}));
+    std::erase_if(demanded_, [&](uint32_t id) {
+      const Entry& entry = entries_[id];
+      if (wave_.size() == kWaveExperts || entry.slot.data() == nullptr || entry.reads_left > 0) return false;
+      const StoredMlp& mlp = *entry.stored;
+      const auto at = landings_in(entry.slot, mlp);
+      wave_.push_back({entry.expert, {view_of(mlp.gate, at[0]), view_of(mlp.up, at[1]), view_of(mlp.down, at[2])}});
+      wave_ids_.push_back(id);
+      return true;
+    });
+    if (!wave_.empty() || demanded_.empty()) return std::span<const ReadyExpert>(wave_);
+    CHECK(reads_in_flight_ > 0);
+    collect(true);
+    start_reads();
+  }
+}
+
+void ExpertCache::poll() {
+  collect(false);
+  start_reads();
+}
+
+Status ExpertCache::end_step() {
+  unpin(demanded_);
+  unpin(foreseen_);
+  unpin(wave_ids_);
+  while (reads_in_flight_ > 0) collect(true);
+  return std::exchange(error_, {});
+}
+
+bool ExpertCache::holds_all() const {
+  return std::ranges::all_of(classes_, [](const SizeClass& each) { return each.holders.size() == each.experts; });
+}
+
+Bytes ExpertCache::bytes() const {
+  Bytes total;
+  for (const SizeClass& size_class : classes_) total += size_class.slot_bytes * size_class.slots();
+  return total;
+}
+
+size_t ExpertCache::pinned() const { return static_cast<size_t>(std::ranges::count(entries_, true, &Entry::pinned)); }
+
+bool ExpertCache::evict_one(SizeClass& size_class) {
+  const uint32_t* victim = nullptr;
+  for (const uint32_t& id : size_class.holders) {
+    if (victim != nullptr && usage_.score(id) >= usage_.score(*victim)) continue;
+    if (!entries_[id].pinned && entries_[id].reads_left == 0) victim = &id;
+  }
+  if (victim != nullptr) release_slot(*victim);
+  return victim != nullptr;
+}
+
+void ExpertCache::release_slot(uint32_t id) {
+  Entry& entry = entries_[id];
+  SizeClass& size_class = classes_[entry.size_class];
+  size_class.free.push_back(std::move(entry.slot));
+  *std::ranges::find(size_class.holders, id) = size_class.holders.back();
+  size_class.holders.pop_back();
+  entry.read_ahead = entry.read_failed = false;
+}
+
+bool ExpertCache::start_read(uint32_t id) {
+  Entry& entry = entries_[id];
+  SizeClass& size_class = classes_[entry.size_class];
+  if (reads_in_flight_ + kReadsPerExpert > Disk::kDepth) return false;
+  if (size_class.free.empty() && !evict_one(size_class)) return false;
+  entry.slot = std::move(size_class.free.back());
+  size_class.free.pop_back();
+  size_class.holders.push_back(id);
+
+  const StoredMlp& mlp = *entry.stored;
+  const auto at = landings_in(entry.slot, mlp);
+  for (const Read& read : {read_of(mlp.gate, at[0], id), read_of(mlp.up, at[1], id), read_of(mlp.down, at[2], id)}) {
+    unsubmitted_.push_back(read);
+    counters_.read += Bytes(read.size);
+  }
+  entry.reads_left = kReadsPerExpert;
+  reads_in_flight_ += kReadsPerExpert;
+  return true;
+}
+
+void ExpertCache::start_reads() {
+  const auto start_missing = [&](const std::vector<uint32_t>& ids, bool ahead) {
+    return std::ranges::all_of(ids, [&](uint32_t id) {
+      if (entries_[id].slot.data() != nullptr) return true;
+      if (!start_read(id)) return false;
+      entries_[id].read_ahead = ahead;
+      return true;
+    });
+  };
+  if (error_.ok() && start_missing(demanded_, false)) start_missing(foreseen_, true);
+  if (!unsubmitted_.empty()) disk_.submit(unsubmitted_);
+  unsubmitted_.clear();
+}
+
+void ExpertCache::collect(bool wait) {
+  if (reads_in_flight_ == 0) return;
+  for (const Completion& done : std::span(completions_).first(disk_.reap(completions_, wait))) {
+    const auto id = static_cast<uint32_t>(done.tag);
+    Entry& entry = entries_[id];
+    --reads_in_flight_;
+    if (!done.status.ok()) {
+      entry.read_failed = true;
+      if (error_.ok()) error_ = done.status;
+    }
+    if (--entry.reads_left == 0 && entry.read_failed) release_slot(id);
+  }
+}
+
+void ExpertCache::unpin(std::vector<uint32_t>& ids) {
+  for (const uint32_t id : ids) entries_[id].pinned = false;
+  ids.clear();
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/mapping.h"
+#include "store/expert_usage.h"
+#include "store/resident_weights.h"
+
+namespace plimsoll {
+
+// A model's routed experts.
+struct ExpertSet {
+  std::vector<std::span<const StoredMlp>> layers;  // empty for a layer that has none
+  uint32_t used_per_token = 0;
+};
+
+struct ExpertDemand {
+  uint32_t expert;
+  float weight;  // the sum of ExpertUsage::weight_after() over the tokens that chose it
+};
+
+struct ReadyExpert {
+  uint32_t expert;
+  MlpView weights;
+};
+
+struct ExpertCounters {
+  uint64_t demands = 0;
+  uint64_t hits = 0;  // demands that took no read, not even one started ahead
+  Bytes read;
+};
+
+// Holds as many experts as its budget allows, and reads the others while the caller computes.
+//
+// Slots come in one size per distinct expert size. Each slot is its own mapping, so the cache can give any of them
+// back, and nothing fragments. Only resize() changes how much memory it holds.
+class ExpertCache {
+ public:
+  static constexpr size_t kWaveExperts = 8;
+
+  // One token's experts for one layer, in each size; and every expert.
+  static Bytes floor_bytes(const ExpertSet& set);
+  static Bytes full_bytes(const ExpertSet& set);
+  static Bytes heap_bytes(const ExpertSet& set);
+
+  ExpertCache(ExpertSet set, Disk& disk);
+  ExpertCache(const ExpertCache&) = delete;
+  ExpertCache& operator=(const ExpertCache&) = delete;
+  ~ExpertCache();
+
+  // Between steps. `budget` is at least floor_bytes().
+  Status resize(Bytes budget);
+  // Reads every expert; for a budget that holds them all.
+  Status fill(ReadProgress progress);
+
+  void begin_step(uint32_t tokens) { usage_.age(tokens); }
+  // Starts on a layer's experts, each named once. next_wave() then hands them out in the order they become ready.
+  void demand(uint32_t layer, std::span<const ExpertDemand> demands);
+  // Experts that the next demand() will probably name, likeliest first. They are read when no demand is waiting.
+  void foresee(uint32_t layer, std::span<const uint32_t> experts);
+  // Releases the last wave and waits for another; an empty one ends the layer.
+  Result<std::span<const ReadyExpert>> next_wave();
+  // Keeps the disk busy during other work.
+  void poll();
+  // Waits for the disk and releases everything, also after an error or a cancellation.
+  Status end_step();
+
+  bool holds(uint32_t layer, uint32_t expert) const { return entries_[id_of(layer, expert)].slot.data() != nullptr; }
+  bool holds_all() const;
+  Bytes bytes() const;
+  size_t pinned() const;
+  const ExpertCounters& counters() const { return counters_; }
+
+ private:
+  struct Entry {
+    Mapping slot;  // empty if the expert is not cached
+    const StoredMlp* stored = nullptr;
+    uint32_t expert = 0;
+    uint32_t size_class = 0;
+    uint8_t reads_left = 0;
+    bool pinned = false;
+    bool read_failed = false;
+    bool read_ahead = false;  // and not demanded since
+  };
+
+  struct SizeClass {
+    Bytes slot_bytes;
+    uint32_t experts = 0;
+    uint32_t floor = 0;
+    std::vector<Mapping> free;
+    std::vector<uint32_t> holders;  // the entries that have a slot
+
+    size_t slots() const { return free.size() + holders.size(); }
+  };
+
+  static std::vector<SizeClass> size_classes(const ExpertSet& set);
+  uint32_t id_of(uint32_t layer, uint32_t expert) const { return first_of_layer_[layer] + expert; }
+  std::vector<size_t> share_out(Bytes budget) const;
+  bool evict_one(SizeClass& size_class);
+  void release_slot(uint32_t id);
+  bool start_read(uint32_t id);
+  void start_reads();
+  void collect(bool wait);
+  void unpin(std::vector<uint32_t>& ids);
+
+  ExpertSet set_;
+  Disk& disk_;
+  std::vector<SizeClass> classes_;
+  std::vector<uint32_t> first_of_layer_;
+  std::vector<Entry> entries_;
+  ExpertUsage usage_;
+  ExpertCounters counters_;
+  Bytes budget_;
+
+  // All reserved at the start, so that a step never allocates. Entries in the first three are pinned.
+  std::vector<uint32_t> demanded_, foreseen_, wave_ids_;
+  std::vector<ReadyExpert> wave_;
+  std::vector<Read> unsubmitted_;
+  std::vector<Completion> completions_;
+  uint32_t reads_in_flight_ = 0;
+  Status error_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,130 @@
+#include "store/pages.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "base/errors.h"
+#include "base/rounding.h"
+
+namespace plimsoll {
+namespace {
+
+static_assert(offsetof(PageHeader, positions) == 0, "attention reads the positions at the start of a page");
+
+bool is_in_use(const PageHeader& header) { return header.all_references() > header.held_by(Holder::kPrefixCache); }
+
+}  // namespace
+
+PagePool::~PagePool() { CHECK(pages_ == 0); }
+
+Result<std::byte*> PagePool::create(Holder holder, std::byte* original) {
+  TRY_ASSIGN(Mapping memory, Mapping::create(page_bytes_));
+  std::byte* page = memory.data();
+  auto* header = new (page) PageHeader{.edition = ++editions_, .memory = std::move(memory)};
+  header->positions.fill(kNoPosition);
+  if (original != nullptr) {
+    header->positions = header_of(original).positions;
+    header->tokens = header_of(original).tokens;
+    header->filled = header_of(original).filled;
+    std::memcpy(page + sizeof(PageHeader), original + sizeof(PageHeader), page_bytes_.count() - sizeof(PageHeader));
+  }
+  ++pages_;
+  retain(page, holder);
+  return page;
+}
+
+void PagePool::retain(std::byte* page, Holder holder) {
+  PageHeader& header = header_of(page);
+  const auto kind = static_cast<size_t>(holder);
+  in_use_ += !is_in_use(header) && holder != Holder::kPrefixCache;
+  held_[kind] += header.references[kind]++ == 0;
+}
+
+void PagePool::release(std::byte* page, Holder holder) {
+  PageHeader& header = header_of(page);
+  const auto kind = static_cast<size_t>(holder);
+  held_[kind] -= --header.references[kind] == 0;
+  in_use_ -= !is_in_use(header) && holder != Holder::kPrefixCache;
+  if (header.all_references() > 0) return;
+  const Mapping last_owner = std::move(header.memory);
+  --pages_;
+}
+
+PageTable::PageTable(PageTable&& other) noexcept
+    : pool_(other.pool_),
+      holder_(other.holder_),
+      pages_(std::exchange(other.pages_, {})),
+      rows_(std::exchange(other.rows_, 0)) {}
+
+PageTable& PageTable::operator=(PageTable other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(holder_, other.holder_);
+  std::swap(pages_, other.pages_);
+  std::swap(rows_, other.rows_);
+  return *this;
+}
+
+PageTable PageTable::share(uint32_t rows, Holder holder) const {
+  CHECK(rows <= rows_);
+  PageTable table(*pool_, holder);
+  table.pages_.assign(pages_.begin(), pages_.begin() + divide_up(rows, kPageRows));
+  table.rows_ = rows;
+  for (std::byte* page : table.pages_) pool_->retain(page, holder);
+  return table;
+}
+
+uint32_t PageTable::common_rows(std::span<const Token> tokens) const {
+  uint32_t row = 0;
+  while (row < rows_ && row < tokens.size() && token(row) == tokens[row]) ++row;
+  return row;
+}
+
+uint32_t PageTable::common_rows(const PageTable& other) const {
+  uint32_t row = 0;
+  while (row < rows_ && row < other.rows_ && token(row) == other.token(row)) ++row;
+  return row;
+}
+
+size_t PageTable::pages_to_append(uint32_t count) const {
+  const bool may_copy = count > 0 && rows_ % kPageRows != 0 && header_of(pages_.back()).all_references() > 1;
+  return divide_up(size_t{rows_} + count, kPageRows) - pages_.size() + (may_copy ? 1 : 0);
+}
+
+Status PageTable::append(std::span<const Token> tokens, int32_t first_position) {
+  if (tokens.empty()) return {};
+  if (rows_ % kPageRows != 0 && header_of(pages_.back()).filled != rows_ % kPageRows) TRY(own(pages_.size() - 1));
+  const size_t pages = divide_up(rows_ + tokens.size(), kPageRows);
+  if (pages > pages_.capacity()) pages_.reserve(pages + pages / 2);
+  while (pages_.size() < pages) {
+    const Result<std::byte*> page = pool_->create(holder_);
+    if (!page.ok()) {
+      truncate(rows_);
+      return page.error();
+    }
+    pages_.push_back(*page);
+  }
+  for (const Token token : tokens) {
+    PageHeader& header = header_of(pages_[rows_ / kPageRows]);
+    const uint32_t row = rows_++ % kPageRows;
+    header.positions[row] = first_position++;
+    header.tokens[row] = token;
+    header.filled = row + 1;
+  }
+  return {};
+}
+
+// The rest of the last page is left alone, since another table may be using it.
+void PageTable::truncate(uint32_t rows) {
+  rows_ = std::min(rows_, rows);
+  for (; pages_.size() > divide_up(rows_, kPageRows); pages_.pop_back()) pool_->release(pages_.back(), holder_);
+}
+
+Status PageTable::own(size_t page) {
+  if (header_of(pages_[page]).all_references() == 1) return {};
+  TRY_ASSIGN(std::byte* const copy, pool_->create(holder_, pages_[page]));
+  pool_->release(std::exchange(pages_[page], copy), holder_);
+  return {};
+}
+
+}  // namespace plimsoll

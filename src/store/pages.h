@@ -1,0 +1,97 @@
+// Context memory: pages of kPageRows tokens, each holding every layer's rows, shared between sequences copy-on-write.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "base/mapping.h"
+#include "kernels/attention.h"
+#include "plimsoll/chat.h"
+
+namespace plimsoll {
+
+// Who refers to a page. One that only the prefix cache holds can be taken back.
+enum class Holder : uint8_t { kRequest, kCaller, kPrefixCache };
+
+// The start of a page. The layers' rows follow it.
+struct alignas(64) PageHeader {
+  std::array<int32_t, kPageRows> positions;
+  std::array<Token, kPageRows> tokens;
+  // Unique in its pool, and renewed whenever anything but a forward step changes the rows. A device that keeps a copy
+  // of a page knows by this whether the copy is still good.
+  uint64_t edition;
+  // The table that has exactly this many rows here may add more in place: the others never look past their own.
+  uint32_t filled;
+  std::array<uint32_t, 3> references;  // by Holder
+  Mapping memory;                      // the page itself
+
+  uint32_t all_references() const { return references[0] + references[1] + references[2]; }
+  uint32_t held_by(Holder holder) const { return references[static_cast<size_t>(holder)]; }
+};
+
+inline PageHeader& header_of(std::byte* page) { return *reinterpret_cast<PageHeader*>(page); }
+
+// Makes pages and counts them. Whoever asks for one has made room for it first.
+class PagePool {
+ public:
+  explicit PagePool(Bytes page_bytes) : page_bytes_(page_bytes) {}
+  PagePool(const PagePool&) = delete;
+  PagePool& operator=(const PagePool&) = delete;
+  ~PagePool();
+
+  // A page with one reference: empty, or a copy of `original`.
+  Result<std::byte*> create(Holder holder, std::byte* original = nullptr);
+  void retain(std::byte* page, Holder holder);
+  void release(std::byte* page, Holder holder);
+  void renew_edition(std::byte* page) { header_of(page).edition = ++editions_; }
+
+  Bytes page_bytes() const { return page_bytes_; }
+  // Each count takes a shared page once.
+  size_t pages() const { return pages_; }
+  size_t held_by(Holder holder) const { return held_[static_cast<size_t>(holder)]; }
+  size_t in_use() const { return in_use_; }  // by requests or callers
+
+ private:
+  Bytes page_bytes_;
+  size_t pages_ = 0;
+  size_t in_use_ = 0;
+  std::array<size_t, 3> held_{};
+  uint64_t editions_ = 0;
+};
+
+// The rows of one sequence, in the order they were added.
+class PageTable {
+ public:
+  PageTable(PagePool& pool, Holder holder) : pool_(&pool), holder_(holder) {}
+  PageTable(PageTable&& other) noexcept;
+  PageTable& operator=(PageTable other) noexcept;
+  ~PageTable() { truncate(0); }
+
+  // A table that shares the first `rows` rows.
+  PageTable share(uint32_t rows, Holder holder) const;
+
+  uint32_t rows() const { return rows_; }
+  std::span<std::byte* const> pages() const { return pages_; }
+  int32_t position(uint32_t row) const { return header_of(pages_[row / kPageRows]).positions[row % kPageRows]; }
+  Token token(uint32_t row) const { return header_of(pages_[row / kPageRows]).tokens[row % kPageRows]; }
+  // How many leading rows hold the same tokens.
+  uint32_t common_rows(std::span<const Token> tokens) const;
+  uint32_t common_rows(const PageTable& other) const;
+
+  // The most new pages that append() can take, a copy of a shared last page included.
+  size_t pages_to_append(uint32_t count) const;
+  // Adds rows at consecutive positions, for a forward step to fill. On failure the rows are as they were.
+  Status append(std::span<const Token> tokens, int32_t first_position);
+  void truncate(uint32_t rows);
+  // Makes a page this table's alone, copying it if it is shared.
+  Status own(size_t page);
+
+ private:
+  PagePool* pool_;
+  Holder holder_;
+  std::vector<std::byte*> pages_;
+  uint32_t rows_ = 0;
+};
+
+}  // namespace plimsoll
