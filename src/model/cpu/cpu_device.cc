@@ -1,0 +1,126 @@
+#include "model/cpu/cpu_device.h"
+
+#include <algorithm>
+
+#include "kernels/vector_ops.h"
+#include "model/cpu/feed_forward_block.h"
+#include "model/cpu/gqa_block.h"
+#include "model/cpu/products.h"
+#include "model/embedder.h"
+#include "model/inventory.h"
+
+namespace plimsoll {
+namespace {
+
+struct Scratch {
+  Embedder embedder;
+  RowPlace* places = nullptr;
+  Rows rotations, residual, branch;
+  Activations normed;
+  GqaBlock gqa;
+  FeedForwardBlock feed_forward;
+  float* logits = nullptr;
+};
+
+Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
+  return {.embedder = Embedder::carve(arena, spec, rows),
+          .places = arena.take<RowPlace>(rows),
+          .rotations = Rows::carve(arena, rows, 2 * static_cast<uint32_t>(spec.rope.frequencies.size())),
+          .residual = {arena.take<float>(rows, spec.width), spec.width},
+          .branch = Rows::carve(arena, rows, spec.width),
+          .normed = Activations::carve(arena, rows, spec.width),
+          .gqa = GqaBlock::carve(arena, spec, rows),
+          .feed_forward = FeedForwardBlock::carve(arena, spec, rows),
+          .logits = arena.take<float>(std::min(rows, Device::kMostLogitRows), spec.vocabulary)};
+}
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const Resources& resources)
+      : step_{resources}, frequencies_(rope_frequencies(resources.spec, resources.weights)) {}
+
+  Status resize_scratch(uint32_t rows) override {
+    memory_ = Mapping();
+    TRY_ASSIGN(memory_, Mapping::create(cpu_scratch_size(step_.spec, rows).total));
+    Arena arena(memory_.bytes());
+    scratch_ = carve(arena, step_.spec, rows);
+    step_.places = scratch_.places;
+    step_.rotations = scratch_.rotations;
+    step_.residual = scratch_.residual;
+    step_.normed = scratch_.normed;
+    step_.branch = scratch_.branch;
+    return {};
+  }
+
+  Status begin(Batch batch) override {
+    step_.rows = rows_of(batch);
+    step_.experts.begin_step(step_.rows);
+    RowPlace* place = scratch_.places;
+    for (const Segment& segment : batch) {
+      const uint32_t end = segment.context->rows();
+      for (uint32_t row = end - static_cast<uint32_t>(segment.tokens.size()); row < end; ++row) {
+        *place++ = {segment.context, row, segment.context->position(row)};
+      }
+    }
+    step_.pool.for_each(step_.rows, [&](uint32_t row) {
+      fill_rotation(frequencies_, step_.places[row].position, step_.spec.rope.magnitude, step_.rotations[row]);
+    });
+    return scratch_.embedder.embed(step_.spec, step_.weights, step_.disk, batch, step_.residual.data);
+  }
+
+  Status attention(uint32_t layer) override {
+    scratch_.gqa.run(step_, layer, std::get<GqaSpec>(step_.spec.layers[layer].attention));
+    return {};
+  }
+
+  Status dense_feed_forward(uint32_t layer) override {
+    scratch_.feed_forward.run_dense(step_, layer);
+    return {};
+  }
+
+  Status routed_experts(uint32_t layer) override { return scratch_.feed_forward.run_routed(step_, layer); }
+
+  Result<std::span<const float>> logits(std::span<const uint32_t> rows) override {
+    const ModelSpec& spec = step_.spec;
+    const WeightView head = step_.weights.matrix(head_of(spec));
+    for (const uint32_t row : rows) {
+      rms_norm(step_.residual[row], step_.weights.floats(spec.final_norm), spec.width, spec.norm_epsilon,
+               step_.normed[row]);
+      step_.normed.quantize(row, spec.width, {head.type});
+    }
+    multiply_all(step_.pool, {{head, step_.normed.input(head.type, rows), {scratch_.logits, spec.vocabulary}}});
+    const std::span logits(scratch_.logits, rows.size() * spec.vocabulary);
+    if (spec.logit_divisor != 1) {
+      for (float& logit : logits) logit /= spec.logit_divisor;
+    }
+    return std::span<const float>(logits);
+  }
+
+  Status end() override { return step_.experts.end_step(); }
+
+ private:
+  Step step_;
+  std::vector<float> frequencies_;
+  Mapping memory_;
+  Scratch scratch_;
+};
+
+}  // namespace
+
+ScratchSize cpu_scratch_size(const ModelSpec& spec, uint32_t rows) {
+  Arena arena = Arena::counting();
+  carve(arena, spec, rows);
+  return {Mapping::cost(arena.used()), arena.largest()};
+}
+
+std::unique_ptr<Device> make_cpu_device(const Resources& resources) { return std::make_unique<CpuDevice>(resources); }
+
+std::vector<float> rope_frequencies(const ModelSpec& spec, const ResidentWeights& weights) {
+  std::vector<float> frequencies = spec.rope.frequencies;
+  if (const float* divisors = weights.floats(spec.rope.divisors)) {
+    for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] /= divisors[i];
+  }
+  return frequencies;
+}
+
+}  // namespace plimsoll

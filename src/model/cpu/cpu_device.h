@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "model/cpu/step.h"
+#include "model/device.h"
+
+namespace plimsoll {
+
+struct ScratchSize {
+  Bytes total;
+  Bytes largest_buffer;
+};
+
+// What the CPU device holds after resize_scratch(rows).
+ScratchSize cpu_scratch_size(const ModelSpec& spec, uint32_t rows);
+
+std::unique_ptr<Device> make_cpu_device(const Resources& resources);
+
+// The model's rotary frequencies, with the divisors that its weights may hold.
+std::vector<float> rope_frequencies(const ModelSpec& spec, const ResidentWeights& weights);
+
+}  // namespace plimsoll

@@ -1,0 +1,21 @@
+// Which of a model's tensors stay in memory and which are streamed.
+#pragma once
+
+#include "model/spec.h"
+#include "store/expert_cache.h"
+#include "store/resident_weights.h"
+
+namespace plimsoll {
+
+inline const StoredMatrix& head_of(const ModelSpec& spec) { return spec.head.present() ? spec.head : spec.embedding; }
+
+// Everything but the routed experts. An untied embedding table is left on disk unless `with_embedding`.
+ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
+
+// Points into `spec`.
+ExpertSet expert_set(const ModelSpec& spec);
+
+// An upper bound on the heap that the spec and the stores built from it hold.
+Bytes spec_heap_bytes(const ModelSpec& spec);
+
+}  // namespace plimsoll

@@ -1,0 +1,45 @@
+// From router logits to the work of each expert.
+#pragma once
+
+#include <span>
+
+#include "base/arena.h"
+#include "model/spec.h"
+#include "store/expert_cache.h"
+
+namespace plimsoll {
+
+struct Route {
+  uint32_t expert;
+  float weight;
+};
+
+// One token's routes, best first. Ties go to the lower expert.
+void choose_experts(const MoeSpec& moe, const float* logits, Route* routes);
+
+// A step's routes for one layer, grouped by expert. A route's place in that grouping is its slot.
+class RouteTable {
+ public:
+  static RouteTable carve(Arena& arena, uint32_t rows, uint32_t experts, uint32_t experts_used);
+
+  // Where choose_experts() writes for a row.
+  Route* routes_of(uint32_t row, const MoeSpec& moe) const { return routes_ + size_t{row} * moe.experts_used; }
+  // Sorts each row's routes by expert, which is the order they are added in, and assigns the slots.
+  std::span<const ExpertDemand> group(const MoeSpec& moe, uint32_t rows);
+
+  uint32_t first_slot(uint32_t expert) const { return first_slots_[expert]; }
+  // The rows that chose an expert, in the order of its slots.
+  std::span<const uint32_t> rows_of(uint32_t expert) const {
+    return {slot_rows_ + first_slots_[expert], slot_rows_ + first_slots_[expert + 1]};
+  }
+  uint32_t slot_of(const Route& route) const { return route_slots_[&route - routes_]; }
+
+ private:
+  Route* routes_ = nullptr;
+  uint32_t* route_slots_ = nullptr;
+  uint32_t* slot_rows_ = nullptr;
+  uint32_t* first_slots_ = nullptr;
+  ExpertDemand* demands_ = nullptr;
+};
+
+}  // namespace plimsoll
