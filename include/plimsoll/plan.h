@@ -1,0 +1,72 @@
+// Every byte that a workload will need, worked out from a model's headers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plimsoll/bytes.h"
+#include "plimsoll/kv_type.h"
+
+namespace plimsoll {
+
+class Model;
+struct Request;
+
+struct PlanItem {
+  std::string name;
+  Bytes bytes;
+};
+
+// What is left out is chosen by the plan.
+struct Options {
+  std::optional<Bytes> memory;          // the limit; 90% of what the machine has free
+  std::optional<Bytes> machine_memory;  // plan for a machine with this much, all of it free
+  std::optional<uint32_t> context;      // tokens per sequence; the longest that fits, up to 32,768
+  uint32_t parallel = 1;                // the most requests that run at once
+  std::optional<uint32_t> chunk;        // the most rows in a step; it shrinks where memory is short
+  std::optional<uint32_t> threads;      // the CPUs that affinity and quota allow
+  KvType kv_type = KvType::kF16;
+  std::optional<Bytes> max_buffer;    // bounds every working buffer
+  std::optional<Bytes> expert_cache;  // caps the expert cache
+  Bytes reserve;                      // a margin that is left unused
+  std::optional<Bytes> prefix_cache;  // a quarter of the pool, and always the latest conversation
+  uint32_t prefix_entries = 64;
+  // The calling program's own memory, to be counted within the limit: as lines, and as more heap reserve.
+  std::vector<PlanItem> host_items;
+  Bytes host_heap;
+};
+
+struct Plan {
+  // Why the workload cannot run, and which settings would fit. The items are then those of its smallest form.
+  std::optional<Error> refusal;
+  std::vector<std::string> warnings;
+  Options options;  // as given, with memory, context, chunk and threads filled in
+
+  std::vector<PlanItem> items;  // they sum to `planned`
+  Bytes planned;
+  Bytes limit;
+  Bytes machine;
+  Bytes min_memory;          // the least limit that would run
+  uint32_t max_context = 0;  // the longest context that fits the limit
+  Bytes largest_buffer;      // among the working buffers of a step
+
+  // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
+  // moment caches experts.
+  Bytes pool;
+  Bytes heap;     // the part of `planned` that is held on the heap, or reserved for it
+  Bytes experts;  // all of the model's routed experts
+  bool all_resident = false;
+
+  bool fits() const { return !refusal; }
+};
+
+// An error means options that make no sense; a workload that does not fit is a plan with a refusal.
+Result<Plan> make_plan(const Model& model, const Options& options);
+
+// What Engine::submit() would refuse, such as a prompt and a reply that cannot share the planned context, found
+// before any weight is read.
+Status check_request(const Plan& plan, const Request& request);
+
+}  // namespace plimsoll

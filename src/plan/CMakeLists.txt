@@ -1,0 +1,1 @@
+plimsoll_layer(plan LINKS plimsoll_model)

@@ -1,0 +1,65 @@
+#include "plan/costs.h"
+
+#include <fmt/format.h>
+
+#include "io/disk.h"
+#include "model/inventory.h"
+
+namespace plimsoll {
+namespace {
+
+// The calling thread computes too, and also renders templates and runs regular expressions.
+constexpr Bytes kCallerStack = MiB(1);
+// malloc's slack, stdio, the C++ runtime and a step's bookkeeping.
+constexpr Bytes kHeapBase = MiB(4);
+// For each token of each request: its text as given, rendered and printed, its id and log-probability, and the ids
+// of the requests that wait.
+constexpr Bytes kHeapPerToken = Bytes(192);
+
+}  // namespace
+
+Bytes total_of(const std::vector<PlanItem>& items) {
+  Bytes total;
+  for (const PlanItem& item : items) total += item.bytes;
+  return total;
+}
+
+Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
+    : spec(model),
+      options(wishes),
+      headers(text.held + spec_heap_bytes(spec)),
+      parsing(text.opening + spec_heap_bytes(spec)),
+      weights(ResidentWeights::bytes_for(resident_list(spec, false))),
+      weights_with_embedding(ResidentWeights::bytes_for(resident_list(spec, true))),
+      page(PageLayout(spec, options.kv_type).page_bytes()),
+      least_scratch(scratch(1).total),
+      sampling(text.sampling),
+      logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
+      expert_floor(ExpertCache::floor_bytes(expert_set(spec))),
+      all_experts(ExpertCache::full_bytes(expert_set(spec))) {}
+
+Bytes Costs::context_bytes(uint32_t context) const { return page * divide_up(context, kPageRows); }
+
+Bytes Costs::heap_reserve(uint32_t context) const {
+  const Bytes prefix_tables = Bytes(sizeof(void*)) * (divide_up(context, kPageRows) + 16) * options.prefix_entries;
+  return kHeapBase + kHeapPerToken * context * options.parallel + prefix_tables + options.host_heap;
+}
+
+std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const {
+  std::vector<PlanItem> items = options.host_items;
+  const Bytes stacks = kCallerStack + ThreadPool::kWorkerStack * (options.threads.value_or(1) - 1);
+  items.push_back({"stacks and disk queue", stacks + disk_memory_bytes()});
+  const Bytes running = total_of(items);
+  items.insert(items.end(), {{"tokenizer and headers", headers},
+                             {"heap reserve", heap_reserve(context)},
+                             {"resident weights", resident},
+                             {"step scratch and sampling", least_scratch + sampling},
+                             {fmt::format("context KV ({} tokens)", context), context_bytes(context)},
+                             {"expert cache (working set)", expert_floor}});
+  // Headers are parsed before anything else is held, so this matters only for the smallest models.
+  items.push_back({"parsing headers", running + kHeapBase + parsing - total_of(items)});
+  items.push_back({"safety margin", options.reserve});
+  return items;
+}
+
+}  // namespace plimsoll

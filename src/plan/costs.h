@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "model/cpu/cpu_device.h"
+#include "plan/planner.h"
+
+namespace plimsoll {
+
+Bytes total_of(const std::vector<PlanItem>& items);
+
+// What each part of a workload takes. Sizes come from the routines that allocate them, run on counting arenas.
+struct Costs {
+  Costs(const ModelSpec& model, TextCost text, const Options& wishes);
+
+  // The lines without which a sequence of `context` tokens cannot run, a token at a time.
+  std::vector<PlanItem> floor_items(uint32_t context, Bytes resident) const;
+  Bytes least(uint32_t context) const { return total_of(floor_items(context, weights)); }
+  Bytes pool_floor(uint32_t context) const { return context_bytes(context) + least_scratch + expert_floor; }
+  Bytes context_bytes(uint32_t context) const;
+  Bytes heap_reserve(uint32_t context) const;
+  ScratchSize scratch(uint32_t rows) const { return cpu_scratch_size(spec, rows); }
+
+  const ModelSpec& spec;
+  const Options& options;  // with threads filled in
+  Bytes headers, parsing;
+  Bytes weights, weights_with_embedding;
+  Bytes page, least_scratch, sampling, logits;
+  Bytes expert_floor, all_experts;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,162 @@
+#include "plan/planner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/search.h"
+#include "plan/costs.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr uint32_t kLongestDefaultContext = 32768;
+constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
+constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
+
+Status check_range(const char* flag, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
+  if (!value || (*value >= least && *value <= most)) return {};
+  return bad_usage("{} must lie between {} and {}, not {}", flag, least, most, *value);
+}
+
+Status check_options(const Options& options) {
+  if (options.context == 0U) return bad_usage("--context must be at least 1");
+  TRY(check_range("--parallel", options.parallel, 1, kMostParallel));
+  TRY(check_range("--chunk", options.chunk, 1, kMostChunk));
+  TRY(check_range("--prefix-entries", options.prefix_entries, 0, kMostPrefixEntries));
+  return check_range("--threads", options.threads, 1, kMostThreads);
+}
+
+// A size that is at least `bytes`, as a flag takes it.
+std::string as_flag(Bytes bytes) { return fmt::format("{}MiB", divide_up(bytes.count(), MiB(1).count())); }
+
+Error too_little_memory(const Plan& plan) {
+  if (plan.min_memory.overflowed()) return does_not_fit("this workload needs more memory than 64 bits can count");
+  std::string remedy = fmt::format("--memory {} would fit", as_flag(plan.min_memory));
+  if (plan.min_memory > plan.machine) remedy += fmt::format(" on a larger machine (this one has {})", plan.machine);
+  remedy += plan.max_context > 0 ? fmt::format(", or --context {} within this limit", plan.max_context)
+                                 : "; within this limit, only a smaller model or quantisation";
+  return does_not_fit(
+      "too little memory: a context of {} tokens needs at least {} ({} bytes), and the limit is {} ({} bytes). {}",
+      *plan.options.context, plan.min_memory, plan.min_memory.count(), plan.limit, plan.limit.count(), remedy);
+}
+
+Status check_fit(const Plan& plan, const Costs& costs) {
+  const Options& options = plan.options;
+  if (*options.context > costs.spec.max_context) {
+    return does_not_fit("a context of {} tokens is beyond the model's {}; use --context {} or less", *options.context,
+                        costs.spec.max_context, plan.max_context > 0 ? plan.max_context : costs.spec.max_context);
+  }
+  if (plan.limit > plan.machine) {
+    return does_not_fit("the limit of {} is above the machine's memory of {}; lower --memory", plan.limit,
+                        plan.machine);
+  }
+  if (options.expert_cache && *options.expert_cache < costs.expert_floor) {
+    return does_not_fit("an expert cache of {} is below the {} that one step needs; use --expert-cache {} or more",
+                        *options.expert_cache, costs.expert_floor, as_flag(costs.expert_floor));
+  }
+  if (options.max_buffer && *options.max_buffer < plan.largest_buffer) {
+    return does_not_fit(
+        "even a chunk of one token needs a buffer of {}, and --max-buffer is {}; use --max-buffer {} or more",
+        plan.largest_buffer, *options.max_buffer, plan.largest_buffer.count());
+  }
+  if (plan.min_memory > plan.limit || plan.min_memory.overflowed()) return too_little_memory(plan);
+  return {};
+}
+
+Bytes largest_buffer(const Costs& costs, uint32_t rows) {
+  return std::max(costs.scratch(rows).largest_buffer, costs.sampling);
+}
+
+// A streamed model reads its experts once a chunk, so long chunks pay. With several requests they would keep a
+// newcomer waiting.
+uint32_t wanted_chunk(const Options& options, bool streamed) {
+  const uint32_t chunk = options.chunk.value_or(streamed && options.parallel == 1 ? 2048 : 512);
+  return static_cast<uint32_t>(std::min<uint64_t>(chunk, uint64_t{*options.context} * options.parallel));
+}
+
+// Gives out what the floor leaves: to longer chunks, to experts, and to other sequences.
+void share_the_rest(Plan& plan, const Costs& costs) {
+  Options& options = plan.options;
+  const uint32_t context = *options.context;
+  const Bytes cached_experts = std::min(costs.all_experts, options.expert_cache.value_or(Bytes::max()));
+  const Bytes spare_experts = cached_experts - costs.expert_floor;
+  const Bytes unused_context = costs.context_bytes(context) - costs.page;
+  const Bytes room = plan.limit - plan.min_memory + unused_context;
+  const bool streamed = cached_experts < costs.all_experts || spare_experts > room;
+
+  options.chunk = largest_that(wanted_chunk(options, streamed), [&](uint32_t rows) {
+    return largest_buffer(costs, rows) <= options.max_buffer.value_or(Bytes::max()) &&
+           costs.scratch(rows).total - costs.least_scratch <= room;
+  });
+  plan.largest_buffer = largest_buffer(costs, *options.chunk);
+
+  const Bytes other_contexts = costs.context_bytes(context) * (options.parallel - 1);
+  const std::vector<PlanItem> wanted = {
+      {fmt::format("prefill scratch ({} tokens)", *options.chunk),
+       costs.scratch(*options.chunk).total - costs.least_scratch},
+      {"expert cache (spare)", spare_experts},
+      {"context KV of further sequences", other_contexts},
+      {"prefix cache", options.prefix_cache.value_or(other_contexts + costs.logits + costs.page)}};
+  const std::vector<PlanItem> roomy = costs.floor_items(context, costs.weights_with_embedding);
+  plan.all_resident = !streamed && total_of(roomy) + wanted[0].bytes + wanted[1].bytes <= plan.limit;
+  if (plan.all_resident) plan.items = roomy;
+  for (const PlanItem& item : wanted) {
+    plan.items.push_back({item.name, std::min(item.bytes, plan.limit - total_of(plan.items))});
+    plan.pool += plan.items.back().bytes;
+  }
+}
+
+}  // namespace
+
+Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  TRY(check_options(options));
+  Plan plan{.options = options};
+  const Bytes available = options.machine_memory.value_or(machine.available);
+  plan.machine = options.machine_memory.value_or(machine.total);
+  plan.limit = options.memory.value_or(Bytes(available.count() / 10 * 9));
+  plan.options.memory = plan.limit;
+  plan.options.threads = options.threads.value_or(std::min(machine.cpus, kMostThreads));
+
+  const Costs costs(spec, text, plan.options);
+  plan.max_context = largest_that(spec.max_context, [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
+  const uint32_t shortest = options.context.value_or(std::min(spec.max_context, kShortestDefaultContext));
+  const uint32_t context = options.context.value_or(std::clamp(plan.max_context, shortest, kLongestDefaultContext));
+  plan.options.context = context;
+  plan.min_memory = costs.least(context);
+  plan.items = costs.floor_items(context, costs.weights);
+  plan.pool = costs.pool_floor(context);
+  plan.heap = costs.headers + costs.heap_reserve(context);
+  plan.experts = costs.all_experts;
+  plan.largest_buffer = largest_buffer(costs, 1);
+
+  if (const Status fit = check_fit(plan, costs); fit.ok()) {
+    share_the_rest(plan, costs);
+  } else {
+    plan.refusal = fit.error();
+    plan.options.chunk = 1;
+  }
+  plan.min_memory = costs.least(shortest);  // a context that was left out shrinks with the limit
+  std::erase_if(plan.items, [](const PlanItem& item) { return item.bytes == Bytes(); });
+  plan.planned = total_of(plan.items);
+  if (plan.fits() && plan.planned > available) {
+    plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
+  }
+  return plan;
+}
+
+Status check_context(const Plan& plan, size_t prompt_tokens, std::optional<uint32_t> max_tokens) {
+  const uint32_t context = plan.options.context.value_or(0);
+  const uint64_t needed = prompt_tokens + max_tokens.value_or(1);
+  if (needed <= context) return {};
+  const std::string reply = max_tokens ? fmt::format("--max-tokens {}", *max_tokens) : "at least 1 for the reply";
+  std::string remedy = prompt_tokens < context ? fmt::format("Use --max-tokens {} or less", context - prompt_tokens)
+                                               : "Shorten the prompt";
+  remedy += needed <= plan.max_context
+                ? fmt::format(", or use --context {}", needed)
+                : fmt::format("; the longest context that the model and this --memory allow is {}", plan.max_context);
+  return does_not_fit("the prompt has {} tokens; with {} that makes {}, and the context is {} tokens. {}",
+                      prompt_tokens, reply, needed, context, remedy);
+}
+
+}  // namespace plimsoll
