@@ -13,6 +13,7 @@ enum class ErrorKind : uint8_t {
   kBadUsage,    // an argument or a request makes no sense
   kDoesNotFit,  // too little memory or context
   kBadModel,    // unreadable or unsupported model
+  kBusy,        // there is no room now, but there will be
   kCancelled,
 };
 

@@ -1,1 +1,1 @@
-plimsoll_layer(engine LINKS plimsoll_base plimsoll_formats)
+plimsoll_layer(engine LINKS plimsoll_plan plimsoll_text)

@@ -1,0 +1,84 @@
+// A loaded model that keeps to its plan. An engine and its sequences are used by one thread at a time, and their
+// callbacks must not call back into it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "plimsoll/model.h"
+#include "plimsoll/plan.h"
+#include "plimsoll/request.h"
+#include "plimsoll/sequence.h"
+
+namespace plimsoll {
+
+enum class RequestId : uint64_t {};
+
+// Tokens to add to a sequence.
+struct Feed {
+  Sequence& sequence;
+  std::span<const Token> tokens;
+  uint32_t logit_tokens = 1;  // how many of the last tokens' logits are wanted
+};
+
+struct Statistics {
+  uint64_t expert_demands = 0;
+  uint64_t expert_hits = 0;
+  Bytes read;  // from the model's files, since loading began
+  uint64_t computed_tokens = 0;
+  uint64_t pauses = 0;  // times that a request gave up its pages to an older one
+  uint32_t running = 0;
+  uint32_t waiting = 0;
+  // The pool as it is used now. A page that the prefix cache shares counts as context.
+  Bytes context, prefixes, scratch, experts;
+
+  // The share of demands that took no read; 1 if there were none.
+  double expert_hit_rate() const {
+    return expert_demands == 0 ? 1 : static_cast<double>(expert_hits) / static_cast<double>(expert_demands);
+  }
+};
+
+class Engine {
+ public:
+  struct Parts;
+  // Returning false cancels.
+  using LoadProgress = std::function<bool(Bytes done, Bytes total)>;
+  using LogitsHandler = std::function<void(size_t feed, uint32_t token, std::span<const float> logits)>;
+
+  // Plans, refuses what does not fit, and only then reads weights.
+  static Result<Engine> load(const Model& model, const Options& options, const LoadProgress& progress = {});
+
+  explicit Engine(std::unique_ptr<Parts> parts);
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  const Plan& plan() const;
+  Statistics statistics() const;
+  // The instruction set and the way of reading the disk, for people.
+  std::string method() const;
+
+  // Runs one request to its end, and any submitted ones meanwhile.
+  Result<Reply> generate(Request request);
+
+  // Queues a request, or refuses it at once if it could never finish or the queue is full. `on_done` is called exactly
+  // once, from step() or cancel(), unless the engine is destroyed first.
+  Result<RequestId> submit(Request request, std::function<void(Result<Reply>)> on_done);
+  // Advances all running requests together by one forward step. False if there was nothing to do.
+  bool step();
+  // Frees the request's memory at once; what it has computed stays in the prefix cache.
+  void cancel(RequestId id);
+
+  Sequence new_sequence();
+  // Adds tokens to distinct sequences as one batch. On any error, all of them are as they were.
+  Status evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits = {});
+
+  Parts& parts() { return *parts_; }  // for Plimsoll's own layers
+
+ private:
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,60 @@
+// A model as its headers describe it. Opening one reads no weights. Copies are cheap and safe to share between threads.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plimsoll/chat.h"
+#include "plimsoll/result.h"
+#include "plimsoll/sampling.h"
+
+namespace plimsoll {
+
+// Between text and tokens.
+class Vocabulary {
+ public:
+  struct Parts;
+
+  // Needs no weights, so it also opens a vocabulary-only GGUF.
+  static Result<Vocabulary> open(const std::string& path);
+  explicit Vocabulary(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  // Plain text, with no BOS. Whatever it spells, it yields no control token.
+  Result<std::vector<Token>> tokenize(std::string_view text) const;
+  // The same, after a BOS if the model expects one.
+  Result<std::vector<Token>> raw_prompt(std::string_view text) const;
+  // The messages in the model's chat template, up to the opening of the assistant's turn.
+  Result<std::vector<Token>> chat_prompt(std::span<const Message> messages) const;
+  // The bytes that a token adds to a text, which need not be whole characters.
+  std::string_view piece(Token token) const;
+
+  const Parts& parts() const { return *parts_; }  // for Plimsoll's own layers
+
+ private:
+  std::shared_ptr<const Parts> parts_;
+};
+
+class Model {
+ public:
+  struct Parts;
+
+  // A GGUF file (any part of a split one) or a safetensors folder.
+  static Result<Model> open(const std::string& path);
+  explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::string_view family() const;
+  uint32_t vocabulary_size() const;
+  const Vocabulary& vocabulary() const;
+  // The model's own recommendation.
+  Sampling default_sampling() const;
+
+  const Parts& parts() const { return *parts_; }  // for Plimsoll's own layers
+
+ private:
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plimsoll/chat.h"
+#include "plimsoll/sampling.h"
+
+namespace plimsoll {
+
+struct Request {
+  std::vector<Token> prompt;
+  std::optional<uint32_t> max_tokens;  // left out, the reply may fill the context
+  Sampling sampling;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  bool continues_text = false;  // the reply goes on from the prompt's own text, so a leading space is kept
+
+  // Given the reply's text as it becomes final; always whole characters.
+  std::function<void(std::string_view text)> on_text;
+  // Called before each layer of each step, with the number of prompt tokens done. Returning false cancels.
+  std::function<bool(uint32_t prompt_tokens_done)> keep_going;
+};
+
+enum class Finish : uint8_t { kEndOfTurn, kStopString, kLength, kCancelled };
+
+struct Reply {
+  std::string text;
+  std::vector<Token> tokens;     // with the end-of-turn token, if one ended it
+  std::vector<double> logprobs;  // the model's own, before any sampling setting
+  Finish finish = Finish::kLength;
+  uint32_t prompt_tokens = 0;
+  uint32_t cached_tokens = 0;  // of the prompt, which were not computed again
+  double prefill_seconds = 0;  // from the start of work to the first token
+  double decode_seconds = 0;   // from there to the last
+};
+
+}  // namespace plimsoll

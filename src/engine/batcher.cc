@@ -1,0 +1,193 @@
+#include "engine/batcher.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/rounding.h"
+#include "engine/sampler.h"
+#include "plan/planner.h"
+
+namespace plimsoll {
+namespace {
+
+// A decode step takes about as long as this many rows of a prompt.
+constexpr uint32_t kPrefillRowsPerDecodeStep = 8;
+
+}  // namespace
+
+Status check_request(const Plan& plan, const Request& request) {
+  if (request.prompt.empty()) return bad_usage("the prompt is empty");
+  if (request.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
+  if (std::ranges::any_of(request.stop, &std::string::empty)) return bad_usage("a stop string is empty");
+  TRY(validate(request.sampling));
+  return check_context(plan, request.prompt.size(), request.max_tokens);
+}
+
+Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
+  TRY(check_request(runner_.plan(), request));
+  TRY(runner_.check_tokens(request.prompt));
+
+  const auto prompt_tokens = static_cast<uint32_t>(request.prompt.size());
+  const uint32_t max_tokens = request.max_tokens.value_or(runner_.context() - prompt_tokens);
+  MemoryPool& memory = runner_.memory();
+  const size_t free_pages = memory.page_capacity() - memory.pages().held_by(Holder::kCaller);
+  if (divide_up(prompt_tokens + max_tokens - 1, kPageRows) > free_pages) {
+    return does_not_fit("the request needs {} tokens of context, and the caller's sequences leave {}; clear one",
+                        prompt_tokens + max_tokens, free_pages * kPageRows);
+  }
+  const Options& options = runner_.plan().options;
+  if (jobs_.size() >= options.parallel + queue_capacity(options)) {
+    return Error{ErrorKind::kBusy, "the queue of requests is full; try again when one has finished"};
+  }
+  jobs_.emplace_back(RequestId{++submitted_}, std::move(request), max_tokens, std::move(on_done), memory.pages());
+  return jobs_.back().id;
+}
+
+bool Batcher::step() {
+  if (jobs_.empty()) return false;
+  for (Job& job : jobs_) job.poll(job.context.rows());
+  deliver_ended_jobs();
+  start_waiting_jobs();
+  deliver_ended_jobs();
+  if (const Turn turn = choose_turn(); !turn.jobs.empty()) run(turn);
+  deliver_ended_jobs();
+  return true;
+}
+
+void Batcher::cancel(RequestId id) {
+  if (const auto job = std::ranges::find(jobs_, id, &Job::id); job != jobs_.end()) job->cancel();
+  deliver_ended_jobs();
+}
+
+uint32_t Batcher::running() const { return static_cast<uint32_t>(std::ranges::count(jobs_, true, &Job::running)); }
+
+// All hits are restored and pinned before room is made for the misses, so that none is evicted by its batch-mates.
+void Batcher::start_waiting_jobs() {
+  MemoryPool& memory = runner_.memory();
+  PrefixCache& prefixes = memory.prefixes();
+  uint32_t snapshots = 0;
+  Bytes snapshot_bytes;
+  for (Job& job : jobs_) {
+    if (job.running) continue;
+    if (running() == runner_.plan().options.parallel) break;
+    PrefixCache::Hit hit = find_known_rows(job);
+    const Admission admission = admit(jobs_, job, hit.context, memory, runner_.plan().options.parallel);
+    if (admission == Admission::kWait) break;
+    if (admission == Admission::kSkip) continue;
+    job.start(std::move(hit.context));
+    if (hit.logits != nullptr) {
+      job.choose({hit.logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
+      job.take_token(tokenizer());
+    } else if (prefixes.admits(job.prompt_tokens(), logits_bytes())) {
+      const size_t new_pages = job.context.pages_to_append(static_cast<uint32_t>(job.pending().size()));
+      snapshot_bytes += memory.pages().page_bytes() * new_pages + logits_bytes();
+      ++snapshots;
+    }
+  }
+  if (snapshots > 0) prefixes.reserve(snapshots, snapshot_bytes);
+  prefixes.unpin();
+}
+
+// From the prefix cache, or from a running job that is further on.
+PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
+  PrefixCache::Hit hit = runner_.memory().prefixes().restore(job.tokens());
+  const auto all_but_last = job.tokens().first(job.tokens().size() - 1);
+  for (const Job& other : jobs_) {
+    const uint32_t rows = other.context.common_rows(all_but_last);
+    if (rows > hit.context.rows()) hit = {other.context.share(rows, Holder::kRequest)};
+  }
+  return hit;
+}
+
+// Prompts and replies share the machine about equally: a long chunk is followed by steps that only decode.
+Turn Batcher::choose_turn() {
+  const bool decoding =
+      std::ranges::any_of(jobs_, [](const Job& job) { return job.running && job.pending().size() == 1; });
+  const uint32_t most_prefill_rows = decoding && decode_steps_owed_ > 0 ? 0 : runner_.chunk();
+  Turn turn;
+  while (running() > 0) {
+    turn = next_turn(jobs_, runner_.memory(), runner_.chunk(), most_prefill_rows);
+    if (!turn.jobs.empty()) break;
+    CHECK(free_pages());
+  }
+  const bool prompt_remains = std::ranges::any_of(turn.work, [](const Work& work) { return work.logit_rows == 0; });
+  if (turn.prefill_rows > 0) {
+    decode_steps_owed_ = prompt_remains ? turn.prefill_rows / kPrefillRowsPerDecodeStep : 0;
+  } else if (decode_steps_owed_ > 0) {
+    --decode_steps_owed_;
+  }
+  return turn;
+}
+
+// Pauses the youngest job. A job that runs alone can lack only the copy of a page that the prefix cache shares.
+bool Batcher::free_pages() {
+  if (running() == 1) return runner_.memory().prefixes().evict_one();
+  release(*std::find_if(jobs_.rbegin(), jobs_.rend(), [](const Job& job) { return job.running; }));
+  ++pauses_;
+  return true;
+}
+
+// Keeps the logits that end a prompt, where there is room, so that repeating the prompt computes nothing.
+Bytes Batcher::reserve_prompt_logits(const Turn& turn) {
+  MemoryPool& memory = runner_.memory();
+  Need need = need_of(turn.work);
+  for (size_t i = 0; i < turn.jobs.size(); ++i) {
+    Job& job = *turn.jobs[i];
+    if (job.has_replied() || turn.work[i].logit_rows == 0) continue;
+    if (!memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
+    if (!memory.can_provide({need.rows, need.pages, need.other + logits_bytes()})) break;
+    // Nothing of it is resident until the step, which makes the room, writes to it.
+    Result<Mapping> mapping = Mapping::create(logits_bytes());
+    if (!mapping.ok()) break;
+    job.prompt_logits = {*std::move(mapping), job.prompt_tokens()};
+    need.other += logits_bytes();
+  }
+  return need.other;
+}
+
+void Batcher::run(const Turn& turn) {
+  // The step is abandoned once most of its rows are for cancelled jobs; the others then take it again.
+  const uint32_t rows = need_of(turn.work).rows;
+  const auto progress = [&](float done) {
+    uint32_t wasted = 0;
+    for (size_t i = 0; i < turn.jobs.size(); ++i) {
+      const auto count = static_cast<uint32_t>(turn.work[i].tokens.size());
+      const auto counted = static_cast<uint32_t>(done * static_cast<float>(count));
+      if (!turn.jobs[i]->poll(turn.jobs[i]->context.rows() - count + counted)) wasted += count;
+    }
+    return 2 * wasted <= rows;
+  };
+  const auto sink = [&](size_t i, uint32_t, std::span<const float> logits) {
+    Job& job = *turn.jobs[i];
+    if (job.prompt_logits.present()) std::ranges::copy(logits, job.prompt_logits.data());
+    job.choose(logits, sampling_scratch_.bytes());
+  };
+  const Status status = runner_.run(turn.work, reserve_prompt_logits(turn), progress, sink);
+
+  for (Job* job : turn.jobs) {
+    SavedLogits logits = std::exchange(job->prompt_logits, {});
+    if (status.ok()) {
+      if (job->has_chosen() && !job->has_replied()) runner_.memory().prefixes().insert(job->context, std::move(logits));
+      job->take_token(tokenizer());
+    } else if (status.error().kind != ErrorKind::kCancelled) {
+      job->fail(status.error());
+    }
+  }
+}
+
+void Batcher::release(Job& job) {
+  runner_.memory().prefixes().insert(job.context);
+  job.context.truncate(0);
+  job.running = false;
+}
+
+void Batcher::deliver_ended_jobs() {
+  jobs_.remove_if([&](Job& job) {
+    if (!job.ended()) return false;
+    release(job);
+    job.deliver();
+    return true;
+  });
+}
+
+}  // namespace plimsoll

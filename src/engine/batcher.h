@@ -1,0 +1,40 @@
+#pragma once
+
+#include "engine/scheduler.h"
+
+namespace plimsoll {
+
+// Continuous batching: carries out the scheduler's decisions on the runner.
+class Batcher {
+ public:
+  Batcher(Runner& runner, Mapping sampling_scratch) : runner_(runner), sampling_scratch_(std::move(sampling_scratch)) {}
+
+  Result<RequestId> submit(Request request, Job::Done on_done);
+  bool step();
+  void cancel(RequestId id);
+
+  const Jobs& jobs() const { return jobs_; }
+  uint32_t running() const;
+  uint64_t pauses() const { return pauses_; }
+
+ private:
+  void start_waiting_jobs();
+  PrefixCache::Hit find_known_rows(const Job& job);
+  Turn choose_turn();
+  bool free_pages();
+  Bytes reserve_prompt_logits(const Turn& turn);
+  void run(const Turn& turn);
+  void release(Job& job);
+  void deliver_ended_jobs();
+  Bytes logits_bytes() const { return Mapping::cost(Bytes(sizeof(float)) * runner_.spec().vocabulary); }
+  const Tokenizer& tokenizer() const { return runner_.model().vocabulary().parts().tokenizer; }
+
+  Runner& runner_;
+  Mapping sampling_scratch_;
+  Jobs jobs_;
+  uint64_t submitted_ = 0;
+  uint64_t pauses_ = 0;
+  uint32_t decode_steps_owed_ = 0;
+};
+
+}  // namespace plimsoll

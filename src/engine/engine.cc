@@ -1,0 +1,71 @@
+#include "plimsoll/engine.h"
+
+#include <fmt/format.h>
+
+#include "engine/engine_parts.h"
+#include "engine/sampler.h"
+#include "kernels/instruction_set.h"
+
+namespace plimsoll {
+
+Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
+                           const Engine::LoadProgress& progress) {
+  if (plan.refusal) return *plan.refusal;
+  TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
+  TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress));
+  Batcher batcher(*runner, std::move(sampling_scratch));
+  return Engine(std::make_unique<Engine::Parts>(std::move(runner), std::move(batcher)));
+}
+
+Result<Engine> Engine::load(const Model& model, const Options& options, const LoadProgress& progress) {
+  TRY_ASSIGN(const Plan plan, make_plan(model, options));
+  TRY_ASSIGN(std::unique_ptr<Disk> disk, open_disk(model.parts().catalogue.files));
+  return load_engine(model, plan, std::move(disk), progress);
+}
+
+Engine::Engine(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+const Plan& Engine::plan() const { return parts_->runner->plan(); }
+
+Statistics Engine::statistics() const {
+  const Runner& runner = *parts_->runner;
+  const MemoryPool& memory = runner.memory();
+  const PagePool& pages = memory.pages();
+  const uint32_t running = parts_->batcher.running();
+  return {.expert_demands = runner.experts().counters().demands,
+          .expert_hits = runner.experts().counters().hits,
+          .read = runner.read_bytes(),
+          .computed_tokens = runner.computed_tokens(),
+          .pauses = parts_->batcher.pauses(),
+          .running = running,
+          .waiting = static_cast<uint32_t>(parts_->batcher.jobs().size()) - running,
+          .context = pages.page_bytes() * pages.in_use(),
+          .prefixes = pages.page_bytes() * (pages.pages() - pages.in_use()) + memory.prefixes().logits_bytes(),
+          .scratch = memory.scratch_bytes(),
+          .experts = runner.experts().bytes()};
+}
+
+std::string Engine::method() const { return fmt::format("{}; {}", instruction_set(), parts_->runner->disk().method()); }
+
+Result<Reply> Engine::generate(Request request) {
+  Result<Reply> reply = cancelled();
+  bool done = false;
+  TRY(submit(std::move(request), [&](Result<Reply> outcome) {
+    reply = std::move(outcome);
+    done = true;
+  }));
+  while (!done) step();
+  return reply;
+}
+
+Result<RequestId> Engine::submit(Request request, std::function<void(Result<Reply>)> on_done) {
+  return parts_->batcher.submit(std::move(request), std::move(on_done));
+}
+
+bool Engine::step() { return parts_->batcher.step(); }
+void Engine::cancel(RequestId id) { parts_->batcher.cancel(id); }
+
+}  // namespace plimsoll

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "engine/batcher.h"
+
+namespace plimsoll {
+
+struct Engine::Parts {
+  std::unique_ptr<Runner> runner;
+  Batcher batcher;
+};
+
+struct Sequence::Parts {
+  Engine::Parts& engine;
+  PageTable context;
+  int32_t next_position = 0;
+};
+
+// Engine::load() with a given disk, which tests make faulty.
+Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
+                           const Engine::LoadProgress& progress = {});
+
+// Refuses if the caller's sequences could not take this many more pages.
+Status check_room_for_caller(const Engine::Parts& engine, size_t pages);
+
+}  // namespace plimsoll

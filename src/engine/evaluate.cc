@@ -1,0 +1,95 @@
+// Feeding the caller's own sequences.
+#include <algorithm>
+
+#include "base/search.h"
+#include "engine/engine_parts.h"
+
+namespace plimsoll {
+namespace {
+
+Status check_feeds(const Engine::Parts& engine, std::span<const Feed> feeds) {
+  size_t pages = 0;
+  for (const Feed& feed : feeds) {
+    const Sequence::Parts& sequence = feed.sequence.parts();
+    if (&sequence.engine != &engine) return bad_usage("a sequence belongs to another engine");
+    if (std::ranges::count_if(feeds, [&](const Feed& other) { return &other.sequence == &feed.sequence; }) > 1) {
+      return bad_usage("a sequence appears twice in one batch; join its tokens");
+    }
+    if (sequence.context.rows() + feed.tokens.size() > engine.runner->context()) {
+      return does_not_fit("a sequence of {} tokens cannot take {} more: the context is {} tokens",
+                          sequence.context.rows(), feed.tokens.size(), engine.runner->context());
+    }
+    TRY(engine.runner->check_tokens(feed.tokens));
+    pages += sequence.context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
+  }
+  return check_room_for_caller(engine, pages);
+}
+
+struct Chunk {
+  std::vector<Work> work;
+  std::vector<size_t> feeds;  // one for each work item
+};
+
+// The next `rows` rows, given how many tokens of each feed are done.
+Chunk next_chunk(std::span<const Feed> feeds, std::span<const uint32_t> done, uint32_t rows) {
+  Chunk chunk;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const uint32_t left = static_cast<uint32_t>(feeds[i].tokens.size()) - done[i], count = std::min(left, rows);
+    if (count == 0) continue;
+    Sequence::Parts& sequence = feeds[i].sequence.parts();
+    const uint32_t later = left - count, wanted = feeds[i].logit_tokens;
+    chunk.work.push_back({&sequence.context, feeds[i].tokens.subspan(done[i], count),
+                          sequence.next_position + static_cast<int32_t>(done[i]),
+                          wanted > later ? std::min(count, wanted - later) : 0});
+    chunk.feeds.push_back(i);
+    rows -= count;
+  }
+  return chunk;
+}
+
+Status run_chunks(Runner& runner, std::span<const Feed> feeds, std::span<uint32_t> done,
+                  const Engine::LogitsHandler& on_logits) {
+  while (!next_chunk(feeds, done, 1).work.empty()) {
+    const uint32_t rows = largest_that(runner.chunk(), [&](uint32_t candidate) {
+      return runner.memory().can_provide(need_of(next_chunk(feeds, done, candidate).work));
+    });
+    const Chunk chunk = next_chunk(feeds, done, std::max(rows, 1U));
+    const auto sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
+      if (on_logits) on_logits(chunk.feeds[item], done[chunk.feeds[item]] + token, logits);
+    };
+    TRY(runner.run(chunk.work, Bytes(), [](float) { return true; }, sink));
+    for (size_t item = 0; item < chunk.work.size(); ++item) {
+      done[chunk.feeds[item]] += static_cast<uint32_t>(chunk.work[item].tokens.size());
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Status check_room_for_caller(const Engine::Parts& engine, size_t pages) {
+  const MemoryPool& memory = engine.runner->memory();
+  const size_t taken =
+      std::max(memory.pages().in_use(), memory.pages().held_by(Holder::kCaller) + pages_owed(engine.batcher.jobs()));
+  if (taken + pages <= memory.page_capacity()) return {};
+  return does_not_fit(
+      "this needs {} more pages of context, and {} of {} are taken; clear a sequence, or raise --memory or --parallel",
+      pages, taken, memory.page_capacity());
+}
+
+Status Engine::evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits) {
+  TRY(check_feeds(*parts_, feeds));
+  std::vector<uint32_t> done(feeds.size());
+  const Status status = run_chunks(*parts_->runner, feeds, done, on_logits);
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    Sequence::Parts& sequence = feeds[i].sequence.parts();
+    if (status.ok()) {
+      sequence.next_position += static_cast<int32_t>(done[i]);
+    } else {
+      sequence.context.truncate(sequence.context.rows() - done[i]);
+    }
+  }
+  return status;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "plimsoll/engine.h"
+#include "store/prefix_cache.h"
+#include "text/reply_text.h"
+#include "text/tokenizer.h"
+
+namespace plimsoll {
+
+// A request from its submission to its reply.
+class Job {
+ public:
+  using Done = std::function<void(Result<Reply>)>;
+
+  Job(RequestId request_id, Request request, uint32_t max_tokens, Done on_done, PagePool& pages);
+
+  // The prompt, and the reply so far.
+  std::span<const Token> tokens() const { return request_.prompt; }
+  std::span<const Token> pending() const { return tokens().subspan(context.rows()); }
+  uint32_t prompt_tokens() const { return reply_.prompt_tokens; }
+  bool has_replied() const { return tokens().size() > prompt_tokens(); }
+  // The most rows that it can come to hold. The last token of a reply is never fed.
+  uint32_t most_rows() const { return prompt_tokens() + max_tokens_ - 1; }
+
+  // Takes over rows that were computed before.
+  void start(PageTable known);
+  // Samples the next token, without using the heap. take_token() then adds it.
+  void choose(std::span<const float> logits, std::span<std::byte> scratch);
+  void take_token(const Tokenizer& tokenizer);
+  // Asks the caller whether to go on, and cancels if not.
+  bool poll(uint32_t rows_done);
+  void cancel() { finish_ = finish_.value_or(Finish::kCancelled); }
+  void fail(Error error) { error_ = std::move(error); }
+
+  bool has_chosen() const { return chosen_.has_value(); }
+  bool ended() const { return finish_ || error_; }
+  void deliver();
+
+  RequestId id;
+  bool running = false;
+  PageTable context;          // empty unless it is running
+  SavedLogits prompt_logits;  // held during the step that ends the prompt
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  void emit(std::string_view text);
+
+  Request request_;
+  uint32_t max_tokens_;
+  Done on_done_;
+  Reply reply_;
+  ReplyText text_;
+  std::optional<std::pair<Token, double>> chosen_;
+  std::optional<Finish> finish_;
+  std::optional<Error> error_;
+  std::optional<Clock::time_point> started_;
+};
+
+}  // namespace plimsoll

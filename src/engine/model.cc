@@ -1,0 +1,78 @@
+#include "plimsoll/model.h"
+
+#include "base/errors.h"
+#include "base/mapping.h"
+#include "engine/model_parts.h"
+#include "engine/sampler.h"
+#include "plan/planner.h"
+
+namespace plimsoll {
+namespace {
+
+Result<ChatTemplate> load_chat_template(const Catalogue& catalogue, const Tokenizer& tokenizer) {
+  TRY_ASSIGN(const std::optional<std::string> source, ChatTemplate::find_source(catalogue));
+  if (!source) return bad_usage("{} has no chat template; use --raw to continue plain text", catalogue.path);
+  const auto spelling = [&](std::optional<Token> token) { return token ? tokenizer.spelling(*token) : std::string(); };
+  return ChatTemplate::parse(*source, {spelling(tokenizer.bos()), spelling(tokenizer.eos())});
+}
+
+Result<Vocabulary> load_vocabulary(const Catalogue& catalogue) {
+  TRY_ASSIGN(Tokenizer tokenizer, Tokenizer::load(catalogue));
+  Result<ChatTemplate> chat_template = load_chat_template(catalogue, tokenizer);
+  return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), std::move(chat_template)));
+}
+
+}  // namespace
+
+Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path) {
+  TRY_ASSIGN(const Catalogue catalogue, read_catalogue(std::move(source), path));
+  return load_vocabulary(catalogue);
+}
+
+Result<Vocabulary> Vocabulary::open(const std::string& path) { return open_vocabulary(local_files(), path); }
+
+Result<std::vector<Token>> Vocabulary::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
+
+Result<std::vector<Token>> Vocabulary::raw_prompt(std::string_view text) const {
+  TRY_ASSIGN(std::vector<Token> tokens, tokenize(text));
+  const std::optional<Token> bos = parts_->tokenizer.bos();
+  if (bos && parts_->tokenizer.adds_bos()) tokens.insert(tokens.begin(), *bos);
+  return tokens;
+}
+
+Result<std::vector<Token>> Vocabulary::chat_prompt(std::span<const Message> messages) const {
+  TRY(parts_->chat_template);
+  Bytes most_output = KiB(64);
+  for (const Message& message : messages) most_output += Bytes(2 * message.content.size() + message.role.size() + 256);
+  TRY_ASSIGN(const MarkedText text, parts_->chat_template->render(messages, most_output));
+  return parts_->tokenizer.encode(text);
+}
+
+std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }
+
+Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path) {
+  TRY_ASSIGN(Catalogue catalogue, read_catalogue(std::move(source), path));
+  TRY_ASSIGN(ModelSpec spec, describe_model(catalogue));
+  TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue));
+  return Model(std::make_shared<Model::Parts>(std::move(catalogue), std::move(spec), std::move(vocabulary)));
+}
+
+Result<Model> Model::open(const std::string& path) { return open_model(local_files(), path); }
+
+std::string_view Model::family() const { return parts_->spec.family; }
+uint32_t Model::vocabulary_size() const { return parts_->spec.vocabulary; }
+const Vocabulary& Model::vocabulary() const { return parts_->vocabulary; }
+Sampling Model::default_sampling() const { return plimsoll::default_sampling(parts_->catalogue.metadata); }
+
+Result<Plan> make_plan(const Model& model, const Options& options) {
+  TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
+  const Vocabulary::Parts& text = model.vocabulary().parts();
+  const Bytes others =
+      model.parts().catalogue.heap_bytes() + (text.chat_template.ok() ? text.chat_template->heap_bytes() : Bytes());
+  const TextCost cost{.held = others + text.tokenizer.heap_bytes(),
+                      .opening = others + text.tokenizer.loading_heap_bytes(),
+                      .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
+  return plan_workload(model.parts().spec, cost, options, machine);
+}
+
+}  // namespace plimsoll

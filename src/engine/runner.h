@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+
+#include "base/thread_pool.h"
+#include "engine/memory_pool.h"
+#include "engine/model_parts.h"
+#include "model/forward.h"
+#include "model/page_layout.h"
+#include "plimsoll/engine.h"
+
+namespace plimsoll {
+
+// Tokens that a step adds to a sequence.
+struct Work {
+  PageTable* context;
+  std::span<const Token> tokens;
+  int32_t first_position;
+  uint32_t logit_rows;
+};
+
+Need need_of(std::span<const Work> work);
+
+// Owns everything that the plan lists, and runs steps on it.
+class Runner {
+ public:
+  // `plan` fits, and `disk` is open on the model's files.
+  static Result<std::unique_ptr<Runner>> load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
+                                              const Engine::LoadProgress& progress);
+
+  // One forward step, with `other` bytes of the pool kept free for the caller. After an error or a cancellation the
+  // sequences are as they were.
+  Status run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink);
+
+  Status check_tokens(std::span<const Token> tokens) const;
+
+  const Model& model() const { return model_; }
+  const ModelSpec& spec() const { return model_.parts().spec; }
+  const Plan& plan() const { return plan_; }
+  uint32_t context() const { return plan_.options.context.value_or(0); }
+  uint32_t chunk() const { return plan_.options.chunk.value_or(1); }
+  const PageLayout& layout() const { return layout_; }
+  const ResidentWeights& weights() const { return weights_; }
+  const ExpertCache& experts() const { return experts_; }
+  const Disk& disk() const { return *disk_; }
+  MemoryPool& memory() { return *memory_; }
+  const MemoryPool& memory() const { return *memory_; }
+  Bytes read_bytes() const { return loaded_ + experts_.counters().read; }
+  uint64_t computed_tokens() const { return computed_tokens_; }
+
+ private:
+  Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk);
+  Status load_weights(const Engine::LoadProgress& progress);
+
+  Model model_;
+  Plan plan_;
+  PageLayout layout_;
+  std::unique_ptr<Disk> disk_;
+  std::unique_ptr<ThreadPool> threads_;
+  ResidentWeights weights_;
+  ExpertCache experts_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<MemoryPool> memory_;
+  std::vector<Segment> segments_;
+  Bytes loaded_;
+  uint64_t computed_tokens_ = 0;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,75 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+#include "base/rounding.h"
+#include "base/search.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr uint32_t kPromisedReplyTokens = 1024;
+
+// The pages that `context` still has to gain for the job to hold `rows`.
+size_t pages_to_reach(const PageTable& context, uint32_t rows) {
+  return rows > context.rows() ? context.pages_to_append(rows - context.rows()) : 0;
+}
+
+uint32_t promised_rows(const Job& job) { return std::min(job.most_rows(), job.prompt_tokens() + kPromisedReplyTokens); }
+
+bool will_compute_prefix(const Job& running, const Job& job, uint32_t known_rows) {
+  const auto common = std::ranges::mismatch(running.tokens(), job.tokens()).in2 - job.tokens().begin();
+  return running.pending().size() > 1 && common >= std::max(known_rows, running.context.rows()) + kPageRows;
+}
+
+Turn compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) {
+  Turn turn;
+  for (Job* job : order) {
+    const auto pending = static_cast<uint32_t>(job->pending().size());
+    const uint32_t count = std::min({pending, rows, pending == 1 ? 1 : prefill_rows - turn.prefill_rows});
+    if (count == 0) break;
+    turn.jobs.push_back(job);
+    turn.work.push_back({&job->context, job->pending().first(count), static_cast<int32_t>(job->context.rows()),
+                         count == pending ? 1U : 0U});
+    rows -= count;
+    if (pending > 1) turn.prefill_rows += count;
+  }
+  return turn;
+}
+
+}  // namespace
+
+Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel) {
+  // A job that was paused gets the same promise again, so that it is not paused at once.
+  const uint32_t rows = std::min(job.most_rows(), static_cast<uint32_t>(job.tokens().size()) + kPromisedReplyTokens);
+  size_t pages = memory.pages().in_use() + pages_to_reach(known, rows);
+  uint32_t running = 0;
+  for (const Job& other : jobs) {
+    if (!other.running) continue;
+    if (will_compute_prefix(other, job, known.rows())) return Admission::kSkip;
+    pages += pages_to_reach(other.context, promised_rows(other));
+    ++running;
+  }
+  // Alone it always fits: that was checked when it was submitted.
+  return running == 0 || (running < parallel && pages <= memory.page_capacity()) ? Admission::kStart : Admission::kWait;
+}
+
+Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows) {
+  std::vector<Job*> order;
+  for (Job& job : jobs) {
+    if (job.running) order.push_back(&job);
+  }
+  std::ranges::stable_sort(order, {}, [](const Job* job) { return job->pending().size(); });
+  const uint32_t rows = largest_that(chunk, [&](uint32_t candidate) {
+    return memory.can_provide(need_of(compose(order, candidate, most_prefill_rows).work));
+  });
+  return compose(order, rows, most_prefill_rows);
+}
+
+size_t pages_owed(const Jobs& jobs) {
+  uint32_t longest = 0;
+  for (const Job& job : jobs) longest = std::max(longest, job.most_rows());
+  return divide_up(longest, kPageRows);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,37 @@
+// Who runs, and with how many rows. These functions only decide; they change nothing.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "engine/job.h"
+#include "engine/runner.h"
+
+namespace plimsoll {
+
+using Jobs = std::list<Job>;  // oldest first
+
+enum class Admission : uint8_t {
+  kStart,
+  kSkip,  // a running request is about to compute its prefix; later ones may go first
+  kWait,  // no room, and later ones must not overtake it for ever
+};
+
+// `known` holds the rows that the job would start from. It starts once there is room for its prompt and the first
+// 1,024 tokens of its reply, beside what the running jobs were promised.
+Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel);
+
+struct Turn {
+  std::vector<Job*> jobs;
+  std::vector<Work> work;  // one for each job
+  uint32_t prefill_rows = 0;
+};
+
+// The largest step that memory allows: a row for each job that is decoding, then up to `most_prefill_rows` of prompts,
+// the shortest first. Empty if not even one row has room.
+Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows);
+
+// The pages that must stay free of the caller's own sequences, for every request to be able to finish.
+size_t pages_owed(const Jobs& jobs);
+
+}  // namespace plimsoll
