@@ -1,0 +1,198 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <functional>
+
+#include "base/errors.h"
+#include "base/machine.h"
+#include "cli/commands.h"
+
+namespace plimsoll::cli {
+namespace {
+
+class Parser {
+ public:
+  Parser();
+  Result<std::optional<Arguments>> parse(int count, char** words);
+
+ private:
+  struct GivenSize {
+    std::string flag, text;
+    std::function<void(Bytes)> store;
+  };
+
+  CLI::App* add_command(const char* name, Status (*command)(const Arguments&), const char* summary,
+                        const char* example);
+  void add_memory_flags(CLI::App* command);
+  void add_sampling_flags(CLI::App* command);
+  void add_prompt_flags(CLI::App* command);
+  Status resolve_sizes();
+
+  // Percentages depend on --machine-memory, so sizes are read once all flags are known.
+  template <class Target>
+  CLI::Option* add_size(CLI::App* command, const char* flag, Target& target, const char* help) {
+    const auto keep = [this, flag, &target](const std::string& text) {
+      sizes_.push_back({flag, text, [&target](Bytes size) { target = size; }});
+    };
+    return command->add_option_function<std::string>(flag, keep, help)->type_name("SIZE");
+  }
+
+  // Decimal only: CLI11's own reading takes 010 for eight.
+  template <class Number, class Target>
+  static CLI::Option* add_number(CLI::App* command, const char* flag, Target& target, const char* help) {
+    const auto read = [flag, &target](const std::string& text) {
+      Number number{};
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+      if (error != std::errc() || end != text.data() + text.size()) {
+        const char* wanted = std::is_integral_v<Number> ? "a whole number in range, such as 4" : "a number such as 0.7";
+        throw CLI::ValidationError(flag, "'" + text + "' is not " + wanted);
+      }
+      target = number;
+    };
+    return command->add_option_function<std::string>(flag, read, help)
+        ->type_name(std::is_integral_v<Number> ? "N" : "X");
+  }
+
+  CLI::App app_{"Runs language models inside a memory limit that it never crosses.", "plimsoll"};
+  Arguments arguments_;
+  std::vector<GivenSize> sizes_;
+};
+
+Parser::Parser() {
+  Arguments& a = arguments_;
+  app_.require_subcommand(1);
+  app_.set_version_flag("--version", "plimsoll " PLIMSOLL_VERSION);
+  app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+
+  CLI::App* plan = add_command("plan", plan_command, "Itemise the memory that a model needs, from its headers alone",
+                               "model.gguf --memory 6GiB --context 8192");
+  add_memory_flags(plan);
+  add_prompt_flags(plan);
+  add_size(plan, "--machine-memory", a.options.machine_memory, "Plan for a machine with this much memory");
+
+  CLI::App* run = add_command("run", run_command, "Answer a prompt; with none on a terminal, chat",
+                              "hf:HuggingFaceTB/SmolLM2-135M-Instruct --memory 512MiB \"What is a Plimsoll line?\"");
+  add_memory_flags(run);
+  add_prompt_flags(run);
+  add_sampling_flags(run);
+
+  CLI::App* bench = add_command("bench", bench_command, "Measure prefill and decode on seeded random tokens",
+                                "model.gguf --memory 6GiB --prompt-tokens 512 --decode-tokens 64");
+  add_memory_flags(bench);
+  add_number<uint32_t>(bench, "--prompt-tokens", a.prompt_tokens, "Tokens to prefill (512)");
+  add_number<uint32_t>(bench, "--decode-tokens", a.decode_tokens, "Tokens to decode one by one (64)");
+  add_number<uint32_t>(bench, "--depth", a.depth, "Tokens already in the context for both (0)");
+  add_number<uint64_t>(bench, "--seed", a.sampling.seed, "Seed of the tokens (0)");
+  bench->add_option("--instruction-set", a.instruction_set, "Use this one, such as AVX2, and not the best");
+
+  CLI::App* tokenize =
+      add_command("tokenize", tokenize_command, "Print the token ids of a text", "model.gguf --prompt-file notes.txt");
+  tokenize->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
+
+  CLI::App* perplexity = add_command("perplexity", perplexity_command, "Measure how well the model predicts a text",
+                                     "model.gguf --prompt-file book.txt --context 2048");
+  add_memory_flags(perplexity);
+  perplexity->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
+
+  add_command("pull", pull_command, "Download a model, and print where it is", "hf:Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M");
+}
+
+CLI::App* Parser::add_command(const char* name, Status (*command)(const Arguments&), const char* summary,
+                              const char* example) {
+  CLI::App* app = app_.add_subcommand(name, summary);
+  app->footer(std::string("Example: plimsoll ") + name + " " + example);
+  app->callback([this, command] { arguments_.command = command; });
+  app->add_option("MODEL", arguments_.model, "A GGUF file, a model folder or hf:OWNER/NAME[:QUANT]")
+      ->required()
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  app->add_flag("--json", arguments_.json, "Print one JSON object");
+  return app;
+}
+
+void Parser::add_memory_flags(CLI::App* command) {
+  Options& o = arguments_.options;
+  add_size(command, "--memory", o.memory, "The limit, such as 6GiB, 6.5GB or 80% (90% of what is free)");
+  add_number<uint32_t>(command, "--context", o.context, "Tokens per sequence (the longest that fits, up to 32768)");
+  add_number<uint32_t>(command, "--parallel", o.parallel, "The most sequences at once");
+  add_number<uint32_t>(command, "--chunk", o.chunk, "The most prompt tokens in one step");
+  add_number<uint32_t>(command, "--threads", o.threads, "Compute threads (the CPUs allowed)");
+  const auto set_kv_type = [&o](const std::string& name) { o.kv_type = name == "f32" ? KvType::kF32 : KvType::kF16; };
+  command->add_option_function<std::string>("--kv-type", set_kv_type, "How the context is stored (f16)")
+      ->check(CLI::IsMember({"f16", "f32"}));
+  add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
+  add_size(command, "--expert-cache", o.expert_cache, "Cap the expert cache");
+  add_size(command, "--reserve", o.reserve, "Leave this much of the limit unused");
+  add_size(command, "--prefix-cache", o.prefix_cache, "Bound the cache of computed prefixes (a quarter of the pool)");
+  add_number<uint32_t>(command, "--prefix-entries", o.prefix_entries, "Bound its number of snapshots (64)");
+}
+
+void Parser::add_prompt_flags(CLI::App* command) {
+  CLI::Option* prompt = command->add_option("PROMPT", arguments_.prompt, "The prompt, in quotes")
+                            ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  command->add_option("--prompt-file", arguments_.prompt_file, "Read the prompt from a file; - is standard input")
+      ->excludes(prompt);
+  CLI::Option* system = command->add_option("--system", arguments_.system, "The system message");
+  command->add_flag("--raw", arguments_.raw, "Continue the text as it is, with no chat template")->excludes(system);
+  add_number<uint32_t>(command, "--max-tokens", arguments_.max_tokens, "The longest reply (what the context leaves)");
+}
+
+void Parser::add_sampling_flags(CLI::App* command) {
+  SamplingFlags& s = arguments_.sampling;
+  add_number<float>(command, "--temperature", s.temperature, "0 always takes the likeliest token");
+  add_number<uint32_t>(command, "--top-k", s.top_k, "Keep this many of the likeliest tokens; 0 keeps all");
+  add_number<float>(command, "--top-p", s.top_p, "Keep the fewest tokens that reach this probability");
+  add_number<float>(command, "--min-p", s.min_p, "Keep tokens at least this fraction as likely as the likeliest");
+  add_number<float>(command, "--repeat-penalty", s.repeat_penalty, "Above 1, discourage tokens already seen");
+  add_number<float>(command, "--presence-penalty", s.presence_penalty, "Subtract once from tokens in the reply");
+  add_number<float>(command, "--frequency-penalty", s.frequency_penalty,
+                    "Subtract for each time a token is in the reply");
+  add_number<uint64_t>(command, "--seed", s.seed, "The same seed gives the same reply (0)");
+  command->add_option("--stop", arguments_.stop, "End the reply before this text; may be repeated")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  command->add_flag("--ignore-eos", arguments_.ignore_eos, "Go on past the end of the model's turn");
+}
+
+Status Parser::resolve_sizes() {
+  if (sizes_.empty()) return {};
+  TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
+  std::ranges::stable_partition(sizes_, [](const GivenSize& size) { return size.flag == "--machine-memory"; });
+  for (const GivenSize& given : sizes_) {
+    const Result<Bytes> size = parse_size(given.text, arguments_.options.machine_memory.value_or(machine.total));
+    if (!size.ok()) return bad_usage("{}: {}", given.flag, size.error().message);
+    given.store(*size);
+  }
+  return {};
+}
+
+Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
+  try {
+    app_.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app_.exit(request);
+    return std::optional<Arguments>();
+  } catch (const CLI::ParseError& error) {
+    return bad_usage("{}; see --help", error.what());
+  }
+  TRY(resolve_sizes());
+  return std::optional(arguments_);
+}
+
+}  // namespace
+
+Sampling SamplingFlags::over(Sampling defaults) const {
+  return {.temperature = temperature.value_or(defaults.temperature),
+          .top_k = top_k.value_or(defaults.top_k),
+          .top_p = top_p.value_or(defaults.top_p),
+          .min_p = min_p.value_or(defaults.min_p),
+          .repeat_penalty = repeat_penalty.value_or(defaults.repeat_penalty),
+          .presence_penalty = presence_penalty.value_or(defaults.presence_penalty),
+          .frequency_penalty = frequency_penalty.value_or(defaults.frequency_penalty),
+          .seed = seed};
+}
+
+Result<std::optional<Arguments>> parse_arguments(int count, char** words) { return Parser().parse(count, words); }
+
+}  // namespace plimsoll::cli

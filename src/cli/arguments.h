@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plimsoll/plan.h"
+#include "plimsoll/sampling.h"
+
+namespace plimsoll::cli {
+
+// Each one that is left out is the model's own.
+struct SamplingFlags {
+  std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
+  std::optional<uint32_t> top_k;
+  uint64_t seed = 0;
+
+  Sampling over(Sampling defaults) const;
+};
+
+struct Arguments {
+  Status (*command)(const Arguments&) = nullptr;
+  std::string model;
+  Options options;
+  bool json = false;
+
+  std::optional<std::string> prompt, prompt_file, system;
+  std::optional<uint32_t> max_tokens;
+  SamplingFlags sampling;
+  std::vector<std::string> stop;
+  bool raw = false;
+  bool ignore_eos = false;
+
+  uint32_t prompt_tokens = 512, decode_tokens = 64, depth = 0;
+  std::optional<std::string> instruction_set;
+};
+
+// Nothing if help or the version was asked for, and has been printed.
+Result<std::optional<Arguments>> parse_arguments(int count, char** words);
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,89 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <random>
+
+#include "base/errors.h"
+#include "base/machine.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+#include "kernels/instruction_set.h"
+
+namespace plimsoll::cli {
+namespace {
+
+// Feeds seeded random tokens as llama-bench does: nothing is sampled, and only each feed's last logits are computed.
+class Feeder {
+ public:
+  Feeder(LoadedModel& loaded, uint64_t seed) : loaded_(loaded), random_(seed) {}
+
+  // Tokens a second, or 0 for no tokens.
+  Result<double> time(Sequence& sequence, uint32_t feeds, uint32_t tokens_per_feed) {
+    if (feeds == 0 || tokens_per_feed == 0) return 0.0;
+    std::vector<Token> tokens(tokens_per_feed);
+    const Stopwatch stopwatch;
+    for (uint32_t i = 0; i < feeds; ++i) {
+      for (Token& token : tokens) token = static_cast<Token>(random_() % loaded_.model.vocabulary_size());
+      const Feed feed{sequence, tokens};
+      TRY(loaded_.engine.evaluate({&feed, 1}));
+    }
+    return static_cast<double>(feeds) * tokens_per_feed / stopwatch.seconds();
+  }
+
+ private:
+  LoadedModel& loaded_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace
+
+Status bench_command(const Arguments& arguments) {
+  if (arguments.instruction_set && !use_instruction_set(*arguments.instruction_set)) {
+    return bad_usage("--instruction-set: this CPU and build have {}", fmt::join(instruction_sets(), ", "));
+  }
+  const uint64_t longest = uint64_t{arguments.depth} + std::max(arguments.prompt_tokens, arguments.decode_tokens);
+  const auto guard = [&](const Model&, const Plan& plan) -> Status {
+    if (longest <= plan.options.context) return {};
+    return does_not_fit(
+        "the benchmark needs a context of {} tokens, and the context is {}; raise --context or --memory", longest,
+        plan.options.context.value_or(0));
+  };
+  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, arguments.options, guard));
+
+  Feeder feeder(loaded, arguments.sampling.seed);
+  Sequence sequence = loaded.engine.new_sequence();
+  TRY(feeder.time(sequence, 1, arguments.depth));
+  TRY_ASSIGN(const double prefill, feeder.time(sequence, 1, arguments.prompt_tokens));
+  sequence.truncate(arguments.depth);
+  const Statistics before = loaded.engine.statistics();
+  TRY_ASSIGN(const double decode, feeder.time(sequence, arguments.decode_tokens, 1));
+
+  Statistics decoding = loaded.engine.statistics();
+  decoding.expert_demands -= before.expert_demands;
+  decoding.expert_hits -= before.expert_hits;
+  const Bytes read_per_token((decoding.read - before.read).count() / std::max(arguments.decode_tokens, 1U));
+  const Plan& plan = loaded.engine.plan();
+  if (arguments.json) {
+    JsonObject()
+        .number("prefill_tps", prefill)
+        .number("decode_tps", decode)
+        .number("expert_hit_rate", decoding.expert_hit_rate())
+        .bytes("read_bytes_per_token", read_per_token)
+        .bytes("planned_bytes", plan.planned)
+        .bytes("peak_bytes", peak_resident_bytes())
+        .text("method", loaded.engine.method())
+        .print();
+    return {};
+  }
+  fmt::print("prefill  {:.2f} tok/s ({} tokens)\n", prefill, arguments.prompt_tokens);
+  fmt::print("decode   {:.2f} tok/s ({} tokens), expert hit rate {:.1f}%, {} read a token\n", decode,
+             arguments.decode_tokens, 100 * decoding.expert_hit_rate(), read_per_token);
+  fmt::print("memory   peak {}, planned {}, limit {}\n", peak_resident_bytes(), plan.planned, plan.limit);
+  fmt::print("method   {}; {} threads\n", loaded.engine.method(), plan.options.threads.value_or(0));
+  return {};
+}
+
+}  // namespace plimsoll::cli

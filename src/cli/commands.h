@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace plimsoll::cli {
+
+Status plan_command(const Arguments& arguments);
+Status run_command(const Arguments& arguments);
+Status bench_command(const Arguments& arguments);
+Status tokenize_command(const Arguments& arguments);
+Status perplexity_command(const Arguments& arguments);
+Status pull_command(const Arguments& arguments);
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,17 @@
+// The executable counts its heap, so that the plan's reserve for it is a limit and not a hope.
+#pragma once
+
+#include "plimsoll/bytes.h"
+
+namespace plimsoll::cli {
+
+// Makes malloc hand freed memory back, and keep one arena whatever the number of threads.
+void configure_malloc();
+
+// From now on, `new` throws std::bad_alloc if it would take the heap past `limit`.
+void limit_heap(Bytes limit);
+
+Bytes heap_in_use();
+Bytes heap_limit();
+
+}  // namespace plimsoll::cli

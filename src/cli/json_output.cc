@@ -1,0 +1,48 @@
+#include "cli/json_output.h"
+
+#include <fmt/base.h>
+
+#include <nlohmann/json.hpp>
+
+namespace plimsoll::cli {
+namespace {
+
+template <class Value>
+std::string encode(const Value& value) {
+  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string encode(const JsonObject& object) { return object.dump(); }
+
+template <class Value>
+std::string encode_list(std::span<const Value> values) {
+  std::string json = "[";
+  for (const Value& value : values) json.append(json.size() > 1 ? ", " : "").append(encode(value));
+  return json + "]";
+}
+
+}  // namespace
+
+JsonObject& JsonObject::add(std::string_view key, std::string_view json) {
+  members_.append(members_.empty() ? "" : ", ").append(encode(key)).append(": ").append(json);
+  return *this;
+}
+
+JsonObject& JsonObject::text(std::string_view key, std::string_view value) { return add(key, encode(value)); }
+JsonObject& JsonObject::number(std::string_view key, double value) { return add(key, encode(value)); }
+JsonObject& JsonObject::list(std::string_view key, std::span<const Token> values) {
+  return add(key, encode_list(values));
+}
+JsonObject& JsonObject::list(std::string_view key, std::span<const double> values) {
+  return add(key, encode_list(values));
+}
+JsonObject& JsonObject::list(std::string_view key, std::span<const std::string> values) {
+  return add(key, encode_list(values));
+}
+JsonObject& JsonObject::list(std::string_view key, std::span<const JsonObject> values) {
+  return add(key, encode_list(values));
+}
+
+void JsonObject::print() const { fmt::print("{{{}}}\n", members_); }
+
+}  // namespace plimsoll::cli

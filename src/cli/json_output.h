@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plimsoll/bytes.h"
+#include "plimsoll/chat.h"
+
+namespace plimsoll::cli {
+
+// Builds one JSON object as text. A document tree would take several times the heap for a long reply.
+class JsonObject {
+ public:
+  JsonObject& text(std::string_view key, std::string_view value);
+  JsonObject& flag(std::string_view key, bool value) { return add(key, value ? "true" : "false"); }
+  JsonObject& count(std::string_view key, uint64_t value) { return add(key, std::to_string(value)); }
+  JsonObject& bytes(std::string_view key, Bytes value) { return count(key, value.count()); }
+  JsonObject& number(std::string_view key, double value);
+  JsonObject& list(std::string_view key, std::span<const Token> values);
+  JsonObject& list(std::string_view key, std::span<const double> values);
+  JsonObject& list(std::string_view key, std::span<const std::string> values);
+  JsonObject& list(std::string_view key, std::span<const JsonObject> values);
+
+  std::string dump() const { return "{" + members_ + "}"; }
+  void print() const;
+
+ private:
+  JsonObject& add(std::string_view key, std::string_view json);
+
+  std::string members_;
+};
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/loading.h"
+#include "cli/prompt.h"
+#include "cli/terminal.h"
+
+namespace plimsoll::cli {
+namespace {
+
+std::vector<JsonObject> items_as_json(const std::vector<PlanItem>& items) {
+  std::vector<JsonObject> objects;
+  objects.reserve(items.size());
+  for (const PlanItem& item : items) objects.push_back(JsonObject().text("name", item.name).bytes("bytes", item.bytes));
+  return objects;
+}
+
+void print_json(const Model& model, const Plan& plan) {
+  JsonObject json;
+  json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
+  if (plan.refusal) json.text("refusal", plan.refusal->message);
+  json.bytes("limit_bytes", plan.limit)
+      .bytes("planned_bytes", plan.planned)
+      .list("items", items_as_json(plan.items))
+      .bytes("headroom_bytes", plan.limit - plan.planned)
+      .bytes("machine_bytes", plan.machine)
+      .bytes("left_to_os_bytes", plan.machine - plan.planned)
+      .bytes("min_memory_bytes", plan.min_memory)
+      .count("max_context", plan.max_context)
+      .bytes("largest_buffer_bytes", plan.largest_buffer)
+      .bytes("pool_bytes", plan.pool)
+      .bytes("expert_bytes", plan.experts)
+      .count("context", plan.options.context.value_or(0))
+      .count("chunk", plan.options.chunk.value_or(0))
+      .count("parallel", plan.options.parallel)
+      .count("threads", plan.options.threads.value_or(0))
+      .list("warnings", plan.warnings)
+      .print();
+}
+
+double share_of(Bytes part, Bytes whole) {
+  return static_cast<double>(part.count()) / static_cast<double>(std::max<uint64_t>(whole.count(), 1));
+}
+
+void print_line(std::string_view name, std::string_view value, std::string_view note = "") {
+  fmt::print("  {:<34}{:>12}{}{}\n", name, value, note.empty() ? "" : "  ", note);
+}
+
+void print_items(const std::vector<PlanItem>& items, Bytes planned, Bytes limit) {
+  const Bytes scale = std::max(planned, limit);
+  for (const PlanItem& item : items) print_line(item.name, to_string(item.bytes), bar(share_of(item.bytes, scale), 28));
+  fmt::print("\n");
+  print_line("total", to_string(planned), bar(share_of(planned, scale), 28));
+  print_line("limit", to_string(limit));
+  print_line(planned > limit ? "over the limit" : "headroom", to_string((limit - planned) + (planned - limit)));
+}
+
+void print_table(const Model& model, const Plan& plan) {
+  fmt::print("{}, context {}, chunk {}, {} at once, {} threads\n\n", model.family(), plan.options.context.value_or(0),
+             plan.options.chunk.value_or(0), plan.options.parallel, plan.options.threads.value_or(0));
+  print_items(plan.items, plan.planned, plan.limit);
+  print_line("left to the OS", to_string(plan.machine - plan.planned), fmt::format("of {}", plan.machine));
+  print_line("least memory that would run", to_string(plan.min_memory),
+             fmt::format("{} bytes", plan.min_memory.count()));
+  print_line("longest context that fits", std::to_string(plan.max_context), "tokens");
+  print_line("largest single buffer", to_string(plan.largest_buffer));
+  if (plan.fits() && plan.experts > plan.pool) {
+    fmt::print(
+        "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them:\nup to {}, or {:.0f}%.\n",
+        plan.experts, std::min(plan.pool, plan.options.expert_cache.value_or(plan.pool)),
+        100 * share_of(std::min(plan.pool, plan.options.expert_cache.value_or(plan.pool)), plan.experts));
+  }
+  for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);
+}
+
+Status check_prompt(const Model& model, const Plan& plan, const Arguments& arguments) {
+  TRY_ASSIGN(const std::optional<std::string> text, given_prompt(arguments));
+  Request request{.prompt = {0}, .max_tokens = arguments.max_tokens};  // the shortest prompt, if none is given
+  if (text) {
+    TRY_ASSIGN(request.prompt, prompt_tokens(model, arguments, *text));
+  }
+  return check_request(plan, request);
+}
+
+}  // namespace
+
+Status plan_command(const Arguments& arguments) {
+  TRY_ASSIGN(const Model model, open_headers(arguments.model));
+  TRY_ASSIGN(Plan plan, plan_process(model, arguments.options));
+  if (const Status request = check_prompt(model, plan, arguments); !request.ok()) {
+    if (request.error().kind != ErrorKind::kDoesNotFit) return request;
+    plan.refusal = plan.refusal.value_or(request.error());
+  }
+  (arguments.json ? print_json : print_table)(model, plan);
+  if (plan.refusal) return *plan.refusal;
+  return {};
+}
+
+}  // namespace plimsoll::cli

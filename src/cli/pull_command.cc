@@ -1,0 +1,23 @@
+#include <fmt/base.h>
+
+#include "base/errors.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/loading.h"
+#include "plimsoll/hub.h"
+
+namespace plimsoll::cli {
+
+Status pull_command(const Arguments& arguments) {
+  if (!is_hub_name(arguments.model))
+    return bad_usage("pull takes a name such as hf:OWNER/NAME, not {}", arguments.model);
+  TRY_ASSIGN(const std::string path, fetch_model(arguments.model));
+  if (arguments.json) {
+    JsonObject().text("path", path).print();
+  } else {
+    fmt::print("{}\n", path);
+  }
+  return {};
+}
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,56 @@
+#include "cli/terminal.h"
+
+#include <fmt/base.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <csignal>
+
+namespace plimsoll::cli {
+namespace {
+
+std::atomic<bool> interrupted{false};
+
+}  // namespace
+
+std::string bar(double share, int width) {
+  const auto filled = std::lround(std::clamp(share, 0.0, 1.0) * width);
+  std::string text;
+  for (int i = 0; i < width; ++i) text += i < filled ? "█" : "░";
+  return text;
+}
+
+void ProgressLine::show(std::string_view activity, uint64_t done, uint64_t total) {
+  static const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  const double now = stopwatch_.seconds(), pause = !on_terminal ? 5 : on_screen_ ? 0.1 : 0.5;
+  if (total == 0 || now - shown_at_ < pause) return;
+  shown_at_ = now;
+  on_screen_ = on_terminal;
+  const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
+  if (on_terminal) {
+    fmt::print(stderr, "\r\033[K{:.50} {} {:.0f}%", activity, bar(share, 20), 100 * share);
+  } else {
+    fmt::print(stderr, "{}: {:.0f}%\n", activity, 100 * share);
+  }
+}
+
+void ProgressLine::clear() {
+  if (on_screen_) std::fputs("\r\033[K", stderr);
+  on_screen_ = false;
+}
+
+InterruptGuard::InterruptGuard() {
+  interrupted = false;
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+InterruptGuard::~InterruptGuard() { std::signal(SIGINT, SIG_DFL); }
+
+bool InterruptGuard::fired() const { return interrupted; }
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,49 @@
+// Progress on standard error, and Ctrl-C.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace plimsoll::cli {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+// "██████░░░░", `width` characters wide.
+std::string bar(double share, int width);
+
+// Appears only when the work is slow: redrawn in place on a terminal, and a line every few seconds elsewhere.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { clear(); }
+
+  void show(std::string_view activity, uint64_t done, uint64_t total);
+  void clear();
+
+ private:
+  Stopwatch stopwatch_;
+  double shown_at_ = 0;
+  bool on_screen_ = false;
+};
+
+// While one lives, Ctrl-C asks the work to stop, and a second Ctrl-C ends the program.
+class InterruptGuard {
+ public:
+  InterruptGuard();
+  InterruptGuard(const InterruptGuard&) = delete;
+  InterruptGuard& operator=(const InterruptGuard&) = delete;
+  ~InterruptGuard();
+
+  bool fired() const;
+};
+
+}  // namespace plimsoll::cli
