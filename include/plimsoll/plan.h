@@ -27,12 +27,15 @@ struct Options {
   uint32_t parallel = 1;                // the most requests that run at once
   std::optional<uint32_t> chunk;        // the most rows in a step; it shrinks where memory is short
   std::optional<uint32_t> threads;      // the CPUs that affinity and quota allow
-  KvType kv_type = KvType::kF16;
+  KvTypes kv_types;
   std::optional<Bytes> max_buffer;    // bounds every working buffer
   std::optional<Bytes> expert_cache;  // caps the expert cache
   Bytes reserve;                      // a margin that is left unused
   std::optional<Bytes> prefix_cache;  // a quarter of the pool, and always the latest conversation
   uint32_t prefix_entries = 64;
+  std::optional<std::string> cache_dir;  // where prefixes are also kept on disk
+  Bytes cache_dir_size = GiB(16);
+  std::optional<Bytes> gpu_memory;  // the limit on the GPU; left out, none is used
   // The calling program's own memory, to be counted within the limit: as lines, and as more heap reserve.
   std::vector<PlanItem> host_items;
   Bytes host_heap;
@@ -48,9 +51,11 @@ struct Plan {
   Bytes planned;
   Bytes limit;
   Bytes machine;
-  Bytes min_memory;          // the least limit that would run
-  uint32_t max_context = 0;  // the longest context that fits the limit
-  Bytes largest_buffer;      // among the working buffers of a step
+  Bytes min_memory;                 // the least limit that would run
+  uint32_t max_context = 0;         // the longest context that fits the limit
+  std::vector<PlanItem> gpu_items;  // they sum to `gpu_planned`
+  Bytes gpu_planned;
+  Bytes largest_buffer;  // among the working buffers of a step
 
   // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
   // moment caches experts.

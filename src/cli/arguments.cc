@@ -12,6 +12,14 @@
 namespace plimsoll::cli {
 namespace {
 
+KvType kv_type_named(const std::string& name) {
+  const std::string lower = CLI::detail::to_lower(name);
+  if (lower == "f16") return KvType::kF16;
+  if (lower == "f32") return KvType::kF32;
+  if (lower == "q8_0") return KvType::kQ8_0;
+  throw CLI::ValidationError("--kv-type", "'" + name + "' is none of f16, f32 and q8_0");
+}
+
 class Parser {
  public:
   Parser();
@@ -118,9 +126,15 @@ void Parser::add_memory_flags(CLI::App* command) {
   add_number<uint32_t>(command, "--parallel", o.parallel, "The most sequences at once");
   add_number<uint32_t>(command, "--chunk", o.chunk, "The most prompt tokens in one step");
   add_number<uint32_t>(command, "--threads", o.threads, "Compute threads (the CPUs allowed)");
-  const auto set_kv_type = [&o](const std::string& name) { o.kv_type = name == "f32" ? KvType::kF32 : KvType::kF16; };
-  command->add_option_function<std::string>("--kv-type", set_kv_type, "How the context is stored (f16)")
-      ->check(CLI::IsMember({"f16", "f32"}));
+  const auto set_kv_types = [&o](const std::string& names) {
+    const size_t comma = names.find(',');
+    o.kv_types = {kv_type_named(names.substr(0, comma)), kv_type_named(names.substr(comma + 1))};
+  };
+  command->add_option_function<std::string>("--kv-type", set_kv_types, "How the context is stored: f16, f32 or q8_0")
+      ->type_name("KEYS[,VALUES]");
+  add_size(command, "--gpu-memory", o.gpu_memory, "Use the GPU, within this limit");
+  command->add_option("--cache-dir", o.cache_dir, "Keep computed prefixes in this folder too")->type_name("DIR");
+  add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
   add_size(command, "--expert-cache", o.expert_cache, "Cap the expert cache");
   add_size(command, "--reserve", o.reserve, "Leave this much of the limit unused");

@@ -23,6 +23,10 @@ void print_json(const Model& model, const Plan& plan) {
   JsonObject json;
   json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
   if (plan.refusal) json.text("refusal", plan.refusal->message);
+  if (plan.options.gpu_memory) {
+    json.bytes("gpu_limit_bytes", *plan.options.gpu_memory).bytes("gpu_planned_bytes", plan.gpu_planned);
+    json.list("gpu_items", items_as_json(plan.gpu_items));
+  }
   json.bytes("limit_bytes", plan.limit)
       .bytes("planned_bytes", plan.planned)
       .list("items", items_as_json(plan.items))
@@ -68,6 +72,10 @@ void print_table(const Model& model, const Plan& plan) {
              fmt::format("{} bytes", plan.min_memory.count()));
   print_line("longest context that fits", std::to_string(plan.max_context), "tokens");
   print_line("largest single buffer", to_string(plan.largest_buffer));
+  if (plan.options.gpu_memory) {
+    fmt::print("\nOn the GPU\n\n");
+    print_items(plan.gpu_items, plan.gpu_planned, *plan.options.gpu_memory);
+  }
   if (plan.fits() && plan.experts > plan.pool) {
     fmt::print(
         "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them:\nup to {}, or {:.0f}%.\n",

@@ -17,7 +17,7 @@ Need need_of(std::span<const Work> work) {
 Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk)
     : model_(model),
       plan_(std::move(plan)),
-      layout_(spec(), plan_.options.kv_type),
+      layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
       experts_(expert_set(spec()), *disk_) {}
 

@@ -188,12 +188,13 @@ void attend_pages(const KvHead& head, std::span<std::byte* const> pages, float s
 }  // namespace
 
 void store_simd(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value) {
-  (head.type == KvType::kF16 ? store_row<hwy::float16_t> : store_row<float>)(head, page, row, key, value);
+  (head.types.keys == KvType::kF16 ? store_row<hwy::float16_t> : store_row<float>)(head, page, row, key, value);
 }
 
 void attend_simd(const KvHead& head, std::span<std::byte* const> pages, float score_scale,
                  std::span<const Query> queries) {
-  (head.type == KvType::kF16 ? attend_pages<hwy::float16_t> : attend_pages<float>)(head, pages, score_scale, queries);
+  (head.types.keys == KvType::kF16 ? attend_pages<hwy::float16_t> : attend_pages<float>)(head, pages, score_scale,
+                                                                                         queries);
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE

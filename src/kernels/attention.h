@@ -25,9 +25,9 @@ inline int32_t* page_positions(std::byte* page) { return reinterpret_cast<int32_
 struct KvHead {
   size_t offset = 0;
   uint32_t head_size = 0;  // a multiple of 16
-  KvType type = KvType::kF16;
+  KvTypes types;
 
-  size_t bytes() const { return size_t{2} * kPageRows * head_size * (type == KvType::kF16 ? 2 : 4); }
+  size_t bytes() const { return size_t{2} * kPageRows * head_size * (types.keys == KvType::kF16 ? 2 : 4); }
 };
 
 void store_key_and_value(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value);

@@ -4,11 +4,11 @@
 
 namespace plimsoll {
 
-PageLayout::PageLayout(const ModelSpec& spec, KvType type) {
+PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) {
   Bytes used(sizeof(PageHeader));
   for (const LayerSpec& layer : spec.layers) {
     const auto& gqa = std::get<GqaSpec>(layer.attention);
-    first_heads_.push_back({used.count(), gqa.head_size, type});
+    first_heads_.push_back({used.count(), gqa.head_size, types});
     used += Bytes(first_heads_.back().bytes()) * gqa.kv_heads;
   }
   page_bytes_ = Mapping::cost(used);

@@ -10,7 +10,7 @@ namespace plimsoll {
 // Where each layer's rows lie in a context page.
 class PageLayout {
  public:
-  PageLayout(const ModelSpec& spec, KvType type);
+  PageLayout(const ModelSpec& spec, KvTypes types);
 
   Bytes page_bytes() const { return page_bytes_; }
   KvHead head(uint32_t layer, uint32_t kv_head) const {

@@ -31,7 +31,7 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       parsing(text.opening + spec_heap_bytes(spec)),
       weights(ResidentWeights::bytes_for(resident_list(spec, false))),
       weights_with_embedding(ResidentWeights::bytes_for(resident_list(spec, true))),
-      page(PageLayout(spec, options.kv_type).page_bytes()),
+      page(PageLayout(spec, options.kv_types).page_bytes()),
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
