@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +14,23 @@
 
 namespace plimsoll {
 
+class Grammar;
+
+constexpr uint32_t kMostTopLogprobs = 20;
+
+struct TokenLogprob {
+  Token token = 0;
+  double logprob = 0;  // the model's own, before any sampling setting or grammar
+};
+
+// A token of a reply. The views last for the call that is given them.
+struct ReplyToken {
+  Token token = 0;
+  std::string_view bytes;  // what it adds to the text: empty for a control token, and not always whole characters
+  double logprob = 0;
+  std::span<const TokenLogprob> top;  // the likeliest first
+};
+
 struct Request {
   std::vector<Token> prompt;
   std::optional<uint32_t> max_tokens;  // left out, the reply may fill the context
@@ -19,7 +38,11 @@ struct Request {
   std::vector<std::string> stop;
   bool ignore_eos = false;
   bool continues_text = false;  // the reply goes on from the prompt's own text, so a leading space is kept
+  uint32_t top_logprobs = 0;    // how many of the likeliest tokens on_token is told of, up to kMostTopLogprobs
+  std::shared_ptr<const Grammar> grammar;  // what the reply must keep to, if anything
 
+  // Given each token, the end-of-turn token too, before its text. Returning false ends the reply as a stop string does.
+  std::function<bool(const ReplyToken&)> on_token;
   // Given the reply's text as it becomes final; always whole characters.
   std::function<void(std::string_view text)> on_text;
   // Called before each layer of each step, with the number of prompt tokens done. Returning false cancels.

@@ -1,0 +1,49 @@
+// A chat request in no API's terms.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plimsoll {
+
+enum class Role : uint8_t { kSystem, kUser, kAssistant, kTool };  // a developer's message is a system message
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // the text of a JSON object
+};
+
+// Every string is text: none of them yields a control token.
+struct ChatMessage {
+  Role role = Role::kUser;
+  std::string content;
+  std::string reasoning;        // an assistant's
+  std::vector<ToolCall> calls;  // an assistant's
+  std::string call_id;          // the call that a tool's result answers
+};
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;  // the text of a JSON Schema; empty if it takes none
+};
+
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
+
+struct Conversation {
+  std::vector<ChatMessage> messages;
+  std::vector<Tool> tools;
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  std::string named_tool;  // for kNamed
+  bool parallel_calls = true;
+  // The text of a JSON Schema that the answer must fit: "{}" for any JSON, {"type":"object"} for any object.
+  std::optional<std::string> response_schema;
+  std::optional<bool> thinking;   // left out, the template decides
+  std::vector<std::string> stop;  // these end the answer; reasoning and calls may hold them
+  std::string answer_start;       // text that the answer goes on from; it is not given back
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plimsoll/request.h"
+
+namespace plimsoll {
+
+// Reasoning comes first, then the answer and the calls. A call is kCallStart, any number of kArguments, and kCallEnd.
+struct ReplyEvent {
+  enum class Kind : uint8_t {
+    kReasoning,
+    kAnswer,
+    kCallStart,  // the text is the tool's name
+    kArguments,  // the texts of one call join into a JSON object, even if the reply is cut short
+    kCallEnd,
+  };
+
+  Kind kind = Kind::kAnswer;
+  std::string text;  // whole characters; empty for kCallEnd alone
+
+  bool operator==(const ReplyEvent&) const = default;
+};
+
+// Takes a reply apart as its tokens come.
+class ReplyParser {
+ public:
+  struct Parts;
+
+  explicit ReplyParser(std::unique_ptr<Parts> parts);
+  ReplyParser(ReplyParser&&) noexcept;
+  ReplyParser& operator=(ReplyParser&&) noexcept;
+  ~ReplyParser();
+
+  // The events that this token releases.
+  std::vector<ReplyEvent> add(const ReplyToken& token);
+  // What was held back, and the end of an open call. Call it once, however the reply ended.
+  std::vector<ReplyEvent> finish();
+
+  // The stop string that ended the answer. Once there is one, Request::on_token should return false.
+  std::optional<std::string> stop_string() const;
+  uint32_t calls() const;
+  uint32_t reasoning_tokens() const;
+
+ private:
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace plimsoll
