@@ -20,7 +20,7 @@ configure: build/build.ninja
 test: build/test-models/.created
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
-	$(if $(wildcard tests/cli),pytest tests/cli)
+	pytest tests
 
 # clang-tidy replays GCC's commands, so it is told what that GCC searches by itself, and leaves warnings to it.
 lint: configure
@@ -38,6 +38,8 @@ check-long: all $(ORACLE_ENV)/.created
 	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
+
+-include cmake/cuda.mk
 
 clean:
 	rm -rf build
