@@ -47,11 +47,11 @@ bool PrefixCache::admits(uint32_t rows, Bytes logits) const {
 
 void PrefixCache::insert(const PageTable& context, SavedLogits logits) {
   if (!admits(context.rows(), logits.memory.size()) || !absorb(context, logits)) return;
+  const bool conversation = becomes_conversation(context.rows());
   const bool fits = evict_to_fit(1, &context, logits.memory.size());
   if (!fits && !limits_.keeps_latest) return;
   if (snapshots_.size() >= limits_.entries && !evict_one()) return;
-  snapshots_.push_back({context.share(context.rows(), Holder::kPrefixCache), std::move(logits)});
-  mark_conversation();
+  snapshots_.push_back({context.share(context.rows(), Holder::kPrefixCache), std::move(logits), false, conversation});
 }
 
 // Drops the snapshots that a new one makes redundant, keeping their logits. False if it is redundant itself.
@@ -101,14 +101,14 @@ bool PrefixCache::evict_oldest(bool spare_conversation) {
 }
 
 // Clients send short side requests, such as for a title, between turns. Those do not become the conversation.
-void PrefixCache::mark_conversation() {
+bool PrefixCache::becomes_conversation(uint32_t rows) {
   constexpr uint64_t kSideRequestRatio = 4;
   const auto current = std::ranges::find_if(snapshots_, &Snapshot::conversation);
   if (current != snapshots_.end()) {
-    if (kSideRequestRatio * snapshots_.back().context.rows() < current->context.rows()) return;
+    if (kSideRequestRatio * rows < current->context.rows()) return false;
     current->conversation = false;
   }
-  snapshots_.back().conversation = true;
+  return true;
 }
 
 Bytes PrefixCache::logits_bytes() const {

@@ -69,7 +69,7 @@ class PrefixCache {
   bool absorb(const PageTable& context, SavedLogits& logits);
   bool evict_to_fit(uint32_t entries, const PageTable* context, Bytes bytes);
   bool evict_oldest(bool spare_conversation);
-  void mark_conversation();
+  bool becomes_conversation(uint32_t rows);
 
   PagePool& pool_;
   Limits limits_;

@@ -1,0 +1,153 @@
+// The forward pass against other implementations, and against itself under every setting.
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <sstream>
+
+#include "support/instruction_sets.h"
+#include "support/test_engine.h"
+
+namespace plimsoll {
+namespace {
+
+// The largest difference from the oracle's logits, as a share of the largest of them.
+double distance_from_oracle(const std::string& model_name, const std::string& oracle, KvType kv_type = KvType::kF32) {
+  std::ifstream file(PLIMSOLL_TEST_DATA "/logits/" + oracle + ".txt");
+  std::string line;
+  std::getline(file, line);
+  std::istringstream ids(line);
+  const std::vector<Token> tokens{std::istream_iterator<Token>(ids), {}};
+
+  const Model model = tiny_model(model_name);
+  Options options = roomy_options();
+  options.kv_types = {kv_type, kv_type};
+  Engine engine = must(Engine::load(model, options));
+  const std::vector<float> logits = all_logits(engine, tokens);
+
+  double difference = 0, largest = 0;
+  for (size_t position = 0; file >> position;) {
+    for (size_t id = 0; id < model.vocabulary_size(); ++id) {
+      double expected = NAN;
+      file >> expected;
+      const double error = std::abs(logits.at(position * model.vocabulary_size() + id) - expected);
+      difference = std::isnan(error) ? INFINITY : std::max(difference, error);
+      largest = std::max(largest, std::abs(expected));
+    }
+  }
+  return difference / largest;  // NaN, which passes no comparison, if the file had no logits
+}
+
+class EachFamily : public testing::TestWithParam<std::string> {};
+
+TEST_P(EachFamily, SafetensorsMatchTransformers) {
+  on_each_instruction_set([] { EXPECT_LT(distance_from_oracle(GetParam(), GetParam() + ".transformers"), 1e-3); });
+}
+
+TEST_P(EachFamily, GgufMatchesLlamaCpp) {
+  EXPECT_LT(distance_from_oracle(GetParam() + ".gguf", GetParam() + ".llamacpp"), 1e-3);
+}
+
+INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
+                         testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
+                                         "granitemoe", "granitemoeshared"),
+                         [](const auto& test) { return test.param; });
+
+TEST(Logits, DenseLayersAmongRoutedOnes) {
+  EXPECT_LT(distance_from_oracle("qwen3moe_mixed", "qwen3moe_mixed.transformers"), 1e-3);
+}
+
+TEST(Logits, SplitGgufFromItsSecondPart) {
+  EXPECT_LT(distance_from_oracle("split-00002-of-00003.gguf", "qwen3moe.llamacpp"), 1e-3);
+}
+
+TEST(Logits, HalfPrecisionContextIsClose) {
+  EXPECT_LT(distance_from_oracle("qwen3", "qwen3.transformers", KvType::kF16), 5e-3);
+}
+
+// Rounding activations to 8 bits puts llama.cpp 1.7% from transformers on the decoded weights.
+TEST(Logits, QuantizedWeightsAreWithinThreePercent) {
+  on_each_instruction_set([] {
+    EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.transformers"), 0.03);
+    EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.llamacpp"), 0.03);
+  });
+}
+
+class SameBits : public testing::TestWithParam<std::string> {};
+
+TEST_P(SameBits, ForAnyMemoryChunkAndThreads) {
+  const Model model = tiny_model(GetParam());
+  const std::vector<Token> tokens = random_tokens(1, 700);
+  const auto logits_with = [&](const Options& options) {
+    Engine engine = must(Engine::load(model, options));
+    return all_logits(engine, tokens);
+  };
+  const std::vector<float> expected = logits_with(roomy_options());
+  ASSERT_TRUE(std::ranges::all_of(expected, [](float logit) { return std::isfinite(logit); }));
+
+  EXPECT_TRUE(logits_with(tight(model, roomy_options())) == expected) << "at the least memory";
+  const Bytes all_experts = must(make_plan(model, roomy_options())).experts;
+  uint32_t variation = 0;
+  for (const uint32_t chunk : {1, 7, 64, 512}) {
+    for (const uint32_t share : {4, 1}) {
+      Options options = roomy_options();
+      options.chunk = chunk;
+      options.threads = chunk == 1 ? 1 : 1 + ++variation % 3;
+      options.expert_cache = Bytes(all_experts.count() / share);
+      if (!must(make_plan(model, options)).fits()) options.expert_cache = all_experts - Bytes(all_experts.count() / 8);
+      EXPECT_TRUE(logits_with(options) == expected) << "chunk " << chunk << ", threads " << *options.threads;
+    }
+  }
+}
+
+TEST_P(SameBits, BesideAnyBatchMates) {
+  Options options = roomy_options();
+  options.chunk = 50;
+  options.threads = 2;
+  const Model model = tiny_model(GetParam());
+  Engine engine = must(Engine::load(model, options));
+  const std::vector<std::vector<Token>> texts = {random_tokens(1, 3), random_tokens(2, 131), random_tokens(3, 70)};
+  std::vector<Sequence> sequences;
+  std::vector<std::vector<float>> together(texts.size());
+  for (size_t i = 0; i < texts.size(); ++i) sequences.push_back(engine.new_sequence());
+  for (const bool last_token : {false, true}) {
+    std::vector<Feed> feeds;
+    for (size_t i = 0; i < texts.size(); ++i) {
+      const std::span<const Token> text = texts[i];
+      feeds.push_back({sequences[i], last_token ? text.last(1) : text.first(text.size() - 1), 1000});
+    }
+    must(engine.evaluate(feeds, [&](size_t feed, uint32_t, std::span<const float> logits) {
+      together[feed].insert(together[feed].end(), logits.begin(), logits.end());
+    }));
+  }
+  for (size_t i = 0; i < texts.size(); ++i) EXPECT_TRUE(together[i] == all_logits(engine, texts[i])) << i;
+}
+
+TEST_P(SameBits, ColdWarmAndHalfCached) {
+  const Model model = tiny_model(GetParam());
+  const std::vector<Token> prompt = random_tokens(1, 300);
+  Engine engine = must(Engine::load(model, roomy_options()));
+  const Reply cold = must(engine.generate(sampled_request(prompt, 20)));
+  EXPECT_EQ(cold.cached_tokens, 0);
+
+  const uint64_t computed = engine.statistics().computed_tokens;
+  const Reply first_token = must(engine.generate(sampled_request(prompt, 1)));
+  EXPECT_EQ(engine.statistics().computed_tokens, computed) << "repeating a prompt computes nothing";
+  EXPECT_EQ(first_token.logprobs[0], cold.logprobs[0]);
+  const Reply warm = must(engine.generate(sampled_request(prompt, 20)));
+  EXPECT_EQ(warm.cached_tokens, 300);
+  EXPECT_TRUE(same_bits(warm, cold));
+
+  Engine other = must(Engine::load(model, roomy_options()));
+  std::vector<Token> diverging = prompt;
+  diverging[150] = 256;
+  must(other.generate(sampled_request(diverging, 5)));
+  const Reply half = must(other.generate(sampled_request(prompt, 20)));
+  EXPECT_EQ(half.cached_tokens, 150);
+  EXPECT_TRUE(same_bits(half, cold));
+}
+
+INSTANTIATE_TEST_SUITE_P(Logits, SameBits, testing::Values("quantized.gguf", "granitemoeshared"),
+                         [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
+
+}  // namespace
+}  // namespace plimsoll
