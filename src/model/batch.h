@@ -12,6 +12,11 @@ struct Segment {
   std::span<const Token> tokens;
   const PageTable* context = nullptr;  // its last tokens.size() rows are theirs, and the step fills them
   uint32_t logit_rows = 0;             // how many of the last tokens want logits
+
+  // These two count only while the spec is drafting, and may overlap. A state is spec.width floats: a row's residual
+  // after the final norm.
+  std::span<const float> previous_state;  // of the row before the first token; if empty, zeros stand in
+  std::span<float> states;                // receives those of the last tokens, as many as it has room for
 };
 
 // The step's rows are the segments' tokens, in order.

@@ -20,9 +20,14 @@ class Device {
 
   // Embeds the batch, which must live until end().
   virtual Status begin(Batch batch) = 0;
+  // In place of begin(), for a step through the draft layer alone. logits() then gives that layer's.
+  virtual Status begin_draft(Batch batch) = 0;
   virtual Status attention(uint32_t layer) = 0;
   virtual Status dense_feed_forward(uint32_t layer) = 0;
   virtual Status routed_experts(uint32_t layer) = 0;
+  // After the last layer, while the spec is drafting: writes the segments' states. After the trunk, it also stores the
+  // rows in the draft layer's cache.
+  virtual Status keep_states() = 0;
   // One vocabulary of logits for each of these rows, valid until the next call.
   virtual Result<std::span<const float>> logits(std::span<const uint32_t> rows) = 0;
   // Follows every begin(), even a failed one. The context pages then hold the new rows.

@@ -7,15 +7,25 @@
 namespace plimsoll {
 namespace {
 
-Status run_layers(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress) {
+Status run_layer(const ModelSpec& spec, Device& device, uint32_t layer) {
+  TRY(device.attention(layer));
+  const bool routed = std::holds_alternative<MoeSpec>(spec.layer(layer).feed_forward);
+  return routed ? device.routed_experts(layer) : device.dense_feed_forward(layer);
+}
+
+Status run_trunk(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress) {
   TRY(device.begin(batch));
   for (uint32_t layer = 0; layer < spec.layers.size(); ++layer) {
     if (!progress(static_cast<float>(layer) / static_cast<float>(spec.layers.size()))) return cancelled();
-    TRY(device.attention(layer));
-    const bool routed = std::holds_alternative<MoeSpec>(spec.layers[layer].feed_forward);
-    TRY(routed ? device.routed_experts(layer) : device.dense_feed_forward(layer));
+    TRY(run_layer(spec, device, layer));
   }
-  return {};
+  return spec.drafting ? device.keep_states() : Status();
+}
+
+Status run_draft_layer(const ModelSpec& spec, Device& device, Batch batch) {
+  TRY(device.begin_draft(batch));
+  TRY(run_layer(spec, device, spec.layer_count() - 1));
+  return device.keep_states();
 }
 
 Status deliver_logits(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink) {
@@ -43,13 +53,21 @@ Status deliver_logits(const ModelSpec& spec, Device& device, Batch batch, LogitS
   return flush();
 }
 
-}  // namespace
-
-Status forward(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress, LogitSink sink) {
-  Status status = run_layers(spec, device, batch, progress);
+Status finish(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink, Status status) {
   if (status.ok()) status = deliver_logits(spec, device, batch, sink);
   const Status ended = device.end();
   return status.ok() ? ended : status;
+}
+
+}  // namespace
+
+Status forward(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress, LogitSink sink) {
+  return finish(spec, device, batch, sink, run_trunk(spec, device, batch, progress));
+}
+
+Status draft(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink) {
+  CHECK(spec.drafting && rows_of(batch) == batch.size());
+  return finish(spec, device, batch, sink, run_draft_layer(spec, device, batch));
 }
 
 }  // namespace plimsoll

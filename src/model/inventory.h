@@ -15,6 +15,10 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
 // Points into `spec`.
 ExpertSet expert_set(const ModelSpec& spec);
 
+// The parts of those two that are the draft layer's; empty unless the spec is drafting.
+ResidentList draft_resident_list(const ModelSpec& spec);
+ExpertSet draft_expert_set(const ModelSpec& spec);
+
 // An upper bound on the heap that the spec and the stores built from it hold.
 Bytes spec_heap_bytes(const ModelSpec& spec);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/vector_ops.h"
+#include "model/cpu/draft_block.h"
 #include "model/cpu/feed_forward_block.h"
 #include "model/cpu/gqa_block.h"
 #include "model/cpu/products.h"
@@ -19,6 +20,7 @@ struct Scratch {
   Activations normed;
   GqaBlock gqa;
   FeedForwardBlock feed_forward;
+  DraftBlock draft;
   float* logits = nullptr;
 };
 
@@ -31,6 +33,7 @@ Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
           .normed = Activations::carve(arena, rows, spec.width),
           .gqa = GqaBlock::carve(arena, spec, rows),
           .feed_forward = FeedForwardBlock::carve(arena, spec, rows),
+          .draft = DraftBlock::carve(arena, spec, rows),
           .logits = arena.take<float>(std::min(rows, Device::kMostLogitRows), spec.vocabulary)};
 }
 
@@ -53,6 +56,8 @@ class CpuDevice final : public Device {
   }
 
   Status begin(Batch batch) override {
+    batch_ = batch;
+    in_draft_ = false;
     step_.rows = rows_of(batch);
     step_.experts.begin_step(step_.rows);
     RowPlace* place = scratch_.places;
@@ -65,11 +70,20 @@ class CpuDevice final : public Device {
     step_.pool.for_each(step_.rows, [&](uint32_t row) {
       fill_rotation(frequencies_, step_.places[row].position, step_.spec.rope.magnitude, step_.rotations[row]);
     });
-    return scratch_.embedder.embed(step_.spec, step_.weights, step_.disk, batch, step_.residual.data);
+    TRY(scratch_.embedder.embed(step_.spec, step_.weights, step_.disk, batch, step_.residual.data));
+    if (step_.spec.drafting) scratch_.draft.take_inputs(step_, batch);
+    return {};
+  }
+
+  Status begin_draft(Batch batch) override {
+    TRY(begin(batch));
+    in_draft_ = true;
+    scratch_.draft.join(step_, step_.residual);
+    return {};
   }
 
   Status attention(uint32_t layer) override {
-    scratch_.gqa.run(step_, layer, std::get<GqaSpec>(step_.spec.layers[layer].attention));
+    scratch_.gqa.run(step_, layer, std::get<GqaSpec>(step_.spec.layer(layer).attention));
     return {};
   }
 
@@ -80,11 +94,25 @@ class CpuDevice final : public Device {
 
   Status routed_experts(uint32_t layer) override { return scratch_.feed_forward.run_routed(step_, layer); }
 
+  Status keep_states() override {
+    step_.normalize(final_norm(), {});
+    copy_states(step_, batch_);
+    if (in_draft_) return {};
+    // The trunk's residual is still wanted for the logits, so the draft layer gets another.
+    Step draft_step = step_;
+    draft_step.residual = step_.branch;
+    scratch_.draft.take_states(step_, batch_);
+    scratch_.draft.join(step_, draft_step.residual);
+    const uint32_t layer = step_.spec.layer_count() - 1;
+    scratch_.gqa.store(draft_step, layer, std::get<GqaSpec>(step_.spec.layer(layer).attention));
+    return {};
+  }
+
   Result<std::span<const float>> logits(std::span<const uint32_t> rows) override {
     const ModelSpec& spec = step_.spec;
     const WeightView head = step_.weights.matrix(head_of(spec));
     for (const uint32_t row : rows) {
-      rms_norm(step_.residual[row], step_.weights.floats(spec.final_norm), spec.width, spec.norm_epsilon,
+      rms_norm(step_.residual[row], step_.weights.floats(final_norm()), spec.width, spec.norm_epsilon,
                step_.normed[row]);
       step_.normed.quantize(row, spec.width, {head.type});
     }
@@ -99,7 +127,11 @@ class CpuDevice final : public Device {
   Status end() override { return step_.experts.end_step(); }
 
  private:
+  const StoredMatrix& final_norm() const { return in_draft_ ? step_.spec.draft->final_norm : step_.spec.final_norm; }
+
   Step step_;
+  Batch batch_;
+  bool in_draft_ = false;
   std::vector<float> frequencies_;
   Mapping memory_;
   Scratch scratch_;

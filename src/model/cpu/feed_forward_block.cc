@@ -11,7 +11,8 @@ namespace plimsoll {
 
 FeedForwardBlock FeedForwardBlock::carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
   uint32_t dense_width = 0, expert_width = 0, experts = 0, experts_used = 0;
-  for (const LayerSpec& layer : spec.layers) {
+  for (uint32_t index = 0; index < spec.layer_count(); ++index) {
+    const LayerSpec& layer = spec.layer(index);
     if (const auto* dense = std::get_if<DenseSpec>(&layer.feed_forward)) {
       dense_width = std::max(dense_width, dense->mlp.gate.rows);
       continue;
@@ -33,7 +34,7 @@ FeedForwardBlock FeedForwardBlock::carve(Arena& arena, const ModelSpec& spec, ui
 }
 
 void FeedForwardBlock::run_dense(const Step& step, uint32_t layer) const {
-  const LayerSpec& spec = step.spec.layers[layer];
+  const LayerSpec& spec = step.spec.layer(layer);
   const StoredMlp& mlp = std::get<DenseSpec>(spec.feed_forward).mlp;
   step.normalize(spec.feed_forward_norm, {mlp.gate.type, mlp.up.type});
   run_mlp(step, mlp);
@@ -41,7 +42,7 @@ void FeedForwardBlock::run_dense(const Step& step, uint32_t layer) const {
 }
 
 Status FeedForwardBlock::run_routed(const Step& step, uint32_t layer) {
-  const LayerSpec& spec = step.spec.layers[layer];
+  const LayerSpec& spec = step.spec.layer(layer);
   const auto& moe = std::get<MoeSpec>(spec.feed_forward);
   const StoredMlp &expert = moe.experts.front(), &shared = moe.shared ? *moe.shared : expert;
   step.normalize(spec.feed_forward_norm,
@@ -75,7 +76,7 @@ void FeedForwardBlock::run_mlp(const Step& step, const StoredMlp& mlp) const {
 // A step with many rows uses nearly every expert, so the disk need not wait for the next layer's router.
 void FeedForwardBlock::foresee_next_layer(const Step& step, uint32_t layer) const {
   constexpr uint64_t kRoutesPerExpertToReadAll = 16;
-  if (layer + 1 == step.spec.layers.size() || step.experts.holds_all()) return;
+  if (layer + 1 >= step.spec.layers.size() || step.experts.holds_all()) return;
   const auto* next = std::get_if<MoeSpec>(&step.spec.layers[layer + 1].feed_forward);
   if (next == nullptr || uint64_t{step.rows} * next->experts_used < kRoutesPerExpertToReadAll * next->experts.size())
     return;

@@ -10,7 +10,8 @@ namespace plimsoll {
 
 GqaBlock GqaBlock::carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
   uint32_t query_width = 0, key_width = 0;
-  for (const LayerSpec& layer : spec.layers) {
+  for (uint32_t index = 0; index < spec.layer_count(); ++index) {
+    const LayerSpec& layer = spec.layer(index);
     if (const auto* gqa = std::get_if<GqaSpec>(&layer.attention)) {
       query_width = std::max(query_width, gqa->query.rows);
       key_width = std::max(key_width, gqa->key.rows);
@@ -24,15 +25,16 @@ GqaBlock GqaBlock::carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
   return block;
 }
 
-void GqaBlock::run(const Step& step, uint32_t layer, const GqaSpec& gqa) const {
-  const auto project = [&](const StoredMatrix& matrix, const Activations& input, Rows out) {
-    return Product{step.weights.matrix(matrix), input.input(matrix.type, step.rows), out};
-  };
-  step.normalize(step.spec.layers[layer].attention_norm, {gqa.query.type, gqa.key.type, gqa.value.type});
-  multiply_all(step.pool, {project(gqa.query, step.normed, queries_), project(gqa.key, step.normed, keys_),
-                           project(gqa.value, step.normed, values_)});
+void GqaBlock::store(const Step& step, uint32_t layer, const GqaSpec& gqa) const {
+  step.normalize(step.spec.layer(layer).attention_norm, {gqa.query.type, gqa.key.type, gqa.value.type});
+  multiply_all(step.pool, {step.product(gqa.query, step.normed, queries_), step.product(gqa.key, step.normed, keys_),
+                           step.product(gqa.value, step.normed, values_)});
   step.experts.poll();
   step.pool.for_each(step.rows, [&](uint32_t row) { finish_and_store(step, layer, gqa, row); });
+}
+
+void GqaBlock::run(const Step& step, uint32_t layer, const GqaSpec& gqa) const {
+  store(step, layer, gqa);
 
   // Each KV head has rows * group queries. Tasks take fewer of them when there would be too few tasks for the threads.
   const uint32_t queries = step.rows * (gqa.heads / gqa.kv_heads);
@@ -45,7 +47,7 @@ void GqaBlock::run(const Step& step, uint32_t layer, const GqaSpec& gqa) const {
   step.experts.poll();
 
   step.pool.for_each(step.rows, [&](uint32_t row) { attended_.quantize(row, gqa.output.columns, {gqa.output.type}); });
-  multiply_all(step.pool, {project(gqa.output, attended_, step.branch)});
+  multiply_all(step.pool, {step.product(gqa.output, attended_, step.branch)});
   step.add_branch(gqa.output_bias);
 }
 

@@ -9,6 +9,8 @@ class GqaBlock {
  public:
   static GqaBlock carve(Arena& arena, const ModelSpec& spec, uint32_t rows);
 
+  // The first half of run(): puts the step's rows into the layer's cache.
+  void store(const Step& step, uint32_t layer, const GqaSpec& gqa) const;
   void run(const Step& step, uint32_t layer, const GqaSpec& gqa) const;
 
  private:

@@ -4,6 +4,7 @@
 #include "base/thread_pool.h"
 #include "model/batch.h"
 #include "model/cpu/activations.h"
+#include "model/cpu/products.h"
 #include "model/page_layout.h"
 #include "model/spec.h"
 #include "store/expert_cache.h"
@@ -35,6 +36,9 @@ struct Step : Resources {
   Activations normed;  // a block's input
   Rows branch;         // a block's output
 
+  Product product(const StoredMatrix& matrix, const Activations& input, Rows out) const {
+    return {weights.matrix(matrix), input.input(matrix.type, rows), out};
+  }
   // normed = rms_norm(residual), also in the given quantised forms.
   void normalize(const StoredMatrix& norm, InputFormats formats) const;
   // residual += residual_scale * (branch + bias)
