@@ -16,7 +16,7 @@
 
 namespace plimsoll {
 
-enum class Container : uint8_t { kGguf, kSafetensors };
+enum class Container : uint8_t { kGguf, kSafetensors, kColibri };
 
 struct TensorInfo {
   std::string name;
@@ -42,7 +42,7 @@ struct Catalogue {
   Bytes heap_bytes() const;
 };
 
-// `path` is a GGUF file (any part of a split one), a safetensors folder, or a folder that holds one GGUF model.
+// `path` is a GGUF file (any part of a split one), a safetensors or Colibri folder, or a folder with one GGUF model.
 Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std::string& path);
 
 }  // namespace plimsoll

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "formats/colibri.h"
 #include "formats/json.h"
 #include "formats/paths.h"
 #include "formats/tensor_table.h"
@@ -119,10 +120,11 @@ Status read_safetensors(const std::string& folder, std::span<const std::string> 
     TRY_ASSIGN(const Bytes taken, add_shard(source, join_path(folder, shard), table));
     parsing = std::max(parsing, taken);
   }
-  catalogue.container = Container::kSafetensors;
   catalogue.path = folder;
   catalogue.reading_bytes += parsing;
-  return std::move(table).move_into(catalogue);
+  TRY(std::move(table).move_into(catalogue));
+  catalogue.container = holds_colibri_tensors(catalogue) ? Container::kColibri : Container::kSafetensors;
+  return {};
 }
 
 }  // namespace plimsoll

@@ -14,11 +14,21 @@ struct StoredMatrix {
   uint32_t columns = 0;
   uint32_t file = 0;  // index into Catalogue::files
   uint64_t offset = 0;
+  // Only if has_separate_scales(type). With one scale a row, the group is the row.
+  uint32_t group_columns = 0;
+  uint32_t scales_file = 0;
+  uint64_t scales_offset = 0;
 
   bool present() const { return rows != 0; }
-  Bytes size() const { return Bytes(row_bytes(type, columns)) * rows; }
+  Bytes values_size() const { return Bytes(row_bytes(type, columns)) * rows; }
+  Bytes scales_size() const { return Bytes(row_scale_bytes(columns, group_columns)) * rows; }
+  Bytes size() const { return values_size() + scales_size(); }
   StoredMatrix slice(uint64_t first_row, uint32_t row_count) const {
-    return {type, row_count, columns, file, offset + first_row * row_bytes(type, columns)};
+    StoredMatrix part = *this;
+    part.rows = row_count;
+    part.offset += first_row * row_bytes(type, columns);
+    part.scales_offset += first_row * row_scale_bytes(columns, group_columns);
+    return part;
   }
 };
 

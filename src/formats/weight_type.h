@@ -3,17 +3,45 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace plimsoll {
 
 // The weight types that the kernels multiply.
-enum class WeightType : uint8_t { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K };
+enum class WeightType : uint8_t {
+  F32,
+  F16,
+  BF16,
+  Q8_0,
+  Q4_0,
+  Q4_1,
+  Q5_0,
+  Q5_1,
+  Q4_K,
+  Q5_K,
+  Q6_K,
+  Q2_K,
+  Q3_K,
+  IQ1_S,
+  IQ1_M,
+  IQ2_XXS,
+  IQ2_XS,
+  IQ2_S,
+  IQ3_XXS,
+  IQ3_S,
+  IQ4_NL,
+  IQ4_XS,
+  MXFP4,
+  INT8_ROW,
+  INT4_ROW,
+  INT4_GROUPED
+};
 
 struct WeightTypeInfo {
   WeightType type;
   std::string_view name;
-  uint32_t gguf_code;
+  std::optional<uint32_t> gguf_code;  // nothing for Colibri's types
   uint32_t block_values;
   uint32_t block_bytes;
 };
@@ -31,12 +59,36 @@ inline constexpr auto kWeightTypes = std::to_array<WeightTypeInfo>({
     {WeightType::Q4_K, "Q4_K", 12, 256, 144},
     {WeightType::Q5_K, "Q5_K", 13, 256, 176},
     {WeightType::Q6_K, "Q6_K", 14, 256, 210},
+    {WeightType::Q2_K, "Q2_K", 10, 256, 84},
+    {WeightType::Q3_K, "Q3_K", 11, 256, 110},
+    {WeightType::IQ1_S, "IQ1_S", 19, 256, 50},
+    {WeightType::IQ1_M, "IQ1_M", 29, 256, 56},
+    {WeightType::IQ2_XXS, "IQ2_XXS", 16, 256, 66},
+    {WeightType::IQ2_XS, "IQ2_XS", 17, 256, 74},
+    {WeightType::IQ2_S, "IQ2_S", 22, 256, 82},
+    {WeightType::IQ3_XXS, "IQ3_XXS", 18, 256, 98},
+    {WeightType::IQ3_S, "IQ3_S", 21, 256, 110},
+    {WeightType::IQ4_NL, "IQ4_NL", 20, 32, 18},
+    {WeightType::IQ4_XS, "IQ4_XS", 23, 256, 136},
+    {WeightType::MXFP4, "MXFP4", 39, 32, 17},
+    {WeightType::INT8_ROW, "int8-row", std::nullopt, 32, 32},
+    {WeightType::INT4_ROW, "int4-row", std::nullopt, 32, 16},
+    {WeightType::INT4_GROUPED, "int4-grouped", std::nullopt, 32, 16},
 });
 
 constexpr const WeightTypeInfo& info(WeightType type) { return kWeightTypes[static_cast<size_t>(type)]; }
 
+// Colibri's types keep their scales in a second tensor, and their rows may end inside a block.
+constexpr bool has_separate_scales(WeightType type) { return type >= WeightType::INT8_ROW; }
+
+// Without separate scales.
 constexpr uint64_t row_bytes(WeightType type, uint32_t columns) {
-  return uint64_t{columns} / info(type).block_values * info(type).block_bytes;
+  return (uint64_t{columns} * info(type).block_bytes + info(type).block_values - 1) / info(type).block_values;
+}
+
+// Separate scales are floats, one for each `group_columns` of a row. Zero means that there are none.
+constexpr uint64_t row_scale_bytes(uint32_t columns, uint32_t group_columns) {
+  return group_columns == 0 ? 0 : (uint64_t{columns} + group_columns - 1) / group_columns * sizeof(float);
 }
 
 }  // namespace plimsoll

@@ -12,15 +12,22 @@
 
 namespace plimsoll {
 
-// A weight is a view, whether it is resident or streamed. `data` needs no alignment.
+// A weight is a view, whether it is resident or streamed. Its pointers need no alignment.
 struct WeightView {
   const std::byte* data = nullptr;
   WeightType type = WeightType::F32;
   uint32_t rows = 0;
   uint32_t columns = 0;
+  // Only if has_separate_scales(type); as in StoredMatrix.
+  const std::byte* scales = nullptr;
+  uint32_t group_columns = 0;
 
   WeightView band(uint32_t first_row, uint32_t row_count) const {
-    return {data + first_row * row_bytes(type, columns), type, row_count, columns};
+    WeightView part = *this;
+    part.rows = row_count;
+    part.data += first_row * row_bytes(type, columns);
+    part.scales += first_row * row_scale_bytes(columns, group_columns);
+    return part;
   }
 };
 
@@ -43,7 +50,7 @@ struct InputBlock {
 // A block whose values are all smaller becomes zeros, since the inverse of its scale could overflow.
 inline constexpr float kSmallestQuantizedInput = 1e-30F;
 
-// `count` is a multiple of the format's block length.
+// A last block that `count` does not fill is padded with zeros.
 void quantize_input(const float* values, uint32_t count, InputFormat format, InputBlock* out);
 
 // One input per token, in the format that the weights ask for: floats or InputBlocks.

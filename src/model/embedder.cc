@@ -8,7 +8,7 @@
 namespace plimsoll {
 namespace {
 
-Bytes row_landing_bytes(const StoredMatrix& table) { return landing_bytes(table.slice(0, 1).size()); }
+Bytes row_landing_bytes(const StoredMatrix& table) { return landing_bytes(table.slice(0, 1)); }
 
 }  // namespace
 
@@ -37,14 +37,12 @@ Status Embedder::embed(const ModelSpec& spec, const ResidentWeights& weights, Di
 
 Status Embedder::read_rows(const StoredMatrix& table, Disk& disk, std::span<const Token> tokens, float* out) const {
   const auto row_of = [&](size_t i) { return table.slice(static_cast<uint64_t>(tokens[i]), 1); };
-  std::array<Read, kRowsAtOnce> reads{};
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    reads[i] = read_of(row_of(i), landings_ + i * row_landing_bytes(table).count(), 0);
-  }
-  TRY(read_all(disk, std::span(reads).first(tokens.size()), [](Bytes) { return true; }));
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    decode_row(view_of(row_of(i), reads[i].destination), 0, out + i * table.columns);
-  }
+  const auto landing_of = [&](size_t i) { return landings_ + i * row_landing_bytes(table).count(); };
+  std::array<Read, kMostReadsPerMatrix * kRowsAtOnce> reads{};
+  Read* end = reads.data();
+  for (size_t i = 0; i < tokens.size(); ++i) end = add_reads(row_of(i), landing_of(i), 0, end);
+  TRY(read_all(disk, {reads.data(), end}, [](Bytes) { return true; }));
+  for (size_t i = 0; i < tokens.size(); ++i) decode_row(view_of(row_of(i), landing_of(i)), 0, out + i * table.columns);
   return {};
 }
 

@@ -13,6 +13,20 @@ constexpr size_t kMostInFlight = 32;
 
 }  // namespace
 
+Bytes landing_bytes(const StoredMatrix& matrix) {
+  const Bytes values = landing_bytes(matrix.values_size());
+  return has_separate_scales(matrix.type) ? values + landing_bytes(matrix.scales_size()) : values;
+}
+
+WeightView view_of(const StoredMatrix& matrix, const std::byte* landing) {
+  WeightView view{landing + matrix.offset % kDiskAlignment, matrix.type, matrix.rows, matrix.columns};
+  if (has_separate_scales(matrix.type)) {
+    view.scales = landing + landing_bytes(matrix.values_size()).count() + matrix.scales_offset % kDiskAlignment;
+    view.group_columns = matrix.group_columns;
+  }
+  return view;
+}
+
 Status read_all(Disk& disk, std::span<const Read> reads, ReadProgress progress) {
   Status status;
   std::array<Read, kMostInFlight> pieces{};

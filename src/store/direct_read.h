@@ -12,17 +12,32 @@
 
 namespace plimsoll {
 
-// Enough for a matrix of this size at any offset.
+// Enough for this many bytes at any offset.
 inline Bytes landing_bytes(Bytes size) { return size.rounded_up(kDiskAlignment) + Bytes(kDiskAlignment); }
 
-inline Read read_of(const StoredMatrix& matrix, std::byte* landing, uint64_t tag) {
-  const uint64_t lead = matrix.offset % kDiskAlignment, needed = lead + matrix.size().count();
-  return {matrix.file, matrix.offset - lead, round_up(needed, kDiskAlignment), needed, landing, tag};
+inline Read widened_read(uint32_t file, uint64_t offset, Bytes size, std::byte* landing, uint64_t tag) {
+  const uint64_t lead = offset % kDiskAlignment, needed = lead + size.count();
+  return {file, offset - lead, round_up(needed, kDiskAlignment), needed, landing, tag};
 }
 
-inline WeightView view_of(const StoredMatrix& matrix, const std::byte* landing) {
-  return {landing + matrix.offset % kDiskAlignment, matrix.type, matrix.rows, matrix.columns};
+// Enough for a matrix of this shape and type at any offset, with its separate scales.
+Bytes landing_bytes(const StoredMatrix& matrix);
+
+// A matrix takes one read, or two if it has separate scales.
+inline constexpr size_t kMostReadsPerMatrix = 2;
+constexpr size_t read_count(const StoredMatrix& matrix) { return has_separate_scales(matrix.type) ? 2 : 1; }
+
+// Writes read_count(matrix) reads through `out`, and returns it moved past them.
+template <class Iterator>
+Iterator add_reads(const StoredMatrix& matrix, std::byte* landing, uint64_t tag, Iterator out) {
+  *out++ = widened_read(matrix.file, matrix.offset, matrix.values_size(), landing, tag);
+  if (!has_separate_scales(matrix.type)) return out;
+  std::byte* after_values = landing + landing_bytes(matrix.values_size()).count();
+  *out++ = widened_read(matrix.scales_file, matrix.scales_offset, matrix.scales_size(), after_values, tag);
+  return out;
 }
+
+WeightView view_of(const StoredMatrix& matrix, const std::byte* landing);
 
 // Told the bytes that have just arrived. Returning false cancels.
 using ReadProgress = FunctionRef<bool(Bytes)>;

@@ -1,22 +1,12 @@
 #include "store/expert_cache.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
+
+#include "store/expert_slot.h"
 
 namespace plimsoll {
 namespace {
-
-constexpr uint8_t kReadsPerExpert = 3;
-
-Bytes slot_bytes_of(const StoredMlp& mlp) {
-  return Mapping::cost(landing_bytes(mlp.gate.size()) + landing_bytes(mlp.up.size()) + landing_bytes(mlp.down.size()));
-}
-
-std::array<std::byte*, kReadsPerExpert> landings_in(const Mapping& slot, const StoredMlp& mlp) {
-  std::byte* up = slot.data() + landing_bytes(mlp.gate.size()).count();
-  return {slot.data(), up, up + landing_bytes(mlp.up.size()).count()};
-}
 
 size_t expert_count(const ExpertSet& set) {
   size_t count = 0;
@@ -180,9 +170,7 @@ Result<std::span<const ReadyExpert>> ExpertCache::next_wave() {
     std::erase_if(demanded_, [&](uint32_t id) {
       const Entry& entry = entries_[id];
       if (wave_.size() == kWaveExperts || entry.slot.data() == nullptr || entry.reads_left > 0) return false;
-      const StoredMlp& mlp = *entry.stored;
-      const auto at = landings_in(entry.slot, mlp);
-      wave_.push_back({entry.expert, {view_of(mlp.gate, at[0]), view_of(mlp.up, at[1]), view_of(mlp.down, at[2])}});
+      wave_.push_back({entry.expert, view_in_slot(*entry.stored, entry.slot)});
       wave_ids_.push_back(id);
       return true;
     });
@@ -240,20 +228,15 @@ void ExpertCache::release_slot(uint32_t id) {
 bool ExpertCache::start_read(uint32_t id) {
   Entry& entry = entries_[id];
   SizeClass& size_class = classes_[entry.size_class];
-  if (reads_in_flight_ + kReadsPerExpert > Disk::kDepth) return false;
+  if (reads_in_flight_ + read_count(*entry.stored) > Disk::kDepth) return false;
   if (size_class.free.empty() && !evict_one(size_class)) return false;
   entry.slot = std::move(size_class.free.back());
   size_class.free.pop_back();
   size_class.holders.push_back(id);
 
-  const StoredMlp& mlp = *entry.stored;
-  const auto at = landings_in(entry.slot, mlp);
-  for (const Read& read : {read_of(mlp.gate, at[0], id), read_of(mlp.up, at[1], id), read_of(mlp.down, at[2], id)}) {
-    unsubmitted_.push_back(read);
-    counters_.read += Bytes(read.size);
-  }
-  entry.reads_left = kReadsPerExpert;
-  reads_in_flight_ += kReadsPerExpert;
+  counters_.read += add_slot_reads(*entry.stored, entry.slot, id, unsubmitted_);
+  entry.reads_left = read_count(*entry.stored);
+  reads_in_flight_ += entry.reads_left;
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "store/resident_weights.h"
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "kernels/decode.h"
@@ -25,7 +26,7 @@ std::vector<ResidentWeights::Entry> ResidentWeights::carve(Arena& arena, const R
   std::ranges::stable_sort(entries, {}, kEntryIdentity);
   entries.erase(std::ranges::unique(entries, {}, kEntryIdentity).begin(), entries.end());
 
-  for (Entry& entry : entries) entry.landing = arena.take_bytes(landing_bytes(entry.stored.size()), kDiskAlignment);
+  for (Entry& entry : entries) entry.landing = arena.take_bytes(landing_bytes(entry.stored), kDiskAlignment);
   for (Entry& entry : entries) {
     if (entry.is_vector) entry.floats = arena.take<float>(entry.stored.rows, entry.stored.columns);
   }
@@ -45,8 +46,8 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& di
   weights.entries_ = carve(arena, list);
 
   std::vector<Read> reads;
-  reads.reserve(weights.entries_.size());
-  for (const Entry& entry : weights.entries_) reads.push_back(read_of(entry.stored, entry.landing, 0));
+  reads.reserve(kMostReadsPerMatrix * weights.entries_.size());
+  for (const Entry& entry : weights.entries_) add_reads(entry.stored, entry.landing, 0, std::back_inserter(reads));
   TRY(read_all(disk, reads, progress));
 
   for (const Entry& entry : weights.entries_) {
