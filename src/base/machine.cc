@@ -178,12 +178,17 @@ void apply_process_limits(MachineLimits& limits) {
   }
 }
 
+// Only the pages that are looked at become resident. libcurl may bring in 30 MB of Unicode tables that never are.
+constexpr Bytes kMostOfALibraryTable = MiB(2);
+
 int add_loadable_segments(dl_phdr_info* object, size_t /*size*/, void* total) {
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   for (size_t i = 0; i < object->dlpi_phnum; ++i) {
     const auto& segment = object->dlpi_phdr[i];
     if (segment.p_type != PT_LOAD) continue;
-    *static_cast<Bytes*>(total) += Bytes(segment.p_vaddr % page + segment.p_memsz).rounded_up(page);
+    const Bytes size = Bytes(segment.p_vaddr % page + segment.p_memsz).rounded_up(page);
+    const bool library_table = object->dlpi_name[0] != '\0' && segment.p_flags == PF_R;
+    *static_cast<Bytes*>(total) += library_table ? std::min(size, kMostOfALibraryTable) : size;
   }
   return 0;
 }

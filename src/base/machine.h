@@ -21,7 +21,7 @@ Result<MachineLimits> read_machine_limits(const std::string& root = "/");
 // The most memory this process has had resident since it was executed.
 Bytes peak_resident_bytes();
 
-// The loadable segments of the program and its libraries: the most of them that can be resident.
+// The loadable segments of the program and its libraries, with a library's large read-only tables counted in part.
 Bytes mapped_code_bytes();
 
 }  // namespace plimsoll
