@@ -1,19 +1,12 @@
 // Progress on standard error, and Ctrl-C.
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <string_view>
 
+#include "base/stopwatch.h"
+
 namespace plimsoll::cli {
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 // "██████░░░░", `width` characters wide.
 std::string bar(double share, int width);

@@ -1,0 +1,38 @@
+// How much a decoded token will read, and how fast that may go.
+#pragma once
+
+#include "plimsoll/model.h"
+#include "plimsoll/plan.h"
+
+namespace plimsoll {
+
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
+// For one token of a short conversation.
+struct Traffic {
+  Bytes dense;            // weights that every token uses
+  Bytes experts;          // routed experts, cached or not
+  uint64_t products = 0;  // multiply-adds, without the head's
+  Bytes expert_cache;     // while context and scratch are unused
+  Range disk_bytes;
+};
+
+Traffic forecast_traffic(const Model& model, const Plan& plan);
+
+// Each per second, on the plan's threads.
+struct MachineSpeeds {
+  double memory_bytes = 0;
+  double disk_bytes = 0;  // 0 if the model's files are not on this machine
+  double int8_products = 0;
+  double weight_bytes = 0;  // what the kernel for the model's feed-forward weights gets through, for one token
+};
+
+// Takes about a second, and stays within the plan's pool.
+Result<MachineSpeeds> probe_machine(const Model& model, const Plan& plan);
+
+Range forecast_decode_speed(const Traffic& traffic, const MachineSpeeds& speeds);
+
+}  // namespace plimsoll
