@@ -28,6 +28,14 @@ struct Block256Scheme {
     Floats minimum_scale;
   };
 
+  // The scales of the two halves of the 32 columns at `place`, for codes that stand for code - zero.
+  static HWY_INLINE void set_scales(Panel& panel, size_t place, Words first, Words second, int16_t zero) {
+    panel.group_scales[place * 32 / kGroupColumns] = Sum::operand(first);
+    if constexpr (kGroupColumns == 16) panel.group_scales[2 * place + 1] = Sum::operand(second);
+    const auto factor = hn::Set(kI16, static_cast<int16_t>(-zero));
+    panel.offset_pairs[place] = hn::BitCast(kI32, hn::Mul(hn::BitCast(kI16, pair_of(first, second)), factor));
+  }
+
   template <size_t kTokens>
   static HWY_NOINLINE void multiply(const Panel* panels, size_t first_column, size_t /*columns*/,
                                     const std::byte* const* inputs, TileSums* sums) {

@@ -1,91 +1,16 @@
-// Weights in blocks of 32: value = scale * (code - zero), or scale * code + minimum.
+// GGUF's types with blocks of 32.
 #include "kernels/matmul_schemes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul_block32.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/dot-inl.h"
-#include "kernels/panel-inl.h"
+#include "kernels/block32-inl.h"
+#include "kernels/code_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 namespace {
-
-// A kZero of 0 means that the blocks have minimums.
-template <size_t kLargestCode, int kZero>
-struct Block32Scheme {
-  static constexpr size_t kColumns = InputBlock::kValues;
-  static constexpr size_t kMostTokens = kManyRegisters ? 8 : 4;
-  using Sum = Dot<kLargestCode, 8>;
-
-  struct Block {
-    Words codes[8];
-    Floats scale;
-    Floats minimum;
-  };
-  struct Panel {
-    Block blocks[kColumns / 32];
-  };
-
-  template <size_t kTokens>
-  static HWY_NOINLINE void multiply(const Panel* panels, size_t first_column, size_t columns,
-                                    const std::byte* const* inputs, TileSums* sums) {
-    const InputBlock* input[kTokens];
-    PLIMSOLL_UNROLL
-    for (size_t t = 0; t < kTokens; ++t) {
-      input[t] = reinterpret_cast<const InputBlock*>(inputs[t]) + first_column / kColumns;
-    }
-    for (size_t b = 0; b < columns / 32; ++b) {
-      Words totals[kTokens][kPanels];
-      PLIMSOLL_UNROLL
-      for (size_t t = 0; t < kTokens; ++t) {
-        totals[t][0] = totals[t][1] = kZero == 0 ? hn::Zero(kI32) : input_sum_times(-kZero, *input[t], b);
-      }
-      add_products(panels, b, input, totals);
-      PLIMSOLL_UNROLL
-      for (size_t t = 0; t < kTokens; ++t) {
-        const Floats input_scale = hn::Set(kF32, input[t]->scales[b]);
-        PLIMSOLL_UNROLL
-        for (size_t p = 0; p < kPanels; ++p) {
-          const Block& block = panels[p].blocks[b];
-          Floats product = hn::Mul(hn::ConvertTo(kF32, totals[t][p]), block.scale);
-          if constexpr (kZero == 0) {
-            product = hn::MulAdd(hn::ConvertTo(kF32, input_sum_times(1, *input[t], b)), block.minimum, product);
-          }
-          sums[t].panel[p] = hn::MulAdd(product, input_scale, sums[t].panel[p]);
-        }
-      }
-    }
-  }
-
- private:
-  static HWY_INLINE Words input_sum_times(int16_t factor, const InputBlock& input, size_t b) {
-    return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, broadcast_word(input.sums + 2 * b)), hn::Set(kI16, factor));
-  }
-
-  template <size_t kTokens>
-  static HWY_INLINE void add_products(const Panel* panels, size_t b, const InputBlock* (&input)[kTokens],
-                                      Words (&totals)[kTokens][kPanels]) {
-    Words paired[kTokens][kPanels];
-    auto& partial = Sum::kPairedPartial ? paired : totals;
-    PLIMSOLL_UNROLL
-    for (size_t step = 0; step < 8; ++step) {
-      const Words first = panels[0].blocks[b].codes[step], second = panels[1].blocks[b].codes[step];
-      PLIMSOLL_UNROLL
-      for (size_t t = 0; t < kTokens; ++t) {
-        if (step % Sum::kRunSteps == 0) paired[t][0] = paired[t][1] = hn::Zero(kI32);
-        const Words codes = broadcast_word(input[t]->codes + 32 * b + 4 * step);
-        partial[t][0] = Sum::add_step(partial[t][0], first, codes);
-        partial[t][1] = Sum::add_step(partial[t][1], second, codes);
-        if (Sum::kPairedPartial && (step + 1) % Sum::kRunSteps == 0) {
-          totals[t][0] = Sum::add_scaled(totals[t][0], paired[t][0], Sum::operand(hn::Set(kI32, 1)));
-          totals[t][1] = Sum::add_scaled(totals[t][1], paired[t][1], Sum::operand(hn::Set(kI32, 1)));
-        }
-      }
-    }
-  }
-};
 
 struct Q8Type {
   using Scheme = Block32Scheme<255, 128>;
@@ -138,12 +63,44 @@ struct NibbleType {
   }
 };
 
+struct Iq4NlType {
+  using Scheme = Q8Type::Scheme;
+  static constexpr WeightType kType = WeightType::IQ4_NL;
+  static constexpr size_t kReads = 16;
+
+  static HWY_INLINE void unpack(PanelReader reader, size_t columns, Scheme::Panel& panel) {
+    for (size_t b = 0; b < columns / 32; ++b) {
+      panel.blocks[b].scale = low_f16(reader.read(18 * b).at[0]);
+      look_up_32_nibbles(kIq4Codes, reader.read(18 * b + 2), panel.blocks[b].codes);
+    }
+  }
+};
+
+struct Mxfp4Type {
+  using Scheme = Block32Scheme<31, 16>;
+  static constexpr WeightType kType = WeightType::MXFP4;
+  static constexpr size_t kReads = 16;
+  static constexpr CodeTable kCodes = code_table(kFp4Values, 16);
+
+  static HWY_INLINE void unpack(PanelReader reader, size_t columns, Scheme::Panel& panel) {
+    const Words one = hn::Set(kI32, 1);
+    for (size_t b = 0; b < columns / 32; ++b) {
+      // The scale is 2 to the power of (exponent - 128); the two smallest are subnormal.
+      const Words exponent = unsigned_byte(reader.read(17 * b).at[0], 0);
+      const Words normal = hn::ShiftLeft<23>(hn::Sub(exponent, one));
+      panel.blocks[b].scale =
+          hn::BitCast(kF32, hn::IfThenElse(hn::Gt(exponent, one), normal, hn::ShiftLeft<21>(hn::Add(exponent, one))));
+      look_up_32_nibbles(kCodes, reader.read(17 * b + 1), panel.blocks[b].codes);
+    }
+  }
+};
+
 }  // namespace
 
 void multiply_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride) {
   using enum WeightType;
   multiply_any_of<Q8Type, NibbleType<Q4_0, 4, false>, NibbleType<Q4_1, 4, true>, NibbleType<Q5_0, 5, false>,
-                  NibbleType<Q5_1, 5, true>>(weights, inputs, out, out_stride);
+                  NibbleType<Q5_1, 5, true>, Iq4NlType, Mxfp4Type>(weights, inputs, out, out_stride);
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The three schemes behind matmul(), each compiled on its own.
+// The families of kernels behind matmul(), each compiled on its own.
 #pragma once
 
 #include "kernels/matmul.h"
@@ -8,5 +8,8 @@ namespace plimsoll {
 void matmul_float(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_block256(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_low_bits(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_codebook(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_colibri(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 
 }  // namespace plimsoll

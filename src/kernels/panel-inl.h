@@ -128,7 +128,8 @@ HWY_INLINE void multiply_tokens(const typename Scheme::Panel* panels, size_t fir
 }
 
 // A Type has kType, kReads (its calls of PanelReader::read for a whole panel), unpack(reader, columns, panel) and a
-// Scheme. A Scheme has Panel, kColumns, kMostTokens and multiply<tokens>().
+// Scheme. A Scheme has Panel, kColumns, kMostTokens and multiply<tokens>(). A Type with separate scales also has
+// load_scales().
 template <class Type>
 void multiply_by_panels(const WeightView& weights, const InputRows& input_rows, float* out, size_t out_stride) {
   using Scheme = typename Type::Scheme;
@@ -165,6 +166,9 @@ void multiply_by_panels(const WeightView& weights, const InputRows& input_rows, 
       }
       for (size_t p = 0; p < kPanels; ++p) {
         const std::byte* first = stretch + p * kLanes * stretch_stride;
+        if constexpr (has_separate_scales(Type::kType)) {
+          Type::load_scales(weights, first_row + p * kLanes, first_column, panels[p]);
+        }
         Type::unpack(PanelReader(first, stretch_stride, upcoming, kPanelBytes / Type::kReads), columns, panels[p]);
         upcoming += kPanelBytes * columns / Scheme::kColumns;
       }

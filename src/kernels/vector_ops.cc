@@ -1,5 +1,6 @@
 #include "kernels/vector_ops.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/errors.h"
@@ -77,10 +78,15 @@ void rotate_simd(float* head, const float* rotation, uint32_t pairs, RopeStyle s
 void quantize_input_simd(const float* values, uint32_t count, InputFormat format, InputBlock* out) {
   const size_t length = format == InputFormat::kScalePer32 ? 32 : 256;
   const hn::Rebind<int8_t, hn::ScalableTag<float>> bytes;
+  float padded[InputBlock::kValues];
   for (size_t start = 0; start < count; start += length) {
+    const float* source = values + start;
+    if (count - start < length) {
+      std::fill(std::copy(source, values + count, padded), padded + length, 0.0F);
+      source = padded;
+    }
     Floats magnitudes = hn::Zero(kF32);
-    for (size_t i = 0; i < length; i += kLanes)
-      magnitudes = hn::Max(magnitudes, hn::Abs(hn::LoadU(kF32, values + start + i)));
+    for (size_t i = 0; i < length; i += kLanes) magnitudes = hn::Max(magnitudes, hn::Abs(hn::LoadU(kF32, source + i)));
     const float largest = hn::ReduceMax(kF32, magnitudes);
     const Floats factor = hn::Set(kF32, largest > kSmallestQuantizedInput ? 127 / largest : 0);
 
@@ -90,7 +96,7 @@ void quantize_input_simd(const float* values, uint32_t count, InputFormat format
     for (size_t group = 0; group < length; group += 16) {
       Words sum = hn::Zero(kI32);
       for (size_t i = group; i < group + 16; i += kLanes) {
-        const Words codes = hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + start + i), factor));
+        const Words codes = hn::NearestInt(hn::Mul(hn::LoadU(kF32, source + i), factor));
         hn::StoreU(hn::DemoteTo(bytes, codes), bytes, block.codes + first + i);
         sum = hn::Add(sum, codes);
       }

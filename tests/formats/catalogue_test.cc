@@ -38,7 +38,8 @@ TEST(Gguf, AgreesWithTheGgufPackageOnEveryTensorType) {
               std::string(2 * static_cast<size_t>(facts[2]), static_cast<char>(facts[0])));
     supported += tensor.type && info(*tensor.type).name == tensor.name;
   }
-  EXPECT_EQ(supported, kWeightTypes.size());
+  EXPECT_EQ(supported,
+            std::ranges::count_if(kWeightTypes, [](const auto& type) { return type.gguf_code.has_value(); }));
   EXPECT_EQ(model->find("Q4"), nullptr);
 }
 

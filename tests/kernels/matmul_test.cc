@@ -66,11 +66,15 @@ void expect_close_to_scalar_twin(const WeightView& weights, const Inputs& inputs
 class EachType : public testing::TestWithParam<WeightTypeInfo> {
  protected:
   // No multiple of the kernels' own stretches, where the type allows that.
-  static uint32_t awkward_columns() { return round_up(293U, GetParam().block_values); }
+  static uint32_t awkward_columns() {
+    return has_separate_scales(GetParam().type) ? 293 : round_up(293U, GetParam().block_values);
+  }
   std::mt19937 random_{1};
 };
 
-TEST_P(EachType, DecodesAsTheGgufPackageDoes) {
+class EachGgufType : public EachType {};
+
+TEST_P(EachGgufType, DecodesAsTheGgufPackageDoes) {
   std::ifstream file(std::string(PLIMSOLL_TEST_DATA "/weight_types/") + std::string(GetParam().name) + ".txt");
   std::string hex;
   ASSERT_TRUE(file >> hex);
@@ -99,7 +103,8 @@ TEST_P(EachType, NarrowSumsHoldTheLargestCodes) {
   // Sets every byte that can be set without making the block's scales absurd.
   const RandomWeights block(random_, GetParam().type, 1, 256);
   std::vector<std::byte> bytes(block.view().data, block.view().data + row_bytes(GetParam().type, 256));
-  const WeightView weights{bytes.data(), GetParam().type, 1, 256};
+  WeightView weights = block.view();
+  weights.data = bytes.data();
   std::vector<float> values(256);
   for (std::byte& byte : bytes) {
     const std::byte before = std::exchange(byte, std::byte{0xFF});
@@ -132,8 +137,59 @@ TEST_P(EachType, GivesTheSameBitsForAnyTokensAndBands) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Matmul, EachType, testing::ValuesIn(kWeightTypes),
-                         [](const auto& test) { return std::string(test.param.name); });
+std::string name_of(const testing::TestParamInfo<WeightTypeInfo>& test) {
+  std::string name(test.param.name);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+std::vector<WeightTypeInfo> gguf_types() {
+  std::vector<WeightTypeInfo> types(kWeightTypes.begin(), kWeightTypes.end());
+  std::erase_if(types, [](const WeightTypeInfo& type) { return !type.gguf_code; });
+  return types;
+}
+
+INSTANTIATE_TEST_SUITE_P(Matmul, EachType, testing::ValuesIn(kWeightTypes), name_of);
+INSTANTIATE_TEST_SUITE_P(Matmul, EachGgufType, testing::ValuesIn(gguf_types()), name_of);
+
+TEST(ColibriWeights, DecodeSignedBytesAndLowNibblesFirst) {
+  const uint8_t codes[] = {0x80, 0x7F, 0xFF, 0x09};
+  const float scales[] = {2, 0.5, 10, 100};
+  const auto second_row = [&](WeightType type, uint32_t columns, uint32_t group_columns) {
+    std::vector<float> values(columns);
+    decode_row({reinterpret_cast<const std::byte*>(codes), type, 2, columns, reinterpret_cast<const std::byte*>(scales),
+                group_columns},
+               1, values.data());
+    return values;
+  };
+  EXPECT_EQ(second_row(WeightType::INT8_ROW, 2, 2), (std::vector<float>{-0.5, 4.5}));
+  EXPECT_EQ(second_row(WeightType::INT4_ROW, 4, 4), (std::vector<float>{3.5, 3.5, 0.5, -4}));
+  EXPECT_EQ(second_row(WeightType::INT4_GROUPED, 3, 2), (std::vector<float>{70, 70, 100}));
+}
+
+TEST(ColibriWeights, EveryGroupSizeIsCloseToTheScalarTwin) {
+  std::mt19937 random(1);
+  for (const uint32_t group : {16, 32, 48, 64, 96, 128, 192, 256}) {
+    for (const uint32_t columns : {7, 768, 801}) {
+      SCOPED_TRACE(testing::Message() << "groups of " << group << " in " << columns);
+      const RandomWeights weights(random, WeightType::INT4_GROUPED, 35, columns, group);
+      const Inputs inputs(random_floats(random, size_t{3} * columns), WeightType::INT4_GROUPED, columns);
+      on_each_instruction_set([&] { expect_close_to_scalar_twin(weights.view(), inputs); });
+    }
+  }
+}
+
+TEST(Mxfp4, TheSmallestScalesAreSubnormal) {
+  const Inputs inputs(std::vector<float>(32, 127 * 0x1p40F), WeightType::MXFP4, 32);
+  for (const int exponent : {0, 1, 2, 3}) {
+    std::vector<std::byte> block(17, std::byte{0x11});
+    block[0] = static_cast<std::byte>(exponent);
+    on_each_instruction_set([&] {
+      EXPECT_EQ(product({block.data(), WeightType::MXFP4, 1, 32}, inputs.rows)[0],
+                std::ldexp(32 * 127.0F, 40 + exponent - 128));
+    });
+  }
+}
 
 }  // namespace
 }  // namespace plimsoll

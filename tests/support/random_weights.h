@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 #include <random>
 #include <vector>
 
@@ -19,8 +20,12 @@ inline std::vector<float> random_floats(std::mt19937& random, size_t count) {
 // odd address, since weights need no alignment.
 class RandomWeights {
  public:
-  RandomWeights(std::mt19937& random, WeightType type, uint32_t rows, uint32_t columns)
+  RandomWeights(std::mt19937& random, WeightType type, uint32_t rows, uint32_t columns, uint32_t group_columns = 64)
       : bytes_(1 + rows * row_bytes(type, columns)), view_{bytes_.data() + 1, type, rows, columns} {
+    if (has_separate_scales(type)) {
+      draw_with_scales(random, type == WeightType::INT4_GROUPED ? group_columns : columns);
+      return;
+    }
     const WeightTypeInfo& block = info(type);
     std::vector<float> values(block.block_values);
     for (size_t at = 1; at < bytes_.size(); at += block.block_bytes) {
@@ -37,7 +42,16 @@ class RandomWeights {
   const WeightView& view() const { return view_; }
 
  private:
-  std::vector<std::byte> bytes_;
+  void draw_with_scales(std::mt19937& random, uint32_t group_columns) {
+    for (std::byte& byte : bytes_) byte = static_cast<std::byte>(random());
+    const size_t size = view_.rows * row_scale_bytes(view_.columns, group_columns);
+    scales_.resize(1 + size);
+    std::memcpy(&scales_[1], random_floats(random, size / sizeof(float)).data(), size);
+    view_.scales = &scales_[1];
+    view_.group_columns = group_columns;
+  }
+
+  std::vector<std::byte> bytes_, scales_;
   WeightView view_;
 };
 

@@ -13,6 +13,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from modelgen.blocks import random_weights  # noqa: E402
 from modelgen.gguf_file import KINDS  # noqa: E402
+from modelgen.low_bits import LOW_BIT_KINDS, random_low_bits  # noqa: E402
 
 # Half of the values are of each size. The second makes the 16-bit scales subnormal, as they often are in real files.
 SIZES = (1.0, 1e-4)
@@ -24,9 +25,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=HERE.parents[1] / "tests/data/weight_types")
     out = parser.parse_args().out
     out.mkdir(parents=True, exist_ok=True)
-    for kind in KINDS:
+    for kind in (*KINDS, *LOW_BIT_KINDS):
+        draw = random_weights if kind in KINDS else random_low_bits
         rng = np.random.default_rng(kind.code)
-        stored = np.concatenate([random_weights(kind, VALUES // len(SIZES), size, rng) for size in SIZES])
+        stored = np.concatenate([draw(kind, VALUES // len(SIZES), size, rng) for size in SIZES])
         values = gguf.dequantize(stored, gguf.GGMLQuantizationType[kind.name])
         (out / f"{kind.name}.txt").write_text(f"{stored.tobytes().hex()}\n{' '.join(f'{x:.9g}' for x in values)}\n")
 
