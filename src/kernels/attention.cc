@@ -1,6 +1,7 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/errors.h"
 
@@ -18,26 +19,109 @@ namespace {
 
 constexpr float kLowestScore = -1e30F;  // finite, so that differences of scores never give NaN
 constexpr float kLowestExponent = -60;  // smaller weights cannot matter, and would bring slow subnormal products
+constexpr float kLargestHalf = 65504;
+constexpr size_t kMostScales = size_t{kLargestKvHead} / 16 * kPageRows;
+constexpr hn::Rebind<int8_t, hn::ScalableTag<float>> kCodes;
 
 HWY_INLINE Floats load_floats(const float* values) { return hn::LoadU(kF32, values); }
 HWY_INLINE Floats load_floats(const hwy::float16_t* values) { return hn::PromoteTo(kF32, hn::LoadU(kF16, values)); }
+HWY_INLINE Floats load_floats(const int8_t* codes) {
+  return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::LoadU(kCodes, codes)));
+}
 
 HWY_INLINE void store_floats(Floats values, float* out) { hn::StoreU(values, kF32, out); }
 HWY_INLINE void store_floats(Floats values, hwy::float16_t* out) {
-  const Floats largest = hn::Set(kF32, 65504);
+  const Floats largest = hn::Set(kF32, kLargestHalf);
   hn::StoreU(hn::DemoteTo(kF16, hn::Clamp(values, hn::Neg(largest), largest)), kF16, out);
 }
 
+HWY_INLINE void store_floats(Floats values, int8_t* out) {
+  const Floats largest = hn::Set(kF32, 127);
+  hn::StoreU(hn::DemoteTo(kCodes, hn::NearestInt(hn::Clamp(values, hn::Neg(largest), largest))), kCodes, out);
+}
+
+// Stores factor * values at every `stride`th element of `out`.
 template <class Stored>
-void store_row(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value) {
-  auto* keys = reinterpret_cast<Stored*>(page + head.offset);
-  Stored* values = keys + size_t{kPageRows + row} * head.head_size;
-  for (size_t i = 0; i < head.head_size; i += kLanes) {
-    store_floats(hn::LoadU(kF32, value + i), values + i);
+void scatter(const float* values, size_t count, float factor, std::byte* out, size_t stride) {
+  auto* elements = reinterpret_cast<Stored*>(out);
+  for (size_t i = 0; i < count; i += kLanes) {
     Stored converted[kLanes];
-    store_floats(hn::LoadU(kF32, key + i), converted);
-    for (size_t lane = 0; lane < kLanes; ++lane) keys[(i + lane) * kPageRows + row] = converted[lane];
+    store_floats(hn::Mul(hn::LoadU(kF32, values + i), hn::Set(kF32, factor)), stride == 1 ? elements + i : converted);
+    for (size_t lane = 0; stride != 1 && lane < kLanes; ++lane) elements[(i + lane) * stride] = converted[lane];
   }
+}
+
+// One row's key or value in a page.
+struct Slot {
+  KvType type;
+  size_t first;   // the offset of its first element
+  size_t stride;  // in elements
+  size_t first_scale;
+};
+
+Slot key_slot(const KvHead& head, uint32_t row) {
+  return {head.types.keys, head.keys().at(0, row), kPageRows, head.key_scales().at(0, row)};
+}
+
+void store_slot(const KvHead& head, const Slot& slot, std::byte* page, const float* values) {
+  std::byte* out = page + slot.first;
+  if (slot.type == KvType::kF32) return scatter<float>(values, head.head_size, 1, out, slot.stride);
+  if (slot.type == KvType::kF16) return scatter<hwy::float16_t>(values, head.head_size, 1, out, slot.stride);
+  auto* scale = reinterpret_cast<hwy::float16_t*>(page + slot.first_scale);
+  for (size_t start = 0; start < head.head_size; start += head.block(), scale += kPageRows) {
+    Floats magnitudes = hn::Zero(kF32);
+    for (size_t i = 0; i < head.block(); i += kLanes) {
+      magnitudes = hn::Max(magnitudes, hn::Abs(hn::LoadU(kF32, values + start + i)));
+    }
+    *scale = hwy::F16FromF32(std::min(kLargestHalf, hn::ReduceMax(kF32, magnitudes) / 127));
+    const float step = hwy::F32FromF16(*scale);
+    scatter<int8_t>(values + start, head.block(), step > 0 ? 1 / step : 0, out + start * slot.stride, slot.stride);
+  }
+}
+
+// A page's keys or values, as `depth` rows of `width` elements.
+struct Matrix {
+  KvType type;
+  bool is_keys;
+  const std::byte* elements;
+  size_t depth, width;
+  const float* scales;  // for q8_0, as [blocks][kPageRows]
+  int block_bits;
+  const std::byte* upcoming;  // what is read after it
+};
+
+// Ways to read a vector of a matrix.
+template <class Type>
+struct Plain {
+  using Stored = Type;
+  static HWY_INLINE Floats load(const Matrix& matrix, size_t row, size_t column) {
+    return load_floats(reinterpret_cast<const Stored*>(matrix.elements) + row * matrix.width + column);
+  }
+};
+
+struct KeyCodes {
+  using Stored = int8_t;
+  static HWY_INLINE Floats load(const Matrix& matrix, size_t row, size_t column) {
+    const float* scales = matrix.scales + (row >> matrix.block_bits) * kPageRows + column;
+    return hn::Mul(Plain<Stored>::load(matrix, row, column), hn::LoadU(kF32, scales));
+  }
+};
+
+struct ValueCodes {
+  using Stored = int8_t;
+  static HWY_INLINE Floats load(const Matrix& matrix, size_t row, size_t column) {
+    const float scale = matrix.scales[(column >> matrix.block_bits) * kPageRows + row];
+    return hn::Mul(Plain<Stored>::load(matrix, row, column), hn::Set(kF32, scale));
+  }
+};
+
+const float* widen_scales(Plane plane, const std::byte* page, const std::byte* next_page, float* out) {
+  const auto* scales = reinterpret_cast<const hwy::float16_t*>(page + plane.offset);
+  for (size_t i = 0; i < size_t{plane.lines} * kPageRows; i += kLanes) {
+    prefetch_to_l2(next_page + plane.offset + i * plane.width);
+    hn::StoreU(load_floats(scales + i), kF32, out + i);
+  }
+  return out;
 }
 
 // The running softmax of one query.
@@ -48,9 +132,9 @@ struct Softmax {
 
 // out[q][column...] = out[q][column...] * keep[q] + sum over i of factors[q][i] * matrix[i][column...], for kVectors
 // vectors of columns. Without `keep` the sum starts from zero.
-template <size_t kQueries, size_t kVectors, class Stored>
-HWY_INLINE void multiply_strip(const float* const* factors, const Stored* matrix, size_t depth, size_t width,
-                               size_t column, const float* keep, float* const* out, const Stored* upcoming) {
+template <size_t kQueries, size_t kVectors, class Reader>
+HWY_INLINE void multiply_strip(const float* const* factors, const Matrix& matrix, size_t column, const float* keep,
+                               float* const* out) {
   Floats sums[kQueries][kVectors];
   PLIMSOLL_UNROLL
   for (size_t q = 0; q < kQueries; ++q) {
@@ -60,12 +144,12 @@ HWY_INLINE void multiply_strip(const float* const* factors, const Stored* matrix
           keep ? hn::Mul(hn::LoadU(kF32, out[q] + column + v * kLanes), hn::Set(kF32, keep[q])) : hn::Zero(kF32);
     }
   }
-  upcoming += column * depth;
-  for (size_t i = 0; i < depth; ++i) {
+  const auto* upcoming = reinterpret_cast<const typename Reader::Stored*>(matrix.upcoming) + column * matrix.depth;
+  for (size_t i = 0; i < matrix.depth; ++i) {
     prefetch_to_l2(upcoming + i * kVectors * kLanes);
     Floats row[kVectors];
     PLIMSOLL_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) row[v] = load_floats(matrix + i * width + column + v * kLanes);
+    for (size_t v = 0; v < kVectors; ++v) row[v] = Reader::load(matrix, i, column + v * kLanes);
     PLIMSOLL_UNROLL
     for (size_t q = 0; q < kQueries; ++q) {
       const Floats factor = hn::Set(kF32, factors[q][i]);
@@ -80,16 +164,21 @@ HWY_INLINE void multiply_strip(const float* const* factors, const Stored* matrix
   }
 }
 
-template <size_t kQueries, class Stored>
-HWY_NOINLINE void multiply(const float* const* factors, const Stored* matrix, size_t depth, size_t width,
-                           const float* keep, float* const* out, const Stored* upcoming) {
+template <size_t kQueries, class Reader>
+HWY_NOINLINE void multiply_as(const float* const* factors, const Matrix matrix, const float* keep, float* const* out) {
   size_t column = 0;
-  for (; column + 2 * kLanes <= width; column += 2 * kLanes) {
-    multiply_strip<kQueries, 2>(factors, matrix, depth, width, column, keep, out, upcoming);
+  for (; column + 2 * kLanes <= matrix.width; column += 2 * kLanes) {
+    multiply_strip<kQueries, 2, Reader>(factors, matrix, column, keep, out);
   }
-  if (kLanes == 16 && column < width) {
-    multiply_strip<kQueries, 1>(factors, matrix, depth, width, column, keep, out, upcoming);
-  }
+  if (kLanes == 16 && column < matrix.width) multiply_strip<kQueries, 1, Reader>(factors, matrix, column, keep, out);
+}
+
+template <size_t kQueries>
+void multiply(const float* const* factors, const Matrix& matrix, const float* keep, float* const* out) {
+  if (matrix.type == KvType::kF16) return multiply_as<kQueries, Plain<hwy::float16_t>>(factors, matrix, keep, out);
+  if (matrix.type == KvType::kF32) return multiply_as<kQueries, Plain<float>>(factors, matrix, keep, out);
+  if (matrix.is_keys) return multiply_as<kQueries, KeyCodes>(factors, matrix, keep, out);
+  multiply_as<kQueries, ValueCodes>(factors, matrix, keep, out);
 }
 
 // Turns one page's scores into weights, and returns the factor that earlier pages' results shrink by.
@@ -122,20 +211,15 @@ HWY_NOINLINE float weigh(float* scores, const int32_t* positions, int32_t first_
   return hn::GetLane(keep);
 }
 
-template <class Stored>
 struct Tile {
   const int32_t* positions;
-  const Stored* keys;
-  const Stored* values;
-  const Stored* next_keys;
+  Matrix keys, values;
   int32_t first_row;
-  size_t rows;
-  size_t head_size;
   float score_scale;
 };
 
-template <size_t kQueries, class Stored>
-void attend_tile(const Tile<Stored>& tile, std::span<const Query> queries, Softmax* softmaxes) {
+template <size_t kQueries>
+void attend_tile(const Tile& tile, std::span<const Query> queries, Softmax* softmaxes) {
   for (; queries.size() >= kQueries; queries = queries.subspan(kQueries), softmaxes += kQueries) {
     HWY_ALIGN float scores[kQueries][kPageRows];
     const float* query_rows[kQueries];
@@ -146,35 +230,52 @@ void attend_tile(const Tile<Stored>& tile, std::span<const Query> queries, Softm
       score_rows[q] = scores[q];
       out_rows[q] = queries[q].out;
     }
-    multiply<kQueries>(query_rows, tile.keys, tile.head_size, kPageRows, nullptr, score_rows, tile.values);
+    multiply<kQueries>(query_rows, tile.keys, nullptr, score_rows);
     for (size_t q = 0; q < kQueries; ++q) {
       keep[q] = weigh(scores[q], tile.positions, tile.first_row, queries[q], tile.score_scale, softmaxes[q]);
     }
-    multiply<kQueries>(score_rows, tile.values, tile.rows, tile.head_size, keep, out_rows, tile.next_keys);
+    multiply<kQueries>(score_rows, tile.values, keep, out_rows);
   }
   if constexpr (kQueries > 1) attend_tile<kQueries / 2>(tile, queries, softmaxes);
 }
 
-template <class Stored>
-void attend_pages(const KvHead& head, std::span<std::byte* const> pages, float score_scale,
-                  std::span<const Query> queries) {
+}  // namespace
+
+void attend_simd(const KvHead& head, std::span<std::byte* const> pages, float score_scale,
+                 std::span<const Query> queries) {
   const uint32_t rows = queries.back().rows;
   Softmax softmaxes[kAttendMostQueries];
   for (size_t q = 0; q < queries.size(); ++q) {
     softmaxes[q] = {hn::Zero(kF32), kLowestScore};
     std::fill_n(queries[q].out, head.head_size, 0.0F);
   }
-  const auto keys_of = [&](size_t page) { return reinterpret_cast<const Stored*>(pages[page] + head.offset); };
-  for (size_t page = 0; page * kPageRows < rows; ++page) {
-    const size_t left = rows - page * kPageRows;
-    const Tile<Stored> tile{.positions = page_positions(pages[page]),
-                            .keys = keys_of(page),
-                            .values = keys_of(page) + size_t{kPageRows} * head.head_size,
-                            .next_keys = keys_of(left > kPageRows ? page + 1 : page),
-                            .first_row = static_cast<int32_t>(page * kPageRows),
-                            .rows = std::min<size_t>(left, kPageRows),
-                            .head_size = head.head_size,
-                            .score_scale = score_scale};
+  const Plane keys = head.keys(), values = head.values();
+  const Plane key_scales = head.key_scales(), value_scales = head.value_scales();
+  const int block_bits = std::countr_zero(head.block());
+  HWY_ALIGN float scales[2][kMostScales];
+  for (size_t index = 0; index * kPageRows < rows; ++index) {
+    const size_t left = rows - index * kPageRows;
+    std::byte* page = pages[index];
+    const std::byte* next = left > kPageRows ? pages[index + 1] : page;
+    const Tile tile{.positions = page_positions(page),
+                    .keys = {.type = head.types.keys,
+                             .is_keys = true,
+                             .elements = page + keys.offset,
+                             .depth = head.head_size,
+                             .width = kPageRows,
+                             .scales = widen_scales(key_scales, page, next, scales[0]),
+                             .block_bits = block_bits,
+                             .upcoming = page + values.offset},
+                    .values = {.type = head.types.values,
+                               .is_keys = false,
+                               .elements = page + values.offset,
+                               .depth = std::min<size_t>(left, kPageRows),
+                               .width = head.head_size,
+                               .scales = widen_scales(value_scales, page, next, scales[1]),
+                               .block_bits = block_bits,
+                               .upcoming = next + keys.offset},
+                    .first_row = static_cast<int32_t>(index * kPageRows),
+                    .score_scale = score_scale};
     attend_tile<kManyRegisters ? 8 : 4>(tile, queries, softmaxes);
   }
   for (size_t q = 0; q < queries.size(); ++q) {
@@ -185,16 +286,31 @@ void attend_pages(const KvHead& head, std::span<std::byte* const> pages, float s
   }
 }
 
-}  // namespace
-
-void store_simd(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value) {
-  (head.types.keys == KvType::kF16 ? store_row<hwy::float16_t> : store_row<float>)(head, page, row, key, value);
+void store_key_simd(const KvHead& head, std::byte* page, uint32_t row, const float* key) {
+  store_slot(head, key_slot(head, row), page, key);
 }
 
-void attend_simd(const KvHead& head, std::span<std::byte* const> pages, float score_scale,
-                 std::span<const Query> queries) {
-  (head.types.keys == KvType::kF16 ? attend_pages<hwy::float16_t> : attend_pages<float>)(head, pages, score_scale,
-                                                                                         queries);
+void store_value_simd(const KvHead& head, std::byte* page, uint32_t row, const float* value) {
+  store_slot(head, {head.types.values, head.values().at(0, row), 1, head.value_scales().at(0, row)}, page, value);
+}
+
+void load_key_simd(const KvHead& head, const std::byte* page, uint32_t row, float* key) {
+  const Slot slot = key_slot(head, row);
+  const auto gather = [&]<class Stored>(const Stored* elements) HWY_ATTR {
+    for (size_t i = 0; i < head.head_size; i += kLanes) {
+      Stored gathered[kLanes];
+      for (size_t lane = 0; lane < kLanes; ++lane) gathered[lane] = elements[(i + lane) * slot.stride];
+      hn::StoreU(load_floats(gathered), kF32, key + i);
+    }
+  };
+  if (slot.type == KvType::kF32) return gather(reinterpret_cast<const float*>(page + slot.first));
+  if (slot.type == KvType::kF16) return gather(reinterpret_cast<const hwy::float16_t*>(page + slot.first));
+  gather(reinterpret_cast<const int8_t*>(page + slot.first));
+  const auto* scale = reinterpret_cast<const hwy::float16_t*>(page + slot.first_scale);
+  for (size_t start = 0; start < head.head_size; start += head.block(), scale += kPageRows) {
+    const float step = hwy::F32FromF16(*scale);
+    for (size_t i = start; i < start + head.block(); ++i) key[i] *= step;
+  }
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE
@@ -203,15 +319,26 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plimsoll {
 
-HWY_EXPORT(store_simd);
+HWY_EXPORT(store_key_simd);
+HWY_EXPORT(store_value_simd);
+HWY_EXPORT(load_key_simd);
 HWY_EXPORT(attend_simd);
 
 void store_key_and_value(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value) {
-  HWY_DYNAMIC_DISPATCH(store_simd)(head, page, row, key, value);
+  store_key(head, page, row, key);
+  HWY_DYNAMIC_DISPATCH(store_value_simd)(head, page, row, value);
+}
+
+void store_key(const KvHead& head, std::byte* page, uint32_t row, const float* key) {
+  HWY_DYNAMIC_DISPATCH(store_key_simd)(head, page, row, key);
+}
+
+void load_key(const KvHead& head, const std::byte* page, uint32_t row, float* key) {
+  HWY_DYNAMIC_DISPATCH(load_key_simd)(head, page, row, key);
 }
 
 void attend(const KvHead& head, std::span<std::byte* const> pages, float score_scale, std::span<const Query> queries) {
-  CHECK(queries.size() <= kAttendMostQueries);
+  CHECK(queries.size() <= kAttendMostQueries && head.head_size <= kLargestKvHead);
   HWY_DYNAMIC_DISPATCH(attend_simd)(head, pages, score_scale, queries);
 }
 

@@ -20,17 +20,45 @@ inline constexpr int32_t kNoPosition = std::numeric_limits<int32_t>::max();
 // A page starts with the position of each of its rows.
 inline int32_t* page_positions(std::byte* page) { return reinterpret_cast<int32_t*>(page); }
 
+inline constexpr uint32_t kLargestKvHead = 512;
+
+// A stretch of a page that is laid out as [lines][kPageRows][width] bytes. Rows can be moved and saved by this alone.
+struct Plane {
+  size_t offset = 0;
+  uint32_t lines = 0;
+  uint32_t width = 0;
+
+  size_t bytes() const { return size_t{lines} * kPageRows * width; }
+  size_t end() const { return offset + bytes(); }
+  size_t at(uint32_t line, uint32_t row) const { return offset + (size_t{line} * kPageRows + row) * width; }
+};
+
 // Where one KV head of one layer lies in every page: keys as [head_size][kPageRows], so that a vector spans rows, and
-// then values as [kPageRows][head_size].
+// then values as [kPageRows][head_size]. In q8_0 both are 8-bit codes, each followed by its f16 scales as
+// [blocks][kPageRows].
 struct KvHead {
   size_t offset = 0;
-  uint32_t head_size = 0;  // a multiple of 16
+  uint32_t head_size = 0;  // a multiple of 16, up to kLargestKvHead
   KvTypes types;
 
-  size_t bytes() const { return size_t{2} * kPageRows * head_size * (types.keys == KvType::kF16 ? 2 : 4); }
+  // How many values of a row share a q8_0 scale.
+  uint32_t block() const { return head_size % 32 == 0 ? 32 : 16; }
+  Plane keys() const { return {offset, head_size, element_bytes(types.keys)}; }
+  Plane key_scales() const { return scales_after(keys(), types.keys); }
+  Plane values() const { return {key_scales().end(), 1, head_size * element_bytes(types.values)}; }
+  Plane value_scales() const { return scales_after(values(), types.values); }
+  size_t bytes() const { return value_scales().end() - offset; }
+
+ private:
+  static uint32_t element_bytes(KvType type) { return type == KvType::kF32 ? 4 : type == KvType::kF16 ? 2 : 1; }
+  Plane scales_after(Plane codes, KvType type) const {
+    return {codes.end(), type == KvType::kQ8_0 ? head_size / block() : 0, 2};
+  }
 };
 
 void store_key_and_value(const KvHead& head, std::byte* page, uint32_t row, const float* key, const float* value);
+void store_key(const KvHead& head, std::byte* page, uint32_t row, const float* key);
+void load_key(const KvHead& head, const std::byte* page, uint32_t row, float* key);
 
 struct Query {
   const float* values;
