@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "plimsoll/model.h"
 #include "plimsoll/plan.h"
@@ -27,6 +28,7 @@ struct Statistics {
   uint64_t expert_demands = 0;
   uint64_t expert_hits = 0;
   Bytes read;  // from the model's files, since loading began
+  Bytes cache_dir_read, cache_dir_written;
   uint64_t computed_tokens = 0;
   uint64_t pauses = 0;  // times that a request gave up its pages to an older one
   uint32_t running = 0;
@@ -46,6 +48,7 @@ class Engine {
   // Returning false cancels.
   using LoadProgress = std::function<bool(Bytes done, Bytes total)>;
   using LogitsHandler = std::function<void(size_t feed, uint32_t token, std::span<const float> logits)>;
+  using WarningHandler = std::function<void(std::string_view message)>;
 
   // Plans, refuses what does not fit, and only then reads weights.
   static Result<Engine> load(const Model& model, const Options& options, const LoadProgress& progress = {});
@@ -59,6 +62,8 @@ class Engine {
   Statistics statistics() const;
   // The instruction set and the way of reading the disk, for people.
   std::string method() const;
+  // Told of trouble that fails no request, such as a cache_dir whose disk is full.
+  void on_warning(WarningHandler handler);
 
   // Runs one request to its end, and any submitted ones meanwhile.
   Result<Reply> generate(Request request);

@@ -74,11 +74,8 @@ void Batcher::start_waiting_jobs() {
     const Admission admission = admit(jobs_, job, hit.context, memory, runner_.plan().options.parallel);
     if (admission == Admission::kWait) break;
     if (admission == Admission::kSkip) continue;
-    job.start(std::move(hit.context));
-    if (hit.logits != nullptr) {
-      job.choose({hit.logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
-      job.take_token(tokenizer());
-    } else if (prefixes.admits(job.prompt_tokens(), logits_bytes())) {
+    const bool found_logits = start(job, std::move(hit));
+    if (!found_logits && prefixes.admits(job.prompt_tokens(), logits_bytes())) {
       const size_t new_pages = job.context.pages_to_append(static_cast<uint32_t>(job.pending().size()));
       snapshot_bytes += memory.pages().page_bytes() * new_pages + logits_bytes();
       ++snapshots;
@@ -97,6 +94,19 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
     if (rows > hit.context.rows()) hit = {other.context.share(rows, Holder::kRequest)};
   }
   return hit;
+}
+
+// Adds what the disk has to the hit. True if that reaches the logits, and the job has taken its next token from them.
+bool Batcher::start(Job& job, PrefixCache::Hit hit) {
+  MemoryPool& memory = runner_.memory();
+  SavedLogits from_disk = disk_tier_.restore(job.tokens(), hit.context, memory, logits_bytes());
+  job.start(std::move(hit.context));
+  const float* logits = from_disk.present() ? from_disk.data() : hit.logits;
+  if (logits == nullptr) return false;
+  job.choose({logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
+  job.take_token(tokenizer());
+  if (from_disk.present()) memory.prefixes().insert(job.context, std::move(from_disk));
+  return true;
 }
 
 // Prompts and replies share the machine about equally: a long chunk is followed by steps that only decode.
@@ -134,7 +144,7 @@ Bytes Batcher::reserve_prompt_logits(const Turn& turn) {
   for (size_t i = 0; i < turn.jobs.size(); ++i) {
     Job& job = *turn.jobs[i];
     if (job.has_replied() || turn.work[i].logit_rows == 0) continue;
-    if (!memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
+    if (!disk_tier_.enabled() && !memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
     if (!memory.can_provide({need.rows, need.pages, need.other + logits_bytes()})) break;
     // Nothing of it is resident until the step, which makes the room, writes to it.
     Result<Mapping> mapping = Mapping::create(logits_bytes());
@@ -167,8 +177,11 @@ void Batcher::run(const Turn& turn) {
   for (Job* job : turn.jobs) {
     SavedLogits logits = std::exchange(job->prompt_logits, {});
     if (status.ok()) {
-      if (job->has_chosen() && !job->has_replied()) runner_.memory().prefixes().insert(job->context, std::move(logits));
+      const bool ends_prompt = job->has_chosen() && !job->has_replied();
       job->take_token(tokenizer());
+      if (!ends_prompt) continue;
+      disk_tier_.save_logits(job->context, logits);
+      runner_.memory().prefixes().insert(job->context, std::move(logits));
     } else if (status.error().kind != ErrorKind::kCancelled) {
       job->fail(status.error());
     }
@@ -176,6 +189,7 @@ void Batcher::run(const Turn& turn) {
 }
 
 void Batcher::release(Job& job) {
+  disk_tier_.save(job.context);
   runner_.memory().prefixes().insert(job.context);
   job.context.truncate(0);
   job.running = false;
@@ -184,8 +198,8 @@ void Batcher::release(Job& job) {
 void Batcher::deliver_ended_jobs() {
   jobs_.remove_if([&](Job& job) {
     if (!job.ended()) return false;
+    job.deliver();  // first, so that no reply waits for the disk
     release(job);
-    job.deliver();
     return true;
   });
 }

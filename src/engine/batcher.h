@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/disk_tier.h"
 #include "engine/scheduler.h"
 
 namespace plimsoll {
@@ -7,7 +8,8 @@ namespace plimsoll {
 // Continuous batching: carries out the scheduler's decisions on the runner.
 class Batcher {
  public:
-  Batcher(Runner& runner, Mapping sampling_scratch) : runner_(runner), sampling_scratch_(std::move(sampling_scratch)) {}
+  Batcher(Runner& runner, Mapping sampling_scratch, DiskTier disk_tier)
+      : runner_(runner), sampling_scratch_(std::move(sampling_scratch)), disk_tier_(std::move(disk_tier)) {}
 
   Result<RequestId> submit(Request request, Job::Done on_done);
   bool step();
@@ -16,10 +18,12 @@ class Batcher {
   const Jobs& jobs() const { return jobs_; }
   uint32_t running() const;
   uint64_t pauses() const { return pauses_; }
+  DiskTier& disk_tier() { return disk_tier_; }
 
  private:
   void start_waiting_jobs();
   PrefixCache::Hit find_known_rows(const Job& job);
+  bool start(Job& job, PrefixCache::Hit hit);
   Turn choose_turn();
   bool free_pages();
   Bytes reserve_prompt_logits(const Turn& turn);
@@ -31,6 +35,7 @@ class Batcher {
 
   Runner& runner_;
   Mapping sampling_scratch_;
+  DiskTier disk_tier_;
   Jobs jobs_;
   uint64_t submitted_ = 0;
   uint64_t pauses_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/engine_parts.h"
+#include "engine/model_identity.h"
 #include "engine/sampler.h"
 #include "kernels/instruction_set.h"
 
@@ -11,10 +12,12 @@ namespace plimsoll {
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress) {
   if (plan.refusal) return *plan.refusal;
+  TRY_ASSIGN(const Digest identity, identify_model(model.parts().catalogue));
+  TRY_ASSIGN(DiskTier disk_tier, DiskTier::open(model.parts().spec, plan.options, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
   TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress));
-  Batcher batcher(*runner, std::move(sampling_scratch));
-  return Engine(std::make_unique<Engine::Parts>(std::move(runner), std::move(batcher)));
+  Batcher batcher(*runner, std::move(sampling_scratch), std::move(disk_tier));
+  return Engine(std::make_unique<Engine::Parts>(std::move(runner), std::move(batcher), identity));
 }
 
 Result<Engine> Engine::load(const Model& model, const Options& options, const LoadProgress& progress) {
@@ -38,6 +41,8 @@ Statistics Engine::statistics() const {
   return {.expert_demands = runner.experts().counters().demands,
           .expert_hits = runner.experts().counters().hits,
           .read = runner.read_bytes(),
+          .cache_dir_read = parts_->batcher.disk_tier().bytes_read(),
+          .cache_dir_written = parts_->batcher.disk_tier().bytes_written(),
           .computed_tokens = runner.computed_tokens(),
           .pauses = parts_->batcher.pauses(),
           .running = running,
@@ -49,6 +54,8 @@ Statistics Engine::statistics() const {
 }
 
 std::string Engine::method() const { return fmt::format("{}; {}", instruction_set(), parts_->runner->disk().method()); }
+
+void Engine::on_warning(WarningHandler handler) { parts_->batcher.disk_tier().on_warning(std::move(handler)); }
 
 Result<Reply> Engine::generate(Request request) {
   Result<Reply> reply = cancelled();

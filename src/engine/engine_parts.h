@@ -7,6 +7,7 @@ namespace plimsoll {
 struct Engine::Parts {
   std::unique_ptr<Runner> runner;
   Batcher batcher;
+  Digest model_identity;
 };
 
 struct Sequence::Parts {

@@ -1,0 +1,23 @@
+// A page's contents as planes, for the code that moves, saves or counts rows without knowing what they mean.
+#pragma once
+
+#include <vector>
+
+#include "model/page_layout.h"
+#include "store/digest.h"
+
+namespace plimsoll {
+
+enum class RowKind : uint8_t { kKeys, kValues, kLatents, kIndexerKeys };
+
+struct RowPlane : Plane {
+  RowKind kind = RowKind::kKeys;
+};
+
+// Everything that a page stores for a row, but for its token and position.
+std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout);
+
+// Differs between any two layouts.
+Digest digest_of(std::span<const RowPlane> planes);
+
+}  // namespace plimsoll
