@@ -19,6 +19,7 @@ Status check_request(const Plan& plan, const Request& request) {
   if (request.prompt.empty()) return bad_usage("the prompt is empty");
   if (request.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
   if (std::ranges::any_of(request.stop, &std::string::empty)) return bad_usage("a stop string is empty");
+  if (request.top_logprobs > kMostTopLogprobs) return bad_usage("top_logprobs must be at most {}", kMostTopLogprobs);
   TRY(validate(request.sampling));
   return check_context(plan, request.prompt.size(), request.max_tokens);
 }
@@ -99,6 +100,7 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
 // Adds what the disk has to the hit. True if that reaches the logits, and the job has taken its next token from them.
 bool Batcher::start(Job& job, PrefixCache::Hit hit) {
   MemoryPool& memory = runner_.memory();
+  job.start_clock();
   SavedLogits from_disk = disk_tier_.restore(job.tokens(), hit.context, memory, logits_bytes());
   job.start(std::move(hit.context));
   const float* logits = from_disk.present() ? from_disk.data() : hit.logits;

@@ -1,27 +1,13 @@
 // From a conversation to a request for the engine. It needs no engine, and runs on any thread.
 #pragma once
 
-#include "plimsoll/bytes.h"
 #include "plimsoll/model.h"
-#include "plimsoll/request.h"
-#include "text/chat/conversation.h"
-#include "text/chat/reply_parser.h"
+#include "text/chat/chat.h"
 
 namespace plimsoll {
 
-struct ChatRequest {
-  Request request;     // with its prompt and grammar; the caller adds the rest
-  ReplyParser parser;  // to be given each token from Request::on_token; it must not outlive the vocabulary
-};
-
-// Errors: kDoesNotFit if the prompt's text passes `most_prompt_bytes`; kBadUsage for a conversation or a schema that
-// cannot be used; kBadModel for a broken template.
+// With the model's own tokenizer and template.
 Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,
                                  Bytes most_prompt_bytes);
-
-// The most heap that prepare_chat() takes while it runs, its result included and the conversation itself not.
-Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes);
-// The most heap that a prepared request's grammar and parser hold until its reply ends. Its tokens and text are extra.
-Bytes chat_running_heap_bytes();
 
 }  // namespace plimsoll

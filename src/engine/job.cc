@@ -1,6 +1,7 @@
 #include "engine/job.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/sampler.h"
 
@@ -18,36 +19,47 @@ Job::Job(RequestId request_id, Request request, uint32_t max_tokens, Done on_don
 void Job::start(PageTable known) {
   running = true;
   context = std::move(known);
-  if (started_) return;
-  started_ = Clock::now();
+  if (std::exchange(has_run_, true)) return;
+  start_clock();
   reply_.cached_tokens = context.rows();
+  if (request_.grammar) matcher_ = std::make_unique<Matcher>(*request_.grammar);
 }
 
 void Job::choose(std::span<const float> logits, std::span<std::byte> scratch) {
-  const Token token = sample(logits, request_.sampling, tokens(), prompt_tokens(), scratch);
-  chosen_ = {token, log_probability(logits, token)};
+  const auto allowed = [&](Token token) { return matcher_->allows(token); };
+  Choice choice{.top_count = std::min<size_t>(request_.top_logprobs, logits.size())};
+  choice.token = matcher_ ? sample_allowed(logits, request_.sampling, tokens(), prompt_tokens(), scratch, allowed)
+                          : sample(logits, request_.sampling, tokens(), prompt_tokens(), scratch);
+  if (choice.token) choice.logprob = log_probability(logits, *choice.token, {choice.top.data(), choice.top_count});
+  chosen_ = choice;
 }
 
 void Job::take_token(const Tokenizer& tokenizer) {
   const auto choice = std::exchange(chosen_, std::nullopt);
   if (!choice || !started_ || ended()) return;
-  const auto [token, logprob] = *choice;
+  if (!choice->token) {
+    finish_ = Finish::kLength;
+    return;
+  }
+  const Token token = *choice->token;
   const bool first = !has_replied();
   const double seconds = std::chrono::duration<double>(Clock::now() - *started_).count();
   if (first) reply_.prefill_seconds = seconds;
   reply_.decode_seconds = seconds - reply_.prefill_seconds;
   request_.prompt.push_back(token);
-  reply_.logprobs.push_back(logprob);
+  reply_.logprobs.push_back(choice->logprob);
 
-  if (tokenizer.ends_reply(token) && !request_.ignore_eos) {
-    finish_ = Finish::kEndOfTurn;
-    return;
-  }
-  std::string_view piece = tokenizer.piece(token);
+  const bool ends_turn = tokenizer.ends_reply(token) && !request_.ignore_eos;
+  std::string_view piece = ends_turn ? std::string_view() : tokenizer.piece(token);
   if (first && !request_.continues_text && tokenizer.adds_space_prefix() && piece.starts_with(' '))
     piece.remove_prefix(1);
+  if (matcher_) matcher_->advance(token);
+  const bool goes_on =
+      !request_.on_token || request_.on_token({token, piece, choice->logprob, {choice->top.data(), choice->top_count}});
   emit(text_.add(piece));
-  if (text_.stopped()) {
+  if (ends_turn) {
+    finish_ = Finish::kEndOfTurn;
+  } else if (text_.stopped() || !goes_on) {
     finish_ = Finish::kStopString;
   } else if (reply_.logprobs.size() == max_tokens_) {
     finish_ = Finish::kLength;

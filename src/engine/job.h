@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <memory>
 #include <optional>
 
 #include "plimsoll/engine.h"
 #include "store/prefix_cache.h"
+#include "text/grammar/matcher.h"
 #include "text/reply_text.h"
 #include "text/tokenizer.h"
 
@@ -25,9 +28,12 @@ class Job {
   // The most rows that it can come to hold. The last token of a reply is never fed.
   uint32_t most_rows() const { return prompt_tokens() + max_tokens_ - 1; }
 
+  // For work before start(), such as reading its rows from disk.
+  void start_clock() { started_ = started_.value_or(Clock::now()); }
   // Takes over rows that were computed before.
   void start(PageTable known);
-  // Samples the next token, without using the heap. take_token() then adds it.
+  // Samples the next token, without using the heap. take_token() then adds it, or ends the reply as too long
+  // if the grammar allows none. The pair may be called any number of times after one step.
   void choose(std::span<const float> logits, std::span<std::byte> scratch);
   void take_token(const Tokenizer& tokenizer);
   // Asks the caller whether to go on, and cancels if not.
@@ -46,6 +52,13 @@ class Job {
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct Choice {
+    std::optional<Token> token;
+    double logprob = 0;
+    std::array<TokenLogprob, kMostTopLogprobs> top;
+    size_t top_count = 0;
+  };
+
   void emit(std::string_view text);
 
   Request request_;
@@ -53,10 +66,12 @@ class Job {
   Done on_done_;
   Reply reply_;
   ReplyText text_;
-  std::optional<std::pair<Token, double>> chosen_;
+  std::unique_ptr<Matcher> matcher_;  // if there is a grammar, from the start of work
+  std::optional<Choice> chosen_;
   std::optional<Finish> finish_;
   std::optional<Error> error_;
   std::optional<Clock::time_point> started_;
+  bool has_run_ = false;
 };
 
 }  // namespace plimsoll

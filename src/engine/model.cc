@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "base/mapping.h"
+#include "engine/chat_request.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
@@ -46,6 +47,13 @@ Result<std::vector<Token>> Vocabulary::chat_prompt(std::span<const Message> mess
   for (const Message& message : messages) most_output += Bytes(2 * message.content.size() + message.role.size() + 256);
   TRY_ASSIGN(const MarkedText text, parts_->chat_template->render(messages, most_output));
   return parts_->tokenizer.encode(text);
+}
+
+Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,
+                                 Bytes most_prompt_bytes) {
+  const auto& [tokenizer, chat_template] = vocabulary.parts();
+  TRY(chat_template);
+  return prepare_chat(tokenizer, *chat_template, conversation, most_prompt_bytes);
 }
 
 std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }

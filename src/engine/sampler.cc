@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "base/errors.h"
+#include "kernels/exponential_sum.h"
 
 namespace plimsoll {
 namespace {
@@ -61,9 +62,12 @@ std::span<const float> penalised(std::span<const float> logits, const Sampling& 
   return room;
 }
 
-// The best `count` possible tokens. Whenever twice that many have gathered, the worse half goes and the bar rises, so
+constexpr auto kAnyToken = [](Token) { return true; };
+
+// The best `count` allowed tokens. Whenever twice that many have gathered, the worse half goes and the bar rises, so
 // most logits cost one comparison.
-Candidates gather_best(std::span<const float> logits, size_t count, Candidates room) {
+template <class Allowed>
+Candidates gather_best(std::span<const float> logits, size_t count, Candidates room, const Allowed& allowed) {
   size_t size = 0;
   float bar = kImpossible;
   const auto prune = [&] {
@@ -73,6 +77,7 @@ Candidates gather_best(std::span<const float> logits, size_t count, Candidates r
   };
   for (size_t id = 0; id < logits.size(); ++id) {
     if (!(logits[id] > bar)) continue;  // a NaN too
+    if (!allowed(static_cast<Token>(id))) continue;
     room[size++] = {.value = std::min(logits[id], kLargest), .id = static_cast<Token>(id)};
     if (size == 2 * count) prune();
   }
@@ -160,6 +165,27 @@ Candidates keep_nucleus(Candidates candidates, float top_p, std::span<float> roo
   return candidates.first(size);
 }
 
+// The tokens that the settings keep, with their weights.
+template <class Allowed>
+Candidates find_candidates(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
+                           size_t prompt_tokens, std::span<std::byte> scratch, const Allowed& allowed) {
+  const size_t vocabulary = logits.size();
+  CHECK(vocabulary > 0 && prompt_tokens <= history.size());
+  CHECK(scratch.size() >= sampler_scratch_bytes(static_cast<uint32_t>(vocabulary)));
+  const std::span<float> floats(reinterpret_cast<float*>(scratch.data()), vocabulary);
+  const Candidates room(reinterpret_cast<Candidate*>(scratch.data() + floats.size_bytes()), vocabulary);
+
+  const bool greedy = sampling.temperature == 0;
+  const size_t top_k = sampling.top_k == 0 ? vocabulary : sampling.top_k;
+  Candidates candidates =
+      gather_best(penalised(logits, sampling, history, prompt_tokens, floats), greedy ? 1 : top_k, room, allowed);
+  if (candidates.empty()) return candidates;
+
+  candidates = weigh(candidates, greedy ? 1 : sampling.temperature);
+  if (sampling.top_p < 1) candidates = keep_nucleus(candidates, sampling.top_p, floats);
+  return sampling.min_p > 0 ? keep_at_least(candidates, sampling.min_p) : candidates;
+}
+
 Token draw(Candidates candidates, double fraction) {
   double rest = total_weight(candidates) * fraction;
   for (const Candidate candidate : candidates) {
@@ -234,33 +260,45 @@ size_t sampler_scratch_bytes(uint32_t vocabulary) { return vocabulary * (sizeof(
 
 Token sample(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
              size_t prompt_tokens, std::span<std::byte> scratch) {
-  const size_t vocabulary = logits.size();
-  CHECK(vocabulary > 0 && prompt_tokens <= history.size());
-  CHECK(scratch.size() >= sampler_scratch_bytes(static_cast<uint32_t>(vocabulary)));
-  const std::span<float> floats(reinterpret_cast<float*>(scratch.data()), vocabulary);
-  const Candidates room(reinterpret_cast<Candidate*>(scratch.data() + floats.size_bytes()), vocabulary);
-
-  const bool greedy = sampling.temperature == 0;
-  const size_t top_k = sampling.top_k == 0 ? vocabulary : sampling.top_k;
-  Candidates candidates =
-      gather_best(penalised(logits, sampling, history, prompt_tokens, floats), greedy ? 1 : top_k, room);
+  const Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, kAnyToken);
   if (candidates.empty()) return 0;  // all are impossible, which is a tie
-  if (greedy) return candidates[0].id;
-
-  candidates = weigh(candidates, sampling.temperature);
-  if (sampling.top_p < 1) candidates = keep_nucleus(candidates, sampling.top_p, floats);
-  if (sampling.min_p > 0) candidates = keep_at_least(candidates, sampling.min_p);
   return draw(candidates, uniform(sampling, history.size()));
 }
 
-double log_probability(std::span<const float> logits, Token token) {
-  CHECK(static_cast<size_t>(token) < logits.size());
-  float best = kImpossible;
-  for (const float logit : logits) best = std::max(best, sanitised(logit));
-  if (best == kImpossible) return -std::log(static_cast<double>(logits.size()));
-  double total = 0;
-  for (const float logit : logits) total += std::exp(static_cast<double>(sanitised(logit)) - best);
-  return static_cast<double>(sanitised(logits[token])) - best - std::log(total);
+// A second, independent draw among the allowed tokens gives each the rest of its share.
+std::optional<Token> sample_allowed(std::span<const float> logits, const Sampling& sampling,
+                                    std::span<const Token> history, size_t prompt_tokens, std::span<std::byte> scratch,
+                                    FunctionRef<bool(Token)> allowed) {
+  Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, kAnyToken);
+  if (candidates.empty()) return std::nullopt;
+  if (const Token first = draw(candidates, uniform(sampling, history.size())); allowed(first)) return first;
+  const auto refused = std::ranges::remove_if(candidates, [&](Candidate it) { return !allowed(it.id); });
+  candidates = candidates.first(candidates.size() - refused.size());
+  if (candidates.empty()) candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, allowed);
+  if (candidates.empty()) return std::nullopt;
+  return draw(candidates, uniform(sampling, ~history.size()));
+}
+
+double log_probability(std::span<const float> logits, Token token) { return log_probability(logits, token, {}); }
+
+double log_probability(std::span<const float> logits, Token token, std::span<TokenLogprob> top) {
+  CHECK(static_cast<size_t>(token) < logits.size() && top.size() <= std::min<size_t>(kMostTopLogprobs, logits.size()));
+  const ExponentialSum total = sum_exponentials(logits);
+  const auto of = [&](Token id) {
+    if (total.largest == kImpossible) return -std::log(static_cast<double>(logits.size()));
+    return static_cast<double>(sanitised(logits[id])) - total.largest - std::log(total.sum);
+  };
+  if (top.empty()) return of(token);
+  std::array<Candidate, size_t{2} * kMostTopLogprobs> room{};
+  const Candidates best = gather_best(logits, top.size(), room, kAnyToken);
+  std::ranges::sort(best, ranks_before);
+  Token impossible = 0;  // these fill the list where too few are possible
+  for (size_t i = 0; i < top.size(); ++i) {
+    while (i >= best.size() && sanitised(logits[impossible]) != kImpossible) ++impossible;
+    const Token id = i < best.size() ? best[i].id : impossible++;
+    top[i] = {id, of(id)};
+  }
+  return of(token);
 }
 
 }  // namespace plimsoll

@@ -3,10 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
+#include "base/function_ref.h"
 #include "formats/metadata.h"
 #include "plimsoll/chat.h"
+#include "plimsoll/request.h"
 #include "plimsoll/result.h"
 #include "plimsoll/sampling.h"
 
@@ -26,7 +29,16 @@ size_t sampler_scratch_bytes(uint32_t vocabulary);
 Token sample(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
              size_t prompt_tokens, std::span<std::byte> scratch);
 
+// The same distribution, given that the token is `allowed`. Where the settings keep no such token, they are applied to
+// the allowed tokens alone. Nothing if none is allowed. If sample() gives an allowed token, so does this, and tests
+// no other.
+std::optional<Token> sample_allowed(std::span<const float> logits, const Sampling& sampling,
+                                    std::span<const Token> history, size_t prompt_tokens, std::span<std::byte> scratch,
+                                    FunctionRef<bool(Token)> allowed);
+
 // The natural logarithm of the probability that the model itself gives `token`.
 double log_probability(std::span<const float> logits, Token token);
+// The same, and the likeliest tokens in `top`, which has room for no more than there are.
+double log_probability(std::span<const float> logits, Token token, std::span<TokenLogprob> top);
 
 }  // namespace plimsoll

@@ -86,6 +86,7 @@ std::optional<std::string> template_in(const Metadata& settings, const std::stri
 struct ChatTemplate::Parts {
   jinja::Program program;
   SpecialTokens special_tokens;
+  bool knows_reasoning = false;
 };
 
 ChatTemplate::ChatTemplate(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -111,6 +112,7 @@ Result<std::optional<std::string>> ChatTemplate::find_source(const Catalogue& ca
 Result<ChatTemplate> ChatTemplate::parse(std::string_view source, SpecialTokens special_tokens) {
   auto parts = std::make_unique<Parts>();
   parts->special_tokens = std::move(special_tokens);
+  parts->knows_reasoning = source.find("think>") != std::string_view::npos;
   TRY(jinja::parse(source, parts->program));
   return ChatTemplate(std::move(parts));
 }
@@ -135,6 +137,8 @@ Result<MarkedText> ChatTemplate::render(std::span<const Message> messages, Bytes
     complete(scope, parts_->special_tokens);
   });
 }
+
+bool ChatTemplate::knows_reasoning() const { return parts_->knows_reasoning; }
 
 Bytes ChatTemplate::heap_bytes() const {
   const auto& [bos, eos] = parts_->special_tokens;

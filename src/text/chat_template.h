@@ -44,6 +44,9 @@ class ChatTemplate {
   // The messages and the opening of the assistant's turn.
   Result<MarkedText> render(std::span<const Message> messages, Bytes most_output) const;
 
+  // Whether it mentions a tag of reasoning, <think> or </think>.
+  bool knows_reasoning() const;
+
   // An upper bound on the heap that the parsed template holds.
   Bytes heap_bytes() const;
   // The most heap that one rendering takes, its result included: 8 times `most_output`, and 2 MiB.

@@ -33,14 +33,15 @@ void move_whole_characters(std::string& bytes, std::string& text) {
   bytes.erase(0, bytes.size() - rest.size());
 }
 
-// Where the stop string that ends first begins. Choosing by the end makes the cut the same however the text arrives.
-size_t find_stop(std::string_view text, const std::vector<std::string>& stop_strings) {
+// The end and the start of the stop string that ends first. Choosing by the end makes the cut the same however the text
+// arrives.
+std::pair<size_t, size_t> find_stop(std::string_view text, const std::vector<std::string>& stop_strings) {
   std::pair first(std::string_view::npos, std::string_view::npos);
   for (const std::string& stop : stop_strings) {
     const size_t begin = text.find(stop);
     if (begin != std::string_view::npos) first = std::min(first, std::pair(begin + stop.size(), begin));
   }
-  return first.second;
+  return first;
 }
 
 // Where the longest ending of `text` that starts a stop string begins.
@@ -59,13 +60,13 @@ ReplyText::ReplyText(std::vector<std::string> stop_strings) : stop_strings_(std:
 }
 
 std::string ReplyText::add(std::string_view piece) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   unfinished_character_ += piece;
   move_whole_characters(unfinished_character_, held_);
-  const size_t stop = find_stop(held_, stop_strings_);
-  stopped_ = stop != std::string_view::npos;
-  std::string released = held_.substr(0, stopped_ ? stop : find_possible_stop(held_, stop_strings_));
-  held_.erase(0, stopped_ ? held_.size() : released.size());
+  const auto [end, stop] = find_stop(held_, stop_strings_);
+  if (stop != std::string_view::npos) stop_string_ = held_.substr(stop, end - stop);
+  std::string released = held_.substr(0, stopped() ? stop : find_possible_stop(held_, stop_strings_));
+  held_.erase(0, stopped() ? held_.size() : released.size());
   return released;
 }
 

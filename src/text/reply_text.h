@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,13 +18,14 @@ class ReplyText {
   std::string add(std::string_view piece);
   // What was still held back when the reply ended; an unfinished character becomes U+FFFD.
   std::string finish();
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return stop_string_.has_value(); }
+  const std::optional<std::string>& stop_string() const { return stop_string_; }
 
  private:
   std::vector<std::string> stop_strings_;
   std::string unfinished_character_;
   std::string held_;
-  bool stopped_ = false;
+  std::optional<std::string> stop_string_;
 };
 
 }  // namespace plimsoll

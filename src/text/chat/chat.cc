@@ -1,0 +1,191 @@
+#include "text/chat/chat.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "text/chat/json_text.h"
+#include "text/chat/reply_grammar.h"
+#include "text/chat/template_input.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/schema_compiler.h"
+#include "text/tokenizer/unicode.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr size_t kMostTools = 512;
+constexpr size_t kMostNameBytes = 128;
+constexpr size_t kMostCallsInMessage = 1024;
+constexpr size_t kMostStopStrings = 32;
+constexpr size_t kMostStopBytes = 256;
+constexpr Bytes kMostResponseSchema = KiB(256);
+
+// A message, a call or a tool is about this many JSON values, and each value takes up to this much heap.
+constexpr size_t kValuesForEntry = 6;
+constexpr size_t kHeapForValue = 256;
+constexpr size_t kEncodingHeapForByte = 48;
+
+uint64_t most_values(Bytes most_prompt_bytes) { return 4096 + most_prompt_bytes.count() / 16; }
+
+Status check_tools(const Conversation& conversation) {
+  if (conversation.tools.size() > kMostTools) return bad_usage("there are more than {} tools; send fewer", kMostTools);
+  std::set<std::string_view> names;
+  for (const Tool& tool : conversation.tools) {
+    if (tool.name.empty() || tool.name.size() > kMostNameBytes || !std::ranges::all_of(tool.name, is_name_byte) ||
+        !tokenizing::is_utf8(tool.name)) {
+      return bad_usage("a tool's name must be 1 to {} bytes of text, without white space or any of \" < > \\",
+                       kMostNameBytes);
+    }
+    if (!names.insert(tool.name).second) return bad_usage("two tools are named {}; rename one", tool.name);
+  }
+  if (conversation.tool_choice == ToolChoice::kRequired && names.empty()) {
+    return bad_usage("a tool call is required, but there are no tools");
+  }
+  if (conversation.tool_choice == ToolChoice::kNamed && !names.contains(conversation.named_tool)) {
+    return bad_usage("the chosen tool {:.128} is not among the tools", conversation.named_tool);
+  }
+  return {};
+}
+
+Status check_size(const Conversation& conversation, Bytes most_prompt_bytes) {
+  Bytes text(conversation.answer_start.size());
+  uint64_t values = kValuesForEntry * (conversation.messages.size() + conversation.tools.size());
+  for (const Tool& tool : conversation.tools) {
+    text += Bytes(tool.name.size() + tool.description.size() + tool.parameters.size());
+    values += count_json_values(tool.parameters);
+  }
+  for (const ChatMessage& message : conversation.messages) {
+    if (message.calls.size() > kMostCallsInMessage) {
+      return bad_usage("a message has more than {} tool calls", kMostCallsInMessage);
+    }
+    text += Bytes(message.content.size() + message.reasoning.size() + message.call_id.size());
+    for (const ToolCall& call : message.calls) {
+      text += Bytes(call.id.size() + call.name.size() + call.arguments.size());
+      values += kValuesForEntry + count_json_values(call.arguments);
+    }
+  }
+  // Templates leave out ids and old reasoning, so a conversation may be larger than its prompt.
+  if (text <= most_prompt_bytes * 4 && values <= most_values(most_prompt_bytes)) return {};
+  return does_not_fit(
+      "the conversation, with {} of text and {} JSON values, is too long for a prompt of {}; shorten it", text, values,
+      most_prompt_bytes);
+}
+
+Status check(const Conversation& conversation, Bytes most_prompt_bytes) {
+  if (conversation.messages.empty()) return bad_usage("there are no messages");
+  const auto is_bad_stop = [](const std::string& stop) { return stop.empty() || stop.size() > kMostStopBytes; };
+  if (conversation.stop.size() > kMostStopStrings || std::ranges::any_of(conversation.stop, is_bad_stop)) {
+    return bad_usage("there may be up to {} stop strings, of 1 to {} bytes each", kMostStopStrings, kMostStopBytes);
+  }
+  if (conversation.response_schema && Bytes(conversation.response_schema->size()) > kMostResponseSchema) {
+    return bad_usage("the response's schema is larger than {}; shorten it", kMostResponseSchema);
+  }
+  const ToolChoice choice = conversation.tool_choice;
+  if (!conversation.answer_start.empty() &&
+      (conversation.response_schema || choice == ToolChoice::kRequired || choice == ToolChoice::kNamed)) {
+    return bad_usage("an answer that is already begun cannot be held to a schema or a tool; leave out one of them");
+  }
+  TRY(check_tools(conversation));
+  return check_size(conversation, most_prompt_bytes);
+}
+
+// A template's own syntax is given up where it could not be described, or not be told from a JSON answer.
+void choose_syntax(const Conversation& conversation, TemplateHabits& habits) {
+  if (habits.calls == nullptr || conversation.tools.empty()) return;
+  const bool is_ambiguous = habits.calls->opens_only_first && conversation.response_schema;
+  if (!is_ambiguous && (habits.lists_tools || !habits.calls->tagged())) return;
+  habits.calls = nullptr;
+  habits.lists_tools = false;
+  habits.takes_several_calls = true;
+}
+
+void append(MarkedText& text, std::string_view more, bool trusted) {
+  if (more.empty()) return;
+  if (text.empty() || text.back().trusted != trusted) text.push_back({.trusted = trusted});
+  text.back().text += more;
+}
+
+// Some templates open the reasoning whatever they are told, so it is closed here where none is wanted.
+Reasoning settle_reasoning(MarkedText& prompt, const ChatTemplate& chat_template, const Conversation& conversation) {
+  std::string_view end = !prompt.empty() && prompt.back().trusted ? prompt.back().text : std::string_view();
+  const bool ends_line = end.ends_with('\n');
+  end = end.substr(0, end.find_last_not_of(kWhiteSpace) + 1);
+  const bool is_wanted = conversation.thinking.value_or(true) && conversation.answer_start.empty();
+  if (!end.ends_with(kOpenReasoning)) {
+    const bool possible = is_wanted && chat_template.knows_reasoning() && !end.ends_with(kCloseReasoning);
+    return possible ? Reasoning::kPossible : Reasoning::kNone;
+  }
+  if (is_wanted) return Reasoning::kOpen;
+  append(prompt, ends_line ? "\n</think>\n\n" : kCloseReasoning, true);
+  return Reasoning::kNone;
+}
+
+Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const ReplyForm& form) {
+  std::string markers;
+  if (form.reasoning != Reasoning::kNone) markers.append(kOpenReasoning).append(kCloseReasoning);
+  const CallSyntax syntax = form.calls == nullptr ? CallSyntax() : *form.calls;
+  for (const std::string_view part : {syntax.open, syntax.head, syntax.after_name, syntax.tail, syntax.close,
+                                      syntax.key_open, syntax.key_close, syntax.value_close, syntax.silent_token}) {
+    markers += part;
+  }
+  TRY_ASSIGN(const std::vector<Token> tokens, tokenizer.encode(MarkedText{{markers, true}}));
+  StructureTokens structure;
+  for (const Token token : tokens) {
+    const std::string spelling = tokenizer.spelling(token);
+    if (!structure.text(token, tokenizer.piece(token)).empty() || markers.find(spelling) == std::string::npos) continue;
+    structure.spellings.emplace_back(token, spelling == syntax.silent_token ? " " : spelling);
+  }
+  return structure;
+}
+
+}  // namespace
+
+Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
+                                 const Conversation& conversation, Bytes most_prompt_bytes) {
+  TRY(check(conversation, most_prompt_bytes));
+  TemplateHabits habits = find_habits(chat_template, conversation);
+  choose_syntax(conversation, habits);
+  const CallSyntax& syntax = habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
+  const bool may_call = !conversation.tools.empty() && conversation.tool_choice != ToolChoice::kNone;
+  ReplyForm form{.calls = may_call ? &syntax : nullptr,
+                 .json_answer = conversation.response_schema.has_value(),
+                 .stop = conversation.stop};
+
+  Request request{.continues_text = !conversation.answer_start.empty()};
+  {
+    const Bytes room = most_prompt_bytes - Bytes(conversation.answer_start.size());
+    TRY_ASSIGN(MarkedText prompt, render_conversation(chat_template, habits, conversation, room));
+    form.reasoning = settle_reasoning(prompt, chat_template, conversation);
+    append(prompt, conversation.answer_start, false);
+    TRY_ASSIGN(request.prompt, tokenizer.encode(prompt));
+  }
+  TRY_ASSIGN(form.structure, find_structure_tokens(tokenizer, form));
+  if (!conversation.tools.empty() || conversation.response_schema) {
+    TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax, form));
+    grammar.tokenizer = &tokenizer;
+    grammar.structure = form.structure;
+    request.grammar = std::make_shared<const Grammar>(std::move(grammar));
+  }
+  return ChatRequest{std::move(request), make_reply_parser(std::move(form))};
+}
+
+// The stages come one after another.
+Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes) {
+  const Bytes text_copies = most_prompt_bytes * 4 * 4;
+  const Bytes rendering = Bytes(kHeapForValue) * most_values(most_prompt_bytes) + text_copies +
+                          ChatTemplate::rendering_heap_bytes(std::max(most_prompt_bytes, KiB(32)));
+  const Bytes encoding =
+      ChatTemplate::rendering_heap_bytes(most_prompt_bytes) + most_prompt_bytes * kEncodingHeapForByte;
+  const Bytes tokens = most_prompt_bytes * 3 * sizeof(Token);
+  const Bytes compiling = tokens + Bytes(kHeapForValue) * kMostJsonValues + text_copies + kMostResponseSchema * 4 +
+                          SchemaCompiler::kMostHeap + chat_running_heap_bytes() * 2;
+  return std::max({rendering, encoding, compiling});
+}
+
+Bytes chat_running_heap_bytes() {
+  const Bytes sundries = KiB(16) + Bytes(kMostStopStrings * kMostStopBytes);
+  return Bytes(kMostStates * sizeof(State) + sizeof(Matcher) + kMostParameterTypeBytes) + sundries;
+}
+
+}  // namespace plimsoll

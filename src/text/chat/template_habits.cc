@@ -1,0 +1,102 @@
+#include "text/chat/template_habits.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace plimsoll {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr Bytes kMostProbeBytes = KiB(32);
+
+Json message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
+
+// Empty if the template refuses.
+std::string render(const ChatTemplate& chat_template, Json messages, bool with_tools = false) {
+  Json variables = {{"messages", std::move(messages)}, {"add_generation_prompt", true}};
+  if (with_tools) {
+    variables["tools"] = Json::parse(R"([{"type": "function", "function": {"name": "probe", "description": "PURPOSE",
+        "parameters": {"type": "object", "properties": {"key": {"type": "string", "description": ""}}}}}])");
+  }
+  const Result<MarkedText> spans = chat_template.render(variables, kMostProbeBytes);
+  std::string text;
+  if (!spans.ok()) return text;
+  for (const TextSpan& span : *spans) text += span.text;
+  return text;
+}
+
+bool shows_in_order(std::string_view text, std::initializer_list<std::string_view> parts) {
+  size_t at = 0;
+  return std::ranges::all_of(parts, [&](std::string_view part) { return (at = text.find(part, at)) < text.size(); });
+}
+
+std::string render_calls(const ChatTemplate& chat_template, size_t count, bool argument_text, const Json& content) {
+  Json messages = Json::array({message("user", "ASK"), {{"role", "assistant"}, {"content", content}}});
+  for (size_t i = 0; i < count; ++i) {
+    const std::string id = "call0000" + std::to_string(i);
+    const Json arguments = {{"key", "VALUE" + std::to_string(i)}};
+    const Json function = {{"name", "probe"}, {"arguments", argument_text ? Json(arguments.dump(0)) : arguments}};
+    messages[1]["tool_calls"].push_back({{"id", id}, {"type", "function"}, {"function", function}});
+    messages.push_back({{"role", "tool"}, {"content", "RESULT"}, {"tool_call_id", id}, {"name", "probe"}});
+  }
+  return render(chat_template, std::move(messages), true);
+}
+
+bool shows_call(std::string_view text, const CallSyntax& syntax) {
+  std::string start = std::string(syntax.open).append(syntax.head).append("probe").append(syntax.after_name);
+  start.append(syntax.tagged() ? syntax.key_open : "{~\"").append("key");
+  for (size_t at = text.find(syntax.open); at < text.size(); at = text.find(syntax.open, at + 1)) {
+    if (match_syntax(text.substr(at), start).size) return shows_in_order(text.substr(at), {"VALUE0", "RESULT"});
+  }
+  return false;
+}
+
+// Given the wrong kind of empty content, some templates add an empty turn or the word None, so the shortest wins.
+void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  size_t shortest = SIZE_MAX;
+  for (const bool argument_text : {false, true}) {
+    for (const bool null_content : {false, true}) {
+      const std::string text = render_calls(chat_template, 1, argument_text, null_content ? Json() : Json(""));
+      const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const auto& it) { return shows_call(text, it); });
+      if (syntax == call_syntaxes().end() || text.size() >= shortest) continue;
+      shortest = text.size();
+      habits.calls = &*syntax;
+      habits.lists_tools = shows_in_order(text, {"PURPOSE"});
+      habits.wants_argument_text = argument_text;
+      habits.wants_null_content = null_content;
+    }
+    if (habits.calls != nullptr) break;
+  }
+  if (habits.calls == nullptr) return;
+  const Json empty = habits.wants_null_content ? Json() : Json("");
+  habits.takes_several_calls =
+      shows_in_order(render_calls(chat_template, 2, habits.wants_argument_text, empty), {"VALUE0", "VALUE1"});
+  habits.takes_content_with_calls =
+      shows_call(render_calls(chat_template, 1, habits.wants_argument_text, "SAY"), *habits.calls);
+}
+
+}  // namespace
+
+TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation& conversation) {
+  const auto shows = [&](std::initializer_list<std::pair<std::string_view, std::string_view>> turns,
+                         std::initializer_list<std::string_view> parts) {
+    Json messages = Json::array();
+    for (const auto& [role, content] : turns) messages.push_back(message(role, content));
+    return shows_in_order(render(chat_template, std::move(messages)), parts);
+  };
+  TemplateHabits habits;
+  habits.takes_system = shows({{"system", "RULE"}, {"user", "ASK"}}, {"RULE"});
+  habits.takes_later_system =
+      shows({{"system", "RULE"}, {"user", "ASK"}, {"assistant", "SAY"}, {"system", "LATER"}, {"user", "AGAIN"}},
+            {"RULE", "SAY", "LATER", "AGAIN"});
+  habits.takes_repeated_roles = shows({{"user", "ASK"}, {"user", "AGAIN"}}, {"ASK", "AGAIN"});
+  const auto uses_tools = [](const ChatMessage& it) { return it.role == Role::kTool || !it.calls.empty(); };
+  if (!conversation.tools.empty() || std::ranges::any_of(conversation.messages, uses_tools)) {
+    find_call_habits(chat_template, habits);
+  }
+  return habits;
+}
+
+}  // namespace plimsoll

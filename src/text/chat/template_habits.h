@@ -1,0 +1,26 @@
+// What a chat template can take, found by rendering small conversations with it.
+#pragma once
+
+#include "text/chat/call_syntax.h"
+#include "text/chat/conversation.h"
+#include "text/chat_template.h"
+
+namespace plimsoll {
+
+struct TemplateHabits {
+  bool takes_system = true;
+  bool takes_later_system = true;  // and leaves it in its place
+  bool takes_repeated_roles = true;
+
+  const CallSyntax* calls = nullptr;  // how it writes calls, if in a known way, and if it shows their results
+  bool lists_tools = false;
+  bool takes_several_calls = true;
+  bool wants_argument_text = false;  // instead of an object
+  bool wants_null_content = false;   // beside calls
+  bool takes_content_with_calls = true;
+};
+
+// It looks only into what the conversation needs.
+TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation& conversation);
+
+}  // namespace plimsoll

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "text/grammar/grammar.h"
+
+namespace plimsoll {
+
+// Follows a reply through a grammar, in a fixed amount of memory and without the heap.
+//
+// A position is the set of threads that the text so far leaves alive. Positions and the moves between them are kept
+// as they are found, so testing a whole vocabulary costs one table look-up for nearly every byte. Past any of the
+// limits below threads are dropped, which can only narrow what is allowed.
+class Matcher {
+ public:
+  explicit Matcher(const Grammar& grammar);
+
+  // An end-of-turn token is allowed where the reply may end; other control tokens only as its structure.
+  bool allows(Token token);
+  void advance(Token token);
+
+  bool allows(std::string_view text) { return follow(text) != kNowhere; }
+  bool allows_end();
+  // False, and nothing changes, if the text is not allowed.
+  bool advance(std::string_view text);
+
+ private:
+  using PositionId = uint8_t;
+  using FrameId = uint16_t;
+
+  static constexpr PositionId kUnknown = 0;
+  static constexpr PositionId kNowhere = 1;
+  static constexpr size_t kMostPositions = 256;
+  static constexpr size_t kMostThreads = 256;  // of one position
+  static constexpr size_t kThreadRoom = 4096;
+  static constexpr size_t kFrameRoom = 2048;
+  static constexpr uint16_t kMostCallDepth = 100;
+  static constexpr uint32_t kMostForkDepth = 400;
+  static constexpr int64_t kMostStepsForByte = 20'000;
+  static constexpr int64_t kMostStepsForToken = 20'000'000;  // between one advance() and the next
+  static constexpr int kEndOfReply = -1;
+
+  struct Thread {
+    StateId state = kDeadState;
+    FrameId caller = 0;
+    uint32_t value = 0;  // of the register
+
+    bool operator==(const Thread&) const = default;
+  };
+  // A caller comes before its callees, and no two frames are equal. Frame 0 is the bottom of every stack.
+  struct Frame {
+    Thread resume;
+    uint16_t depth = 0;
+  };
+  struct Position {
+    uint16_t first = 0;
+    uint16_t count = 0;
+  };
+
+  std::string_view text_of(Token token) const;
+  PositionId follow(std::string_view text);
+  // kUnknown if there is no room left.
+  PositionId try_to_follow(std::string_view text);
+  PositionId find_move(PositionId from, uint8_t byte);
+  void step(PositionId from, int symbol);
+  void run(Thread thread, int symbol, uint32_t fork_depth);
+  bool enter(Thread& thread, const State& call);
+  void keep(Thread thread);
+  PositionId store_found();
+  // Forgets all but the current position.
+  void compact();
+
+  const Grammar& grammar_;
+  std::array<std::array<PositionId, 256>, kMostPositions> moves_;
+  std::array<Position, kMostPositions> positions_;
+  std::array<Thread, kThreadRoom> threads_;
+  std::array<Frame, kFrameRoom> frames_;
+  std::array<Thread, kMostThreads> found_;
+  size_t position_count_ = kNowhere + 1;
+  size_t thread_count_ = 0;
+  size_t frame_count_ = 1;
+  size_t found_count_ = 0;
+  bool out_of_frames_ = false;
+  int64_t byte_steps_left_ = 0;
+  int64_t token_steps_left_ = kMostStepsForToken;
+  PositionId current_ = kNowhere;
+};
+
+}  // namespace plimsoll
