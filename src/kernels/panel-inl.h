@@ -41,9 +41,7 @@ class PanelReader {
     upcoming_ += upcoming_step_;
 
     const hn::ScalableTag<int64_t> wide;
-    const std::byte* start = first_row_ + offset;
-    const Words a = every_fourth_row(kI32, start), b = every_fourth_row(kI32, start + stride_);
-    const Words c = every_fourth_row(kI32, start + 2 * stride_), d = every_fourth_row(kI32, start + 3 * stride_);
+    const auto [a, b, c, d] = every_fourth_row(first_row_ + offset).at;
     const auto ab_low = hn::BitCast(wide, hn::InterleaveLower(kI32, a, b));
     const auto cd_low = hn::BitCast(wide, hn::InterleaveLower(kI32, c, d));
     const auto ab_high = hn::BitCast(wide, hn::InterleaveUpper(kI32, a, b));
@@ -55,23 +53,33 @@ class PanelReader {
   }
 
  private:
-  // 16 bytes each of rows 0, 4, 8 and 12, as many as the vector holds.
-  template <class D>
-  HWY_INLINE hn::Vec<D> every_fourth_row(D d, const std::byte* start) const {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(start);
-    const hn::Full128<uint8_t> block;
-    auto rows = hn::ResizeBitCast(kU8, hn::LoadU(block, bytes));
-    if constexpr (hn::MaxLanes(D()) > 4) rows = insert<1>(d, rows, hn::LoadU(block, bytes + 4 * stride_));
-    if constexpr (hn::MaxLanes(D()) > 8) {
-      rows = insert<2>(d, rows, hn::LoadU(block, bytes + 8 * stride_));
-      rows = insert<3>(d, rows, hn::LoadU(block, bytes + 12 * stride_));
+  // at[i] is 16 bytes each of rows i, i + 4, i + 8 and i + 12, as many as the vector holds.
+  HWY_INLINE FourWords every_fourth_row(const std::byte* start) const {
+    FourWords rows;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // Compilers keep sixteen pointers here, and pass the blocks through the stack; that halves the speed.
+#define PLIMSOLL_FOUR_ROWS(instruction, second)                                                                   \
+  instruction " (%4), " second(0) "\n" instruction " (%4,%5), " second(1) "\n" instruction " (%4,%5,2), " second( \
+      2) "\n" instruction " (%4,%6), " second(3) "\n"
+#define PLIMSOLL_LOW(n) "%x" #n
+#define PLIMSOLL_INTO(n) "%" #n ", %" #n
+#define PLIMSOLL_NEXT_ROWS(instruction) "lea (%4,%5,4), %4\n" PLIMSOLL_FOUR_ROWS(instruction, PLIMSOLL_INTO)
+    asm(PLIMSOLL_FOUR_ROWS("vmovups", PLIMSOLL_LOW)
+#if HWY_TARGET == HWY_AVX2
+            PLIMSOLL_NEXT_ROWS("vinserti128 $1,")
+#else
+            PLIMSOLL_NEXT_ROWS("vinserti32x4 $1,") PLIMSOLL_NEXT_ROWS("vinserti32x4 $2,")
+                PLIMSOLL_NEXT_ROWS("vinserti32x4 $3,")
+#endif
+        : "=v"(rows.at[0].raw), "=v"(rows.at[1].raw), "=v"(rows.at[2].raw), "=v"(rows.at[3].raw), "+&r"(start)
+        : "r"(stride_), "r"(3 * stride_), "m"(*reinterpret_cast<const std::byte(*)[]>(first_row_)));
+#else
+    static_assert(kLanes == 4);
+    for (size_t i = 0; i < 4; ++i) {
+      rows.at[i] = hn::BitCast(kI32, hn::LoadU(kU8, reinterpret_cast<const uint8_t*>(start + i * stride_)));
     }
-    return hn::BitCast(d, rows);
-  }
-
-  template <int kBlock, class D, class Vector, class Block>
-  static HWY_INLINE Vector insert(D, Vector rows, Block block) {
-    return hn::InsertBlock<kBlock>(rows, block);
+#endif
+    return rows;
   }
 
   const std::byte* first_row_;
