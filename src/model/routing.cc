@@ -1,31 +1,83 @@
 #include "model/routing.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace plimsoll {
+namespace {
 
-void choose_experts(const MoeSpec& moe, const float* logits, Route* routes) {
-  const auto experts = static_cast<uint32_t>(moe.experts.size());
-  uint32_t chosen = 0;
-  for (uint32_t expert = 0; expert < experts; ++expert) {
-    uint32_t place = chosen;
-    while (place > 0 && logits[expert] > routes[place - 1].weight) --place;
-    if (place == moe.experts_used) continue;
-    chosen = std::min(chosen + 1, moe.experts_used);
-    std::copy_backward(routes + place, routes + chosen - 1, routes + chosen);
-    routes[place] = {expert, logits[expert]};
+constexpr float kWorst = -std::numeric_limits<float>::infinity();
+
+float sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
+
+// Fills `best` with the indices and values of the highest merits, highest first.
+void find_best(std::span<const float> merits, std::span<Route> best) {
+  size_t found = 0;
+  for (uint32_t index = 0; index < merits.size(); ++index) {
+    size_t place = found;
+    while (place > 0 && merits[index] > best[place - 1].weight) --place;
+    if (place == best.size()) continue;
+    found = std::min(found + 1, best.size());
+    std::copy_backward(best.data() + place, best.data() + found - 1, best.data() + found);
+    best[place] = {index, merits[index]};
   }
+}
 
+void rule_out_weak_groups(const MoeSpec& moe, std::span<float> merits) {
+  const size_t size = merits.size() / moe.groups;
+  std::array<float, kMostExpertGroups> group_merits{};
+  for (size_t group = 0; group < moe.groups; ++group) {
+    std::array<Route, 2> leaders{};
+    find_best(merits.subspan(group * size, size), leaders);
+    group_merits[group] = leaders[0].weight + (moe.score == RouterScore::kSigmoid ? leaders[1].weight : 0);
+  }
+  std::array<Route, kMostExpertGroups> ranking{};
+  find_best(std::span(group_merits).first(moe.groups), std::span(ranking).first(moe.groups));
+  for (size_t place = moe.groups_used; place < moe.groups; ++place) {
+    std::ranges::fill(merits.subspan(ranking[place].expert * size, size), kWorst);
+  }
+}
+
+// Each of these sets the weights but for a common divisor, which it returns.
+float weigh_by_softmax(const MoeSpec& moe, std::span<const float> logits, std::span<Route> routes) {
   const float highest = routes[0].weight;
   float total = 0;
-  for (Route& route : std::span(routes, chosen)) {
+  for (Route& route : routes) {
     route.weight = std::exp(route.weight - highest);
-    if (moe.renormalize) total += route.weight;
+    total += route.weight;
   }
-  for (uint32_t expert = 0; !moe.renormalize && expert < experts; ++expert) total += std::exp(logits[expert] - highest);
-  for (Route& route : std::span(routes, chosen)) route.weight /= total;
+  if (moe.renormalize) return total;
+  total = 0;
+  for (const float logit : logits) total += std::exp(logit - highest);
+  return total;
+}
+
+float weigh_by_sigmoid(const MoeSpec& moe, std::span<const float> logits, std::span<Route> routes) {
+  float total = 1e-20F;  // every score may be zero
+  for (Route& route : routes) {
+    route.weight = sigmoid(logits[route.expert]);
+    total += route.weight;
+  }
+  return moe.renormalize ? total : 1;
+}
+
+}  // namespace
+
+void choose_experts(const MoeSpec& moe, const float* logits, const float* bias, Route* routes) {
+  const bool softmax = moe.score == RouterScore::kSoftmax;
+  float storage[kMostExperts];
+  const std::span merits(storage, moe.experts.size());
+  for (size_t expert = 0; expert < merits.size(); ++expert) {
+    merits[expert] = softmax ? logits[expert] : sigmoid(logits[expert]) + (bias != nullptr ? bias[expert] : 0);
+  }
+  if (moe.groups_used < moe.groups) rule_out_weak_groups(moe, merits);
+  const std::span chosen(routes, moe.experts_used);
+  find_best(merits, chosen);
+  const float total = (softmax ? weigh_by_softmax : weigh_by_sigmoid)(moe, {logits, merits.size()}, chosen);
+  for (Route& route : chosen) route.weight = route.weight / total * moe.weight_scale;
 }
 
 RouteTable RouteTable::carve(Arena& arena, uint32_t rows, uint32_t experts, uint32_t experts_used) {

@@ -9,13 +9,16 @@
 
 namespace plimsoll {
 
+inline constexpr uint32_t kMostExperts = 1U << 12;
+inline constexpr uint32_t kMostExpertGroups = 64;
+
 struct Route {
   uint32_t expert;
   float weight;
 };
 
-// One token's routes, best first. Ties go to the lower expert.
-void choose_experts(const MoeSpec& moe, const float* logits, Route* routes);
+// One token's routes, best first. Ties go to the lower expert. `bias` is moe.choice_bias, or null.
+void choose_experts(const MoeSpec& moe, const float* logits, const float* bias, Route* routes);
 
 // A step's routes for one layer, grouped by expert. A route's place in that grouping is its slot.
 class RouteTable {

@@ -39,8 +39,9 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& mo
   std::string_view embedding = settings.pick({"token_embd.weight", "model.embed_tokens.weight"});
   // Of two tied tensors, safetensors keeps either.
   if (tied && !tensors.has(embedding) && tensors.has(head)) embedding = head;
-  model.vocabulary =
-      settings.count_or({"", "vocab_size"}, kMostVocabulary, tensors.rows_of(embedding, kMostVocabulary));
+  constexpr Name kVocabulary{"", "vocab_size"};
+  model.vocabulary = settings.has(kVocabulary) ? settings.count(kVocabulary, kMostVocabulary)
+                                               : tensors.rows_of(embedding, kMostVocabulary);
   model.embedding = tensors.matrix(embedding, model.vocabulary, model.width);
   model.final_norm = tensors.vector(settings.pick({"output_norm.weight", "model.norm.weight"}), model.width);
   if (!tied) model.head = tensors.matrix(head, model.vocabulary, model.width);
@@ -49,31 +50,66 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& mo
 LayerSpec read_layer(const Layer& layer, const Family& family) {
   LayerSpec spec;
   spec.attention_norm = layer.tensors.vector(layer.weight({"attn_norm", "input_layernorm"}), layer.width);
-  spec.feed_forward_norm = layer.tensors.vector(layer.weight({"ffn_norm", "post_attention_layernorm"}), layer.width);
+  spec.feed_forward_norm =
+      layer.tensors.vector(layer.weight({family.gguf_feed_forward_norm, "post_attention_layernorm"}), layer.width);
   family.read_blocks(layer, spec);
   return spec;
+}
+
+// The trunk runs without this layer, so what is wrong with it is only kept as the reason why there is none. A copy of
+// the embedding or the head in it is left alone, and so is its indexer: it attends densely.
+void read_draft(const Catalogue& catalogue, const Family& family, ModelSpec& model) {
+  Settings settings(catalogue, family.gguf_name);
+  Tensors tensors(catalogue, settings);
+  const Layer layer{settings, tensors, static_cast<uint32_t>(model.layers.size()), model.width};
+  DraftSpec draft{
+      .embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
+      .state_norm = tensors.vector(layer.weight({"nextn.hnorm", "hnorm"}), model.width),
+      .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), model.width, 2 * model.width),
+      .layer = read_layer(layer, family),
+      .final_norm = tensors.vector(layer.weight({"nextn.shared_head_norm", "shared_head.norm"}), model.width)};
+  if (settings.status().ok()) {
+    model.draft = std::move(draft);
+  } else {
+    model.why_no_draft = "the MTP weights are missing or incomplete: " + settings.status().error().message;
+  }
 }
 
 Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   Settings settings(catalogue, family.gguf_name);
   Tensors tensors(catalogue, settings);
-  refuse_quantized_checkpoint(settings);
+  // Colibri's converter keeps the config.json of the checkpoint that it read.
+  if (catalogue.container != Container::kColibri) refuse_quantized_checkpoint(settings);
 
   ModelSpec model{.family = std::string(family.gguf_name)};
   model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);
   model.norm_epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
   model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
-  model.rope = read_rope(settings, tensors, family.rope, read_head_size(settings, model.width));
+  const auto read_rotated_size = family.rope.read_size != nullptr ? family.rope.read_size : read_head_size;
+  model.rope = read_rope(settings, tensors, family.rope, read_rotated_size(settings, model.width));
   if (family.read_scales != nullptr) family.read_scales(settings, model);
   read_embedding_and_head(settings, tensors, model);
 
-  const uint32_t layers = settings.count({"block_count", "num_hidden_layers"}, kMostLayers);
+  // GGUF's count includes the draft layers.
+  const uint32_t stated = settings.count({"block_count", "num_hidden_layers"}, kMostLayers);
+  const uint32_t drafts = settings.count_or({"nextn_predict_layers", "num_nextn_predict_layers"},
+                                            settings.is_gguf() ? stated - 1 : kMostLayers, 0);
+  const uint32_t layers = settings.is_gguf() ? stated - drafts : stated;
   model.layers.reserve(layers);
   for (uint32_t index = 0; index < layers && settings.status().ok(); ++index) {
     model.layers.push_back(read_layer({settings, tensors, index, model.width}, family));
   }
+  TRY(settings.status());
+  if (family.read_rest != nullptr) family.read_rest(settings, tensors, model);
+  for (uint32_t index = layers; index < layers + drafts; ++index)
+    tensors.skip(Layer{settings, tensors, index}.path(""));
   tensors.refuse_unused();
   TRY(settings.status());
+  if (drafts > 0) {
+    read_draft(catalogue, family, model);
+  } else {
+    model.why_no_draft = "the model has no MTP layer";
+  }
   return model;
 }
 

@@ -6,6 +6,7 @@
 #include "model/cpu/draft_block.h"
 #include "model/cpu/feed_forward_block.h"
 #include "model/cpu/gqa_block.h"
+#include "model/cpu/mla_block.h"
 #include "model/cpu/products.h"
 #include "model/embedder.h"
 #include "model/inventory.h"
@@ -19,9 +20,13 @@ struct Scratch {
   Rows rotations, residual, branch;
   Activations normed;
   GqaBlock gqa;
+  MlaBlock mla;
   FeedForwardBlock feed_forward;
   DraftBlock draft;
   float* logits = nullptr;
+
+  const GqaBlock& block_for(const GqaSpec&) const { return gqa; }
+  const MlaBlock& block_for(const MlaSpec&) const { return mla; }
 };
 
 Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
@@ -32,6 +37,7 @@ Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
           .branch = Rows::carve(arena, rows, spec.width),
           .normed = Activations::carve(arena, rows, spec.width),
           .gqa = GqaBlock::carve(arena, spec, rows),
+          .mla = MlaBlock::carve(arena, spec, rows),
           .feed_forward = FeedForwardBlock::carve(arena, spec, rows),
           .draft = DraftBlock::carve(arena, spec, rows),
           .logits = arena.take<float>(std::min(rows, Device::kMostLogitRows), spec.vocabulary)};
@@ -83,7 +89,8 @@ class CpuDevice final : public Device {
   }
 
   Status attention(uint32_t layer) override {
-    scratch_.gqa.run(step_, layer, std::get<GqaSpec>(step_.spec.layer(layer).attention));
+    std::visit([&](const auto& spec) { scratch_.block_for(spec).run(step_, layer, spec); },
+               step_.spec.layer(layer).attention);
     return {};
   }
 
@@ -104,7 +111,8 @@ class CpuDevice final : public Device {
     scratch_.draft.take_states(step_, batch_);
     scratch_.draft.join(step_, draft_step.residual);
     const uint32_t layer = step_.spec.layer_count() - 1;
-    scratch_.gqa.store(draft_step, layer, std::get<GqaSpec>(step_.spec.layer(layer).attention));
+    std::visit([&](const auto& spec) { scratch_.block_for(spec).store(draft_step, layer, spec); },
+               step_.spec.layer(layer).attention);
     return {};
   }
 

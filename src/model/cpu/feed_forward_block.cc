@@ -50,8 +50,9 @@ Status FeedForwardBlock::run_routed(const Step& step, uint32_t layer) {
 
   multiply_all(step.pool,
                {{step.weights.matrix(moe.router), step.normed.input(moe.router.type, step.rows), router_logits_}});
-  step.pool.for_each(step.rows,
-                     [&](uint32_t row) { choose_experts(moe, router_logits_[row], routes_.routes_of(row, moe)); });
+  const float* bias = step.weights.floats(moe.choice_bias);
+  step.pool.for_each(
+      step.rows, [&](uint32_t row) { choose_experts(moe, router_logits_[row], bias, routes_.routes_of(row, moe)); });
   step.experts.demand(layer, routes_.group(moe, step.rows));
   foresee_next_layer(step, layer);
 

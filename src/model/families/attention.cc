@@ -8,7 +8,6 @@ namespace {
 constexpr uint32_t kHeadSizeStep = 16;
 constexpr uint32_t kMostHeadSize = 256;
 
-constexpr Name kHeads{"attention.head_count", "num_attention_heads"};
 constexpr Name kKvHeads{"attention.head_count_kv", "num_key_value_heads"};
 constexpr Name kHeadSize{"attention.key_length", "head_dim"};
 
@@ -104,7 +103,7 @@ GqaSpec read_gqa(const Layer& layer, const GqaOptions& options) {
     read_separate_projections(layer, always || configured, gqa);
   }
   gqa.output = layer.tensors.matrix(layer.weight(kOutput), layer.width, query_width(gqa));
-  gqa.output_bias = read_bias(layer, kOutput, layer.width, configured);
+  gqa.output_bias = read_bias(layer, kOutput, layer.width, configured && options.bias == AttentionBias::kAsConfigured);
   read_norms(layer, options.norm, gqa);
   return gqa;
 }

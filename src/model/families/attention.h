@@ -6,10 +6,13 @@
 
 namespace plimsoll::families {
 
+inline constexpr Name kHeads{"attention.head_count", "num_attention_heads"};
+
 enum class QueryKeyNorm : uint8_t { kNone, kPerHead, kWholeProjection };
 
 enum class AttentionBias : uint8_t {
-  kAsConfigured,   // on all four projections if attention_bias says so; in a GGUF, wherever there is one
+  kAsConfigured,  // on all four projections if attention_bias says so; in a GGUF, wherever there is one
+  kAsConfiguredButOutput,
   kQueryKeyValue,  // always on those three
 };
 

@@ -6,12 +6,14 @@
 
 namespace plimsoll::families {
 
-extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared;
+extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
+    kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe;
 
 namespace {
 
-constexpr std::array kFamilies{&kLlama,    &kMistral, &kMixtral,    &kQwen2,           &kQwen3,
-                               &kQwen3Moe, &kOlmoe,   &kGraniteMoe, &kGraniteMoeShared};
+constexpr std::array kFamilies{&kLlama,       &kMistral,     &kMixtral,          &kQwen2,      &kQwen3,      &kQwen3Moe,
+                               &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2, &kDeepseekV3, &kKimiK2,
+                               &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe};
 
 using FamilyName = std::string_view Family::*;
 

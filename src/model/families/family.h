@@ -33,8 +33,10 @@ struct Family {
   std::string_view model_type;  // in config.json
   RopeOptions rope;
   bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
-  void (*read_blocks)(const Layer&, LayerSpec&) = nullptr;  // attention and feed-forward
-  void (*read_scales)(Settings&, ModelSpec&) = nullptr;     // optional
+  std::string_view gguf_feed_forward_norm = "ffn_norm";
+  void (*read_blocks)(const Layer&, LayerSpec&) = nullptr;       // attention and feed-forward
+  void (*read_scales)(Settings&, ModelSpec&) = nullptr;          // optional
+  void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;  // optional: once the trunk has been read
 };
 
 Result<const Family*> find_family(const Catalogue& catalogue);

@@ -57,6 +57,10 @@ std::vector<StoredMlp> read_one_by_one(const Layer& layer, const MlpNames& names
     const auto require_type_of_first = [&](StoredMatrix StoredMlp::* matrix, std::string_view name) {
       const WeightType type = (experts.back().*matrix).type;
       const WeightType first = (experts.front().*matrix).type;
+      if ((experts.back().*matrix).group_columns != (experts.front().*matrix).group_columns && type == first) {
+        layer.settings.refuse("tensor {} has other groups than the first expert's, but a layer's experts must be alike",
+                              layer.path(numbered(name, i)));
+      }
       if (type == first) return;
       layer.settings.refuse("tensor {} has type {} and the first expert's has {}, but a layer's experts must be alike",
                             layer.path(numbered(name, i)), info(type).name, info(first).name);
@@ -78,9 +82,10 @@ const ExpertLayout& closest_layout(const Layer& layer, std::span<const ExpertLay
 }
 
 uint32_t read_expert_count(Settings& settings) {
-  constexpr Name kOtherSpelling{"", "num_local_experts"};
-  return settings.count(settings.has(kOtherSpelling) ? kOtherSpelling : Name{"expert_count", "num_experts"},
-                        kMostExperts);
+  for (const Name spelling : {Name{"", "num_local_experts"}, Name{"", "n_routed_experts"}}) {
+    if (settings.has(spelling)) return settings.count(spelling, kMostExperts);
+  }
+  return settings.count({"expert_count", "num_experts"}, kMostExperts);
 }
 
 void refuse_other_routing(Settings& settings) {
@@ -102,7 +107,7 @@ DenseSpec read_dense(const Layer& layer) {
 
 MoeSpec read_moe(const Layer& layer, const MoeOptions& options) {
   Settings& settings = layer.settings;
-  refuse_other_routing(settings);
+  if (options.plain_router) refuse_other_routing(settings);
   const uint32_t count = read_expert_count(settings);
   if (count * (layer.index + 1) > kMostExpertsInAll) {
     settings.refuse("{} experts in each layer are more than the {} that a model may have in all", count,

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "model/families/family.h"
+#include "model/routing.h"
 
 namespace plimsoll::families {
 
@@ -15,6 +16,8 @@ inline constexpr Name kFeedForwardWidth{"feed_forward_length", "intermediate_siz
 struct MlpNames {
   std::string_view gate, up, down;
 };
+
+inline constexpr MlpNames kGgufShared{"ffn_gate_shexp.weight", "ffn_up_shexp.weight", "ffn_down_shexp.weight"};
 
 // One way of storing a layer's experts. A '#' stands for an expert's number; without one, the experts are stacked.
 struct ExpertLayout {
@@ -36,6 +39,7 @@ struct MoeOptions {
   Name width = kFeedForwardWidth;  // the setting that gives an expert's
   bool renormalize = false;
   std::span<const ExpertLayout> checkpoint_layouts = kCommonExpertLayouts;
+  bool plain_router = true;  // if not, the caller reads the router's settings
 };
 
 StoredMlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width);

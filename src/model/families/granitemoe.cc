@@ -11,7 +11,6 @@ constexpr auto kLayouts = std::to_array<ExpertLayout>({
     {"block_sparse_moe.router.weight",
      {"block_sparse_moe.experts.gate_up_proj", "", "block_sparse_moe.experts.down_proj"}},
 });
-constexpr MlpNames kGgufShared{"ffn_gate_shexp.weight", "ffn_up_shexp.weight", "ffn_down_shexp.weight"};
 constexpr MlpNames kCheckpointShared{"shared_mlp.input_linear.weight", "", "shared_mlp.output_linear.weight"};
 
 void read_blocks(const Layer& layer, LayerSpec& spec) {

@@ -13,6 +13,7 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Name kContext{"context_length", "max_position_embeddings"};
+constexpr Name kLogMultiplier{"rope.scaling.yarn_log_multiplier", ""};
 constexpr std::string_view kDivisors = "rope_freqs.weight";
 
 // transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts.
@@ -62,12 +63,14 @@ double read_base(Settings& settings, const RopeOptions& options) {
   return options.default_base;
 }
 
-void refuse_other_rotations(Settings& settings, uint32_t head_size) {
+void refuse_other_rotations(Settings& settings, const RopeOptions& options, uint32_t head_size) {
   constexpr std::string_view kPartial = "rotating part of each head";
-  settings.require_neutral({"rope.dimension_count", ""}, head_size, kPartial);
-  settings.require_neutral({"", "partial_rotary_factor"}, 1, kPartial);
-  settings.require_neutral(ScalingName(settings, "", "partial_rotary_factor"), 1, kPartial);
-  settings.require_neutral({"rope.scaling.yarn_log_multiplier", ""}, 0, "DeepSeek's kind of YaRN");
+  if (options.read_size == nullptr) {
+    settings.require_neutral({"rope.dimension_count", ""}, head_size, kPartial);
+    settings.require_neutral({"", "partial_rotary_factor"}, 1, kPartial);
+    settings.require_neutral(ScalingName(settings, "", "partial_rotary_factor"), 1, kPartial);
+  }
+  if (!options.latent) settings.require_neutral(kLogMultiplier, 0, "DeepSeek's kind of YaRN");
   settings.require_neutral({"rope.scaling.yarn_ext_factor", ""}, 1, "a partial YaRN ramp");
   for (const std::string_view member : settings.members(scaling_object(settings))) {
     if (member.find('.') == std::string_view::npos) continue;
@@ -108,6 +111,7 @@ void scale_as_llama3(Settings& settings, RopeSpec& rope) {
 }
 
 double yarn_magnitude(Settings& settings, double factor) {
+  if (settings.positive_or(kLogMultiplier, 0) > 0) return 1;
   const auto growth = [factor](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); };
   const double weight = settings.positive_or(ScalingName(settings, "", "mscale"), 0);
   const double weight_of_all = settings.positive_or(ScalingName(settings, "", "mscale_all_dim"), 0);
@@ -153,8 +157,10 @@ void scale_as_yarn(Settings& settings, double base, uint32_t head_size, RopeSpec
 }  // namespace
 
 RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size) {
-  refuse_other_rotations(settings, head_size);
-  RopeSpec rope{.style = settings.is_gguf() ? options.gguf_style : RopeStyle::kHalves};
+  refuse_other_rotations(settings, options, head_size);
+  const bool interleaved = options.latent && settings.flag_or({"", "rope_interleave"}, true);
+  const RopeStyle checkpoint_style = interleaved ? RopeStyle::kPairs : RopeStyle::kHalves;
+  RopeSpec rope{.style = settings.is_gguf() ? options.gguf_style : checkpoint_style};
   const double base = read_base(settings, options);
   for (const float period : unscaled_periods(base, head_size)) rope.frequencies.push_back(1 / period);
 
@@ -177,6 +183,14 @@ RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& opti
     settings.refuse("the settings beside {} give a rotation that is not finite", settings.key(type_name(settings)));
   }
   return rope;
+}
+
+double read_yarn_score_factor(Settings& settings) {
+  if (read_type(settings) != "yarn") return 1;
+  const double slope =
+      settings.positive_or(kLogMultiplier, 0.1 * settings.positive_or(ScalingName(settings, "", "mscale_all_dim"), 0));
+  const double growth = 1 + slope * std::log(std::max(read_factor(settings), 1.0));
+  return growth * growth;
 }
 
 uint32_t read_rope_context(Settings& settings) {

@@ -11,10 +11,15 @@ namespace plimsoll::families {
 struct RopeOptions {
   RopeStyle gguf_style = RopeStyle::kHalves;  // kPairs where the converter permutes the rows of Q and K
   double default_base = 10000;                // transformers' value for a config.json without rope_theta
+  bool latent = false;  // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
+  uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
 };
 
-// The rotation of heads that are `head_size` wide, with linear, llama3 or YaRN scaling.
+// The rotation of `head_size` values of each head, with linear, llama3 or YaRN scaling.
 RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size);
+
+// What DeepSeek's kind of YaRN multiplies attention's scores by; 1 without it.
+double read_yarn_score_factor(Settings& settings);
 
 // The longest context that the positions were trained or stretched for.
 uint32_t read_rope_context(Settings& settings);

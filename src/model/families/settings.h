@@ -21,7 +21,6 @@ struct Name {
 // Far beyond any published model, and small enough that a product of two sizes cannot overflow.
 inline constexpr uint32_t kMostLayers = 1U << 10;
 inline constexpr uint32_t kMostHeads = 1U << 10;
-inline constexpr uint32_t kMostExperts = 1U << 12;
 inline constexpr uint32_t kMostExpertsInAll = 1U << 18;
 inline constexpr uint32_t kMostWidth = 1U << 20;
 inline constexpr uint32_t kMostVocabulary = 1U << 22;
@@ -59,11 +58,12 @@ class Settings {
   void refuse(fmt::format_string<Args...> format, Args&&... arguments) {
     keep(format_error(ErrorKind::kBadModel, format.str, fmt::make_format_args(arguments...)));
   }
+  // Refuses with an error that does not name the model yet.
+  void keep(const Error& error);
   const Status& status() const { return status_; }
 
  private:
   void require(Name name);
-  void keep(const Error& error);
 
   const Catalogue& catalogue_;
   std::string gguf_prefix_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/colibri.h"
+
 namespace plimsoll::families {
 namespace {
 
@@ -22,7 +24,9 @@ std::string shape_text(const Shape& shape, bool contiguous_first) {
 
 std::string supported_types() {
   std::string names;
-  for (const WeightTypeInfo& type : kWeightTypes) names.append(names.empty() ? "" : ", ").append(type.name);
+  for (const WeightTypeInfo& type : kWeightTypes) {
+    if (type.gguf_code) names.append(names.empty() ? "" : ", ").append(type.name);
+  }
   return names;
 }
 
@@ -53,6 +57,13 @@ uint32_t Tensors::rows_of(std::string_view name, uint32_t most) {
 StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t columns, uint32_t stack) {
   const TensorInfo* tensor = take(name);
   if (tensor == nullptr) return {};
+  if (const TensorInfo* scales = find_colibri_scales(catalogue_, name); scales != nullptr && stack == 1) {
+    take(scales->name);
+    const Result<StoredMatrix> stored = find_colibri_matrix(catalogue_, name, rows, columns);
+    if (stored.ok()) return *stored;
+    settings_.keep(stored.error());
+    return {};
+  }
   if (!tensor->type) {
     settings_.refuse("tensor {} has type {}, which is not supported; use a model in {}", name, tensor->type_name,
                      supported_types());
@@ -71,6 +82,15 @@ StoredMatrix Tensors::vector(std::string_view name, uint32_t length) {
   if (info(stored.type).block_values == 1) return stored;
   settings_.refuse("tensor {} has type {}, but norms and biases must be floats", name, info(stored.type).name);
   return {};
+}
+
+void Tensors::skip(std::string_view prefix) {
+  const auto& all = catalogue_.tensors;
+  const auto name_of = [](const TensorInfo& tensor) { return std::string_view(tensor.name); };
+  for (auto at = std::ranges::lower_bound(all, prefix, {}, name_of); at != all.end() && at->name.starts_with(prefix);
+       ++at) {
+    used_[static_cast<size_t>(at - all.begin())] = true;
+  }
 }
 
 // Checkpoints carry buffers, copies of a tied head, and the heads of other tasks, all of which transformers skips.

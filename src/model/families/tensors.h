@@ -26,6 +26,8 @@ class Tensors {
   // Always of a float type, so it can be cut anywhere.
   StoredMatrix vector(std::string_view name, uint32_t length);
 
+  // Lets the tensors whose names start so go unused.
+  void skip(std::string_view prefix);
   // A tensor that nothing asked for is a bias, a scale or a whole layer that the answer would lack.
   void refuse_unused();
 

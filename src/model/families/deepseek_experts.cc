@@ -1,0 +1,79 @@
+#include "model/families/deepseek_experts.h"
+
+#include "model/families/feed_forward.h"
+
+namespace plimsoll::families {
+namespace {
+
+constexpr Name kExpertWidth{"expert_feed_forward_length", "moe_intermediate_size"};
+constexpr MlpNames kCheckpointShared{"mlp.shared_experts.gate_proj.weight", "mlp.shared_experts.up_proj.weight",
+                                     "mlp.shared_experts.down_proj.weight"};
+
+bool is_dense(const Layer& layer) {
+  layer.settings.require_neutral({"", "moe_layer_freq"}, 1, "experts in only some of the later layers");
+  const StringList kinds = layer.settings.strings({"", "mlp_layer_types"});
+  if (layer.index < kinds.size()) return kinds[layer.index] == "dense";
+  return layer.index < layer.settings.count_or({"leading_dense_block_count", "first_k_dense_replace"}, kMostLayers, 0);
+}
+
+RouterScore read_score(Settings& settings, RouterScore usual) {
+  constexpr Name kScore{"expert_gating_func", "scoring_func"};
+  if (settings.is_gguf()) {
+    const uint32_t code = settings.count_or(kScore, 2, 0);
+    if (code == 0) return usual;
+    return code == 1 ? RouterScore::kSoftmax : RouterScore::kSigmoid;
+  }
+  const std::string_view name = settings.text_or(kScore, usual == RouterScore::kSoftmax ? "softmax" : "sigmoid");
+  if (name == "softmax") return RouterScore::kSoftmax;
+  if (name != "sigmoid") {
+    settings.refuse("{} is \"{}\", but only softmax and sigmoid are supported", settings.key(kScore), printable(name));
+  }
+  return RouterScore::kSigmoid;
+}
+
+void read_groups(Settings& settings, MoeSpec& moe) {
+  constexpr Name kGroups{"expert_group_count", "n_group"}, kUsed{"expert_group_used_count", "topk_group"};
+  const bool grouped_by_default = settings.is_gguf() || moe.score == RouterScore::kSigmoid;
+  if (settings.text_or({"", "topk_method"}, grouped_by_default ? "" : "greedy") == "greedy") return;
+  const uint32_t groups = settings.count_or(kGroups, kMostExpertGroups, 0);
+  if (groups <= 1) return;
+  const uint32_t used = settings.count(kUsed, groups);
+  const size_t size = moe.experts.size() / groups;
+  if (size < 2 || size * groups != moe.experts.size() || size * used < moe.experts_used) {
+    settings.refuse("{} is {} and {} is {}, which cannot give {} of {} experts from equal groups of two or more",
+                    settings.key(kGroups), groups, settings.key(kUsed), used, moe.experts_used, moe.experts.size());
+  }
+  moe.groups = groups;
+  moe.groups_used = used;
+}
+
+void read_router(const Layer& layer, RouterScore usual, MoeSpec& moe) {
+  constexpr Name kScale{"expert_weights_scale", "routed_scaling_factor"};
+  Settings& settings = layer.settings;
+  moe.score = read_score(settings, usual);
+  const bool sigmoid = moe.score == RouterScore::kSigmoid;
+  moe.renormalize = settings.flag_or({"expert_weights_norm", "norm_topk_prob"}, sigmoid && !settings.is_gguf());
+  // In config.json each model type has another default.
+  moe.weight_scale =
+      static_cast<float>(settings.is_gguf() ? settings.positive_or(kScale, 1) : settings.positive(kScale));
+  const std::string bias = layer.path(settings.pick({"exp_probs_b.bias", "mlp.gate.e_score_correction_bias"}));
+  if (sigmoid && (!settings.is_gguf() || layer.tensors.has(bias))) {
+    moe.choice_bias = layer.tensors.vector(bias, static_cast<uint32_t>(moe.experts.size()));
+  }
+  read_groups(settings, moe);
+}
+
+}  // namespace
+
+std::variant<DenseSpec, MoeSpec> read_deepseek_feed_forward(const Layer& layer, RouterScore usual) {
+  if (is_dense(layer)) return read_dense(layer);
+  Settings& settings = layer.settings;
+  MoeSpec moe = read_moe(layer, {.width = kExpertWidth, .plain_router = false});
+  read_router(layer, usual, moe);
+  const uint32_t width = settings.count(kExpertWidth, kMostWidth);
+  const uint32_t shared = settings.count_or({"expert_shared_count", "n_shared_experts"}, kMostWidth / width, 0);
+  if (shared > 0) moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared * width);
+  return moe;
+}
+
+}  // namespace plimsoll::families
