@@ -1,15 +1,17 @@
 #!/usr/bin/env python3
 """Write a tiny model of each family with seeded random weights, as a safetensors folder and as a GGUF. Needs numpy.
 
-Any change to the weights or the settings calls for new results from tools/oracles/logits.py.
+Any change to the weights or the settings calls for new results from tools/oracles/logits.py and draft.py.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from modelgen.tiny import Model, float_weights
+from modelgen.predictable import predictable_weights
+from modelgen.tiny import Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
+from modelgen.tiny_colibri import rounded_weights, write_colibri
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
 
 LLAMA3_SCALING = {
@@ -47,6 +49,39 @@ GRANITEMOE = Model(
     },
     gguf_keys={"attention.scale": 0.35, "embedding_scale": 1.5, "residual_scale": 0.7, "logit_scale": 1.25},
 )
+DEEPSEEK3 = Model(
+    "deepseek3",
+    "deepseek_v3",
+    "deepseek2",
+    layers=3,
+    experts=12,
+    experts_used=3,
+    expert_width=32,
+    shared_width=64,
+    dense_layers=(0,),
+    rope_scaling={
+        "type": "yarn",
+        "factor": 8.0,
+        "original_max_position_embeddings": 512,
+        "mscale": 0.7,
+        "mscale_all_dim": 0.7,
+    },
+    latent=Latent(),
+    router=Router(groups=4, groups_used=2),
+)
+GLMDSA = replace(
+    DEEPSEEK3,
+    name="glmdsa",
+    model_type="glm_moe_dsa",
+    architecture="glm-dsa",
+    layers=5,
+    heads=20,
+    rope_scaling={},
+    indexer=Indexer(shared_layers=(1, 2, 4)),
+    router=Router(),
+    draft=True,
+)
+PREDICTABLE = replace(GLMDSA, name="predictable", heads=4)
 MODELS = (
     Model("llama", "llama", "llama", biases=("q", "k", "v", "output")),
     Model(
@@ -106,19 +141,76 @@ MODELS = (
     ),
     GRANITEMOE,
     replace(GRANITEMOE, name="granitemoeshared", model_type="granitemoeshared", shared_width=128),
+    replace(
+        DEEPSEEK3,
+        name="deepseek2lite",
+        model_type="deepseek_v2",
+        latent=Latent(query_rank=0, split_in_gguf=False),
+        router=Router(sigmoid=False),
+    ),
+    # llama.cpp ranks groups by their best two experts here too, where the model takes the best one.
+    replace(
+        DEEPSEEK3,
+        name="deepseek2",
+        model_type="deepseek_v2",
+        architecture=None,
+        router=Router(sigmoid=False, groups=4, groups_used=2),
+        config={"topk_method": "group_limited_greedy"},
+    ),
+    DEEPSEEK3,
+    replace(
+        DEEPSEEK3,
+        name="deepseek32",
+        model_type="deepseek_v32",
+        architecture="deepseek32",
+        indexer=Indexer(),
+        rope_scaling={**DEEPSEEK3.rope_scaling, "mscale": 1.0, "mscale_all_dim": 1.0},  # llama.cpp assumes it
+    ),
+    replace(
+        DEEPSEEK3,
+        name="glm4moelite",
+        model_type="glm4_moe_lite",
+        architecture=None,
+        rope_scaling={},
+        config={"rope_interleave": False},
+        transformers_5=True,
+    ),
+    GLMDSA,
+    replace(
+        GLMDSA,
+        name="glm4moe",
+        model_type="glm4_moe",
+        architecture="glm4moe",
+        layers=3,
+        heads=4,
+        head_size=32,
+        biases=("q", "k", "v"),
+        qk_norm="head",
+        latent=None,
+        indexer=None,
+        config={"attention_bias": True, "use_qk_norm": True, "partial_rotary_factor": 0.5},
+        gguf_keys={"rope.dimension_count": 16},
+    ),
 )
 QUANTIZED = replace(
     QWEN3MOE, name="quantized", layers=4, width=256, head_size=64, experts=32, experts_used=4, expert_width=256
 )
 
 
+def weights_of(model: Model) -> Weights:
+    if model is PREDICTABLE:
+        return predictable_weights(model)
+    return rounded_weights(model, float_weights(model)) if model is GLMDSA else float_weights(model)
+
+
 def write_models(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    for model in MODELS:
-        weights = float_weights(model)
+    for model in (*MODELS, PREDICTABLE):
+        weights = weights_of(model)
         write_checkpoint(out / model.name, model, weights)
         if model.architecture:
             write_single(out / f"{model.name}.gguf", gguf_keys(model), float_tensors(model, weights))
+    write_colibri(out / "glmdsa_colibri", GLMDSA, float_weights(GLMDSA))
     tensors = float_tensors(QWEN3MOE, float_weights(QWEN3MOE))
     middle = len(tensors) // 2
     write_split(out / "split", gguf_keys(QWEN3MOE), [[], tensors[:middle], tensors[middle:]])

@@ -49,11 +49,18 @@ TEST_P(EachFamily, GgufMatchesLlamaCpp) {
 
 INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                          testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
-                                         "granitemoe", "granitemoeshared"),
+                                         "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
+                                         "glmdsa", "glm4moe"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
   EXPECT_LT(distance_from_oracle("qwen3moe_mixed", "qwen3moe_mixed.transformers"), 1e-3);
+}
+
+TEST(Logits, GroupsUnderSoftmax) { EXPECT_LT(distance_from_oracle("deepseek2", "deepseek2.transformers"), 1e-3); }
+
+TEST(Logits, LatentAttentionThatRotatesHalves) {
+  EXPECT_LT(distance_from_oracle("glm4moelite", "glm4moelite.transformers"), 1e-3);
 }
 
 TEST(Logits, SplitGgufFromItsSecondPart) {
@@ -70,6 +77,41 @@ TEST(Logits, QuantizedWeightsAreWithinThreePercent) {
     EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.transformers"), 0.03);
     EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.llamacpp"), 0.03);
   });
+}
+
+// How far one run's logits are from another's at the median position, as a share of that position's largest. Rounding
+// may swap a chosen row or expert for its runner-up, which moves a few positions much further.
+double median_distance(const std::string& name, const std::string& other_name, KvType other_type = KvType::kF32) {
+  const std::vector<Token> tokens = random_tokens(1, 100);
+  const auto logits_of = [&](const std::string& model, KvType type) {
+    Options options = roomy_options();
+    options.kv_types = {type, type};
+    Engine engine = must(Engine::load(tiny_model(model), options));
+    return all_logits(engine, tokens);
+  };
+  const std::vector<float> first = logits_of(name, KvType::kF32), second = logits_of(other_name, other_type);
+  const size_t vocabulary = first.size() / tokens.size();
+  std::vector<double> distances;
+  for (size_t at = 0; at < first.size(); at += vocabulary) {
+    float difference = 0, largest = 0;
+    for (size_t i = at; i < at + vocabulary; ++i) {
+      difference = std::isnan(second[i]) ? INFINITY : std::max(difference, std::abs(first[i] - second[i]));
+      largest = std::max(largest, std::abs(first[i]));
+    }
+    distances.push_back(difference / largest);
+  }
+  std::ranges::sort(distances);
+  return distances[distances.size() / 2];
+}
+
+TEST(Logits, TheSameWeightsFromEachContainer) {
+  EXPECT_LT(median_distance("glmdsa", "glmdsa.gguf"), 1e-5);
+  EXPECT_LT(median_distance("glmdsa", "glmdsa_colibri"), 0.03) << "its activations are rounded to 8 bits";
+}
+
+TEST(Logits, NarrowLatentRowsAreClose) {
+  EXPECT_LT(median_distance("deepseek3", "deepseek3", KvType::kF16), 5e-3);
+  EXPECT_LT(median_distance("deepseek3", "deepseek3", KvType::kQ8_0), 0.03);
 }
 
 class SameBits : public testing::TestWithParam<std::string> {};
@@ -146,7 +188,8 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
   EXPECT_TRUE(same_bits(half, cold));
 }
 
-INSTANTIATE_TEST_SUITE_P(Logits, SameBits, testing::Values("quantized.gguf", "granitemoeshared"),
+INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
+                         testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "deepseek32.gguf"),
                          [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
 
 }  // namespace

@@ -6,13 +6,13 @@
 #include <cmath>
 #include <limits>
 #include <set>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "base/errors.h"
 #include "model/families/rope.h"
 #include "model/spec.h"
+#include "model/tiny_headers.h"
 
 namespace plimsoll {
 namespace {
@@ -23,70 +23,6 @@ using testing::HasSubstr;
 const std::vector<std::string> kModels{"llama",    "llama3", "mixtral",    "qwen2",           "qwen3",
                                        "qwen3moe", "olmoe",  "granitemoe", "granitemoeshared"};
 
-template <class T>
-T value_of(Result<T> result) {
-  if (!result.ok()) throw std::runtime_error(result.error().message);
-  return *std::move(result);
-}
-
-// A tiny model's headers, for a test to alter.
-struct Tiny {
-  explicit Tiny(const std::string& name)
-      : catalogue(value_of(read_catalogue(local_files(), PLIMSOLL_TEST_MODELS "/" + name))) {}
-
-  Tiny& set(const std::string& key, MetadataValue value) {
-    catalogue.metadata.set(key, std::move(value));
-    return *this;
-  }
-  Tiny& unset(const std::string& key) {
-    Metadata rest;
-    for (const auto& [name, value] : catalogue.metadata.values()) {
-      if (name != key) rest.set(name, value);
-    }
-    catalogue.metadata = std::move(rest);
-    return *this;
-  }
-  Tiny& remove(const std::string& name) {
-    CHECK(std::erase_if(catalogue.tensors, [&](const TensorInfo& tensor) { return tensor.name == name; }) == 1);
-    return *this;
-  }
-  // Adds a tensor that is like another but for its name.
-  Tiny& copy(const std::string& from, const std::string& to) {
-    TensorInfo added = tensor(from);
-    added.name = to;
-    catalogue.tensors.insert(std::ranges::lower_bound(catalogue.tensors, to, {}, &TensorInfo::name), added);
-    return *this;
-  }
-  Tiny& retype(const std::string& name, std::optional<WeightType> type, std::string_view type_name) {
-    tensor(name).type = type;
-    tensor(name).type_name = type_name;
-    return *this;
-  }
-  TensorInfo& tensor(const std::string& name) {
-    const auto found = std::ranges::find(catalogue.tensors, name, &TensorInfo::name);
-    CHECK(found != catalogue.tensors.end());
-    return *found;
-  }
-
-  ModelSpec spec() const { return value_of(describe_model(catalogue)); }
-  std::string refusal() const {
-    const auto described = describe_model(catalogue);
-    if (described.ok()) return "accepted";
-    EXPECT_EQ(described.error().kind, ErrorKind::kBadModel);
-    EXPECT_THAT(described.error().message, HasSubstr(catalogue.path));
-    return described.error().message;
-  }
-  std::string bytes(const StoredMatrix& matrix) const {
-    if (!matrix.present()) return "";
-    return value_of(
-        read_range(*catalogue.source, {catalogue.files[matrix.file], matrix.offset, matrix.size().count()}));
-  }
-
-  Catalogue catalogue;
-};
-
-MetadataValue whole(int64_t value) { return value; }
-MetadataValue text(const char* value) { return std::string(value); }
 const GqaSpec& gqa(const ModelSpec& model, size_t layer = 0) {
   return std::get<GqaSpec>(model.layers[layer].attention);
 }
@@ -334,8 +270,8 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
 }
 
 TEST(Families, RefusesTypesByName) {
-  EXPECT_THAT(Tiny("llama.gguf").retype("blk.1.ffn_up.weight", std::nullopt, "IQ2_XS").refusal(),
-              AllOf(HasSubstr("blk.1.ffn_up.weight has type IQ2_XS"), HasSubstr("Q4_K")));
+  EXPECT_THAT(Tiny("llama.gguf").retype("blk.1.ffn_up.weight", std::nullopt, "TQ1_0").refusal(),
+              AllOf(HasSubstr("blk.1.ffn_up.weight has type TQ1_0"), HasSubstr("Q4_K")));
   EXPECT_THAT(Tiny("llama.gguf").retype("output_norm.weight", WeightType::Q8_0, "Q8_0").refusal(),
               HasSubstr("output_norm.weight has type Q8_0"));
   const std::string expert = "model.layers.1.mlp.experts.5.up_proj.weight";
@@ -360,13 +296,6 @@ TEST(Families, RefusesAVocabularyAlone) {
   Tiny tiny("llama.gguf");
   tiny.catalogue.tensors.clear();
   EXPECT_THAT(tiny.refusal(), HasSubstr("no tensors"));
-}
-
-bool lies_in_a_tensor(const Catalogue& catalogue, const StoredMatrix& matrix) {
-  return std::ranges::any_of(catalogue.tensors, [&](const TensorInfo& tensor) {
-    return tensor.file == matrix.file && tensor.offset <= matrix.offset &&
-           matrix.offset + matrix.size().count() <= tensor.offset + tensor.size;
-  });
 }
 
 TEST(Families, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {

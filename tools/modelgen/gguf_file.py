@@ -67,6 +67,8 @@ def _typed(value: object) -> tuple[int, bytes]:
             return 8, _text(value)
         case [str(), *_]:
             return 9, struct.pack("<IQ", 8, len(value)) + b"".join(_text(str(item)) for item in value)
+        case [bool(), *_]:
+            return 9, struct.pack(f"<IQ{len(value)}?", 7, len(value), *value)
         case [int(), *_]:
             return 9, struct.pack(f"<IQ{len(value)}i", 5, len(value), *value)
     raise TypeError(type(value))

@@ -21,6 +21,34 @@ Weights = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
+class Latent:
+    query_rank: int = 48
+    size: int = 64
+    plain: int = 32
+    rotated: int = 16
+    value: int = 48
+    split_in_gguf: bool = True  # early files keep the checkpoint's one matrix for keys and values
+
+
+@dataclass(frozen=True)
+class Indexer:
+    heads: int = 20  # enough that no score is zero: transformers leaves the order of ties open
+    head_size: int = 64
+    top_k: int = 24
+    shared_layers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Router:
+    """DeepSeek's. With a sigmoid it has a bias and renormalises."""
+
+    sigmoid: bool = True
+    scale: float = 1.5
+    groups: int = 1
+    groups_used: int = 1
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     model_type: str
@@ -46,11 +74,16 @@ class Model:
     transformers_5: bool = False  # its spelling of config.json, and its fused experts
     fused_qkv: bool = False  # in the GGUF
     shards: int = 1
+    latent: Latent | None = None
+    indexer: Indexer | None = None
+    router: Router | None = None
+    draft: bool = False  # one more layer, for multi-token prediction
 
     @property
     def feed_forward_width(self) -> int:
-        """Only qwen3moe has one setting for dense layers and another for experts."""
-        return self.expert_width if self.experts and self.model_type != "qwen3_moe" else self.dense_width
+        """Most families have one setting for dense layers and experts alike."""
+        has_two = self.model_type == "qwen3_moe" or self.router
+        return self.expert_width if self.experts and not has_two else self.dense_width
 
 
 @dataclass(frozen=True)
@@ -86,6 +119,33 @@ def _attention(model: Model, prefix: str) -> Iterator[Draw]:
             yield _norm(f"{prefix}attn_{part}_norm", model.head_size if model.qk_norm == "head" else rows, sharpness)
 
 
+def _latent_attention(model: Model, latent: Latent, prefix: str) -> Iterator[Draw]:
+    sharpness = 1.5
+    query = model.heads * (latent.plain + latent.rotated)
+    yield _norm(f"{prefix}attn_norm", model.width)
+    if latent.query_rank:
+        yield _matrix(f"{prefix}attn_q_a", latent.query_rank, model.width, gain=4.0)
+        yield _norm(f"{prefix}attn_q_a_norm", latent.query_rank)
+        yield _matrix(f"{prefix}attn_q_b", query, latent.query_rank, gain=sharpness)
+    else:
+        yield _matrix(f"{prefix}attn_q", query, model.width, gain=sharpness)
+    yield _matrix(f"{prefix}attn_kv_a_mqa", latent.size + latent.rotated, model.width, gain=sharpness)
+    yield _norm(f"{prefix}attn_kv_a_norm", latent.size)
+    yield _matrix(f"{prefix}attn_kv_b", model.heads * (latent.plain + latent.value), latent.size)
+    yield _matrix(f"{prefix}attn_output", model.width, model.heads * latent.value)
+
+
+def _indexer(model: Model, layer: int) -> Iterator[Draw]:
+    indexer, prefix = model.indexer, f"blk.{layer}.indexer."
+    if not indexer or not model.latent or layer in indexer.shared_layers or layer == model.layers:
+        return
+    yield _matrix(f"{prefix}attn_q_b", indexer.heads * indexer.head_size, model.latent.query_rank)
+    yield _matrix(f"{prefix}attn_k", indexer.head_size, model.width)
+    yield _matrix(f"{prefix}proj", indexer.heads, model.width)
+    yield _norm(f"{prefix}k_norm", indexer.head_size)
+    yield Draw(f"{prefix}k_norm.bias", (indexer.head_size,), 0.3)
+
+
 def _mlp(model: Model, prefix: str, suffix: str, inner_width: int, *stack: int) -> Iterator[Draw]:
     yield _matrix(f"{prefix}ffn_gate{suffix}", *stack, inner_width, model.width)
     yield _matrix(f"{prefix}ffn_up{suffix}", *stack, inner_width, model.width)
@@ -98,9 +158,10 @@ def draws(model: Model) -> Iterator[Draw]:
     yield _norm("output_norm", model.width)
     if not model.tied:
         yield _matrix("output", len(VOCABULARY.tokens), model.width, gain=2.0)
-    for layer in range(model.layers):
+    for layer in range(model.layers + model.draft):
         prefix = f"blk.{layer}."
-        yield from _attention(model, prefix)
+        yield from _latent_attention(model, model.latent, prefix) if model.latent else _attention(model, prefix)
+        yield from _indexer(model, layer)
         yield _norm(f"{prefix}ffn_norm", model.width)
         if not model.experts or layer in model.dense_layers:
             yield from _mlp(model, prefix, "", model.dense_width)
@@ -109,6 +170,12 @@ def draws(model: Model) -> Iterator[Draw]:
         yield from _mlp(model, prefix, "_exps", model.expert_width, model.experts)
         if model.shared_width:
             yield from _mlp(model, prefix, "_shexp", model.shared_width)
+        if model.router and model.router.sigmoid:
+            yield Draw(f"{prefix}exp_probs_b.bias", (model.experts,), 0.2)
+    if model.draft:
+        prefix = f"blk.{model.layers}.nextn."
+        yield _matrix(f"{prefix}eh_proj", model.width, 2 * model.width)
+        yield from (_norm(prefix + name, model.width) for name in ("enorm", "hnorm", "shared_head_norm"))
 
 
 def generator(model: Model) -> np.random.Generator:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from modelgen.blocks import random_weights
+from modelgen.deepseek_settings import deepseek_gguf_keys
 from modelgen.gguf_file import F32, KINDS, Q4_K, Q6_K, TensorHeader, write_gguf
 from modelgen.tiny import CONTEXT, NORM_EPSILON, VOCABULARY, Model, Weights, draw_floats, draws, generator
 
@@ -39,6 +40,7 @@ def gguf_keys(model: Model) -> dict[str, object]:
         keys |= {"rope.scaling.type": kind, "rope.scaling.factor": scaling["factor"]}
     if kind == "yarn":
         keys["rope.scaling.original_context_length"] = scaling["original_max_position_embeddings"]
+    keys |= deepseek_gguf_keys(model)
     return {
         "general.architecture": model.architecture,
         "general.name": f"tiny {model.name}",
@@ -61,12 +63,32 @@ def _llama3_divisors(model: Model) -> np.ndarray:
     return np.asarray(1 / ((1 - kept) / scaling["factor"] + kept), "<f4")
 
 
+def _split_expansions(model: Model, weights: Weights) -> None:
+    if not model.latent or not model.latent.split_in_gguf:
+        return
+    for name in [name for name in weights if "attn_kv_b" in name]:
+        keys, values = np.split(weights.pop(name).reshape(model.heads, -1, model.latent.size), [model.latent.plain], 1)
+        weights[name.replace("kv_b", "k_b")] = np.ascontiguousarray(keys.swapaxes(1, 2))
+        weights[name.replace("kv_b", "v_b")] = np.ascontiguousarray(values)
+
+
+def _copy_indexers(model: Model, weights: Weights) -> None:
+    """Published files carry an indexer on every layer, whether it is used or not."""
+    for name in [name for name in weights if name.startswith("blk.0.indexer.")]:
+        for layer in range(model.layers + model.draft):
+            weights.setdefault(name.replace("blk.0.", f"blk.{layer}."), weights[name])
+
+
 def float_tensors(model: Model, checkpoint_order: Weights) -> Tensors:
     weights = dict(checkpoint_order)
     if model.architecture in ("llama", "granitemoe"):
         weights |= {n: _paired(v, model.head_size) for n, v in weights.items() if ".attn_q." in n or ".attn_k." in n}
     if model.rope_scaling.get("rope_type") == "llama3":
         weights["rope_freqs.weight"] = _llama3_divisors(model)
+    if model.architecture == "glm4moe":
+        weights = {name.replace("ffn_norm", "post_attention_norm"): values for name, values in weights.items()}
+    _split_expansions(model, weights)
+    _copy_indexers(model, weights)
     if model.fused_qkv:
         for name in [name for name in weights if ".attn_q." in name]:
             parts = [weights.pop(name.replace("attn_q", f"attn_{part}")) for part in "qkv"]

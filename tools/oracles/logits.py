@@ -8,6 +8,7 @@ Needs torch, transformers, gguf, a C++ compiler and a build of llama.cpp.
 """
 
 import argparse
+import inspect
 import itertools
 import os
 import subprocess
@@ -19,6 +20,7 @@ import gguf
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
+from transformers.models.glm_moe_dsa.modeling_glm_moe_dsa import GlmMoeDsaIndexer
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
@@ -32,14 +34,29 @@ TOKENS: list[int] = np.random.default_rng(1).integers(0, len(VOCABULARY.tokens),
 TOLERANCE = 1e-4  # of the largest logit
 
 
-def transformers_logits(folder: Path) -> np.ndarray:
+def load_in_transformers(folder: Path) -> torch.nn.Module:
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
+    draft_layer = f"model.layers.{model.config.num_hidden_layers}."
+    report["unexpected_keys"] = [name for name in report["unexpected_keys"] if not name.startswith(draft_layer)]
     if any(report.values()):
         sys.exit(f"transformers did not load {folder.name} as it is: {report}")
+    # transformers leaves the two norms inside latent attention at 1e-6, whatever the config says.
+    for name, module in model.named_modules():
+        if name.endswith("_a_layernorm"):
+            module.variance_epsilon = model.config.rms_norm_eps
+    return model
+
+
+def transformers_logits(folder: Path) -> np.ndarray:
     with torch.inference_mode():
-        return np.asarray(model(torch.tensor([TOKENS])).logits[0, list(POSITIONS)])
+        return np.asarray(load_in_transformers(folder)(torch.tensor([TOKENS])).logits[0, list(POSITIONS)])
+
+
+def require_interleaved_indexer() -> None:
+    if "apply_rotary_pos_emb_interleave" not in inspect.getsource(GlmMoeDsaIndexer):
+        sys.exit("this transformers rotates GLM's indexer in halves, which was fixed in its pull request 46842")
 
 
 def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
@@ -96,6 +113,7 @@ def main() -> None:
     parser.add_argument("includes", type=Path, nargs="+", help="the folders that hold llama.h and ggml.h")
     parser.add_argument("--out", type=Path, default=HERE.parents[1] / "tests/data/logits")
     args = parser.parse_args()
+    require_interleaved_indexer()
     torch.set_num_threads(1)
     args.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
