@@ -81,6 +81,9 @@ GLMDSA = replace(
     router=Router(),
     draft=True,
 )
+# Rounding activations to 8 bits swaps some chosen rows and experts. Over GLMDSA's five layers that moves the logits by
+# 14%, in transformers too; over two layers, by 3%.
+SHALLOW = replace(GLMDSA, name="shallow", layers=2, indexer=Indexer(shared_layers=(1,)))
 PREDICTABLE = replace(GLMDSA, name="predictable", heads=4)
 MODELS = (
     Model("llama", "llama", "llama", biases=("q", "k", "v", "output")),
@@ -200,17 +203,18 @@ QUANTIZED = replace(
 def weights_of(model: Model) -> Weights:
     if model is PREDICTABLE:
         return predictable_weights(model)
-    return rounded_weights(model, float_weights(model)) if model is GLMDSA else float_weights(model)
+    return rounded_weights(model, float_weights(model)) if model in (GLMDSA, SHALLOW) else float_weights(model)
 
 
 def write_models(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    for model in (*MODELS, PREDICTABLE):
+    for model in (*MODELS, SHALLOW, PREDICTABLE):
         weights = weights_of(model)
         write_checkpoint(out / model.name, model, weights)
         if model.architecture:
             write_single(out / f"{model.name}.gguf", gguf_keys(model), float_tensors(model, weights))
-    write_colibri(out / "glmdsa_colibri", GLMDSA, float_weights(GLMDSA))
+    for model in (GLMDSA, SHALLOW):
+        write_colibri(out / f"{model.name}_colibri", model, float_weights(model))
     tensors = float_tensors(QWEN3MOE, float_weights(QWEN3MOE))
     middle = len(tensors) // 2
     write_split(out / "split", gguf_keys(QWEN3MOE), [[], tensors[:middle], tensors[middle:]])

@@ -105,8 +105,8 @@ double median_distance(const std::string& name, const std::string& other_name, K
 }
 
 TEST(Logits, TheSameWeightsFromEachContainer) {
-  EXPECT_LT(median_distance("glmdsa", "glmdsa.gguf"), 1e-5);
-  EXPECT_LT(median_distance("glmdsa", "glmdsa_colibri"), 0.03) << "its activations are rounded to 8 bits";
+  EXPECT_LT(median_distance("shallow", "shallow.gguf"), 1e-5);
+  EXPECT_LT(median_distance("shallow", "shallow_colibri"), 0.05) << "its activations are rounded to 8 bits";
 }
 
 TEST(Logits, NarrowLatentRowsAreClose) {

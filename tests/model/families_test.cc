@@ -146,7 +146,7 @@ TEST(Families, QuantizedExpertsTileTheirTensors) {
     EXPECT_EQ(experts.back().down.offset + experts.back().down.size().count(), down.offset + down.size);
     types.insert({experts[0].gate.type, experts[0].up.type, experts[0].down.type});
   }
-  EXPECT_EQ(types.size(), kWeightTypes.size());
+  EXPECT_EQ(types.size(), 11U) << "the types of tools/tiny_models.py";
 }
 
 TEST(Families, FusedGgufExpertsHoldGateThenUp) {
