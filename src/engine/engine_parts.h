@@ -13,7 +13,9 @@ struct Engine::Parts {
 struct Sequence::Parts {
   Engine::Parts& engine;
   PageTable context;
-  int32_t next_position = 0;
+  int32_t next_position = 0;  // after the greatest
+
+  void find_next_position();
 };
 
 // Engine::load() with a given disk, which tests make faulty.
@@ -22,5 +24,7 @@ Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr
 
 // Refuses if the caller's sequences could not take this many more pages.
 Status check_room_for_caller(const Engine::Parts& engine, size_t pages);
+// The same, and then frees their memory.
+Status make_room_for_caller(Engine::Parts& engine, size_t pages);
 
 }  // namespace plimsoll

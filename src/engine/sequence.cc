@@ -1,8 +1,81 @@
 #include "plimsoll/sequence.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/rounding.h"
 #include "engine/engine_parts.h"
+#include "model/cpu/cpu_device.h"
+#include "model/shift.h"
 
 namespace plimsoll {
+namespace {
+
+bool is_shared(std::byte* page) { return header_of(page).all_references() > 1; }
+
+Status check_positions(Positions positions) {
+  if (positions.begin >= 0 && positions.begin <= positions.end) return {};
+  return bad_usage("positions from {} to {} are no range; both must be at least 0, and in order", positions.begin,
+                   positions.end);
+}
+
+// Makes these pages the sequence's own, for an edit that then cannot fail.
+Status prepare_edit(Sequence::Parts& sequence, std::span<const size_t> pages) {
+  PageTable& context = sequence.context;
+  MemoryPool& memory = sequence.engine.runner->memory();
+  const auto copies = std::ranges::count_if(pages, [&](size_t page) { return is_shared(context.pages()[page]); });
+  if (copies > 0) TRY(make_room_for_caller(sequence.engine, static_cast<size_t>(copies)));
+  for (const size_t page : pages) {
+    TRY(context.own(page));
+    memory.pages().renew_edition(context.pages()[page]);
+  }
+  return {};
+}
+
+Status reposition(Sequence::Parts& sequence, Positions range, FunctionRef<int64_t(int64_t)> moved) {
+  TRY(check_positions(range));
+  const Runner& runner = *sequence.engine.runner;
+  if (!can_shift(runner.spec())) {
+    return bad_usage("this model's positions cannot be shifted; clear the sequence, and feed its tokens again");
+  }
+  const PageTable& context = sequence.context;
+  const auto target = [&](uint32_t row) {
+    return range.contains(context.position(row)) ? moved(context.position(row)) : context.position(row);
+  };
+  std::vector<size_t> pages;
+  for (uint32_t row = 0; row < context.rows(); ++row) {
+    if (target(row) == context.position(row)) continue;
+    if (target(row) < 0 || target(row) > Sequence::kLastPosition) {
+      return bad_usage("this would move position {} to {}, and positions lie between 0 and {}; remove that token first",
+                       context.position(row), target(row), Sequence::kLastPosition);
+    }
+    if (pages.empty() || pages.back() != row / kPageRows) pages.push_back(row / kPageRows);
+  }
+  RowShifter shifter(runner.spec(), runner.layout(), rope_frequencies(runner.spec(), runner.weights()));
+  TRY(prepare_edit(sequence, pages));
+  for (const size_t page : pages) {
+    const auto first = static_cast<uint32_t>(page * kPageRows);
+    const uint32_t rows = std::min(kPageRows, context.rows() - first);
+    std::array<int32_t, kPageRows> positions{};
+    for (uint32_t row = 0; row < rows; ++row) positions[row] = static_cast<int32_t>(target(first + row));
+    shifter.shift(context.pages()[page], std::span(positions).first(rows));
+  }
+  sequence.find_next_position();
+  return {};
+}
+
+}  // namespace
+
+Status make_room_for_caller(Engine::Parts& engine, size_t pages) {
+  TRY(check_room_for_caller(engine, pages));
+  return engine.runner->memory().provide({.pages = pages});
+}
+
+void Sequence::Parts::find_next_position() {
+  next_position = 0;
+  for (uint32_t row = 0; row < context.rows(); ++row)
+    next_position = std::max(next_position, context.position(row) + 1);
+}
 
 Sequence Engine::new_sequence() {
   return Sequence(
@@ -21,11 +94,81 @@ Sequence Sequence::fork() const {
 }
 
 void Sequence::truncate(uint32_t count) {
-  if (count >= tokens()) return;
   parts_->context.truncate(count);
-  parts_->next_position = count == 0 ? 0 : parts_->context.position(count - 1) + 1;
+  parts_->find_next_position();
 }
 
+// The rows that stay close up in their order, so no page has holes.
+Status Sequence::remove(Positions positions) {
+  TRY(check_positions(positions));
+  const PageTable& context = parts_->context;
+  const auto end_of_run = [&](uint32_t row, bool removed) {
+    while (row < context.rows() && positions.contains(context.position(row)) == removed) ++row;
+    return row;
+  };
+  const uint32_t untouched = end_of_run(0, false);
+  uint32_t kept = untouched;
+  for (uint32_t row = untouched; row < context.rows(); ++row) kept += positions.contains(context.position(row)) ? 0 : 1;
+
+  if (kept > untouched) {
+    const std::vector<RowPlane> planes = planes_of(parts_->engine.runner->spec(), parts_->engine.runner->layout());
+    std::vector<size_t> pages;
+    for (size_t page = untouched / kPageRows; page < divide_up(kept, kPageRows); ++page) pages.push_back(page);
+    TRY(prepare_edit(*parts_, pages));
+    for (uint32_t to = untouched, end = untouched; to < kept;) {
+      const uint32_t from = end_of_run(end, true);
+      end = end_of_run(from, false);
+      move_rows(planes, context, from, to, end - from);
+      to += end - from;
+    }
+  }
+  truncate(kept);
+  return {};
+}
+
+Status Sequence::shift(Positions positions, int32_t distance) {
+  return reposition(*parts_, positions, [&](int64_t position) { return position + distance; });
+}
+
+Status Sequence::divide(Positions positions, int32_t divisor) {
+  if (divisor < 1) return bad_usage("positions cannot be divided by {}; the divisor must be at least 1", divisor);
+  return reposition(*parts_, positions, [&](int64_t position) { return position / divisor; });
+}
+
+bool Sequence::can_shift() const { return plimsoll::can_shift(parts_->engine.runner->spec()); }
+
 uint32_t Sequence::tokens() const { return parts_->context.rows(); }
+
+std::optional<int32_t> Sequence::least_position() const {
+  if (tokens() == 0) return std::nullopt;
+  int32_t least = kNoPosition;
+  for (uint32_t row = 0; row < tokens(); ++row) least = std::min(least, parts_->context.position(row));
+  return least;
+}
+
+std::optional<int32_t> Sequence::greatest_position() const {
+  return tokens() == 0 ? std::nullopt : std::optional(parts_->next_position - 1);
+}
+
+SequenceMemory Sequence::memory() const {
+  const Runner& runner = *parts_->engine.runner;
+  const std::span<std::byte* const> pages = parts_->context.pages();
+  SequenceMemory memory;
+  for (std::byte* page : pages) (is_shared(page) ? memory.shared : memory.own) += runner.layout().page_bytes();
+  memory.headers = memory.total();
+  const std::array by_kind{&memory.keys, &memory.values, &memory.latents, &memory.indexer_keys};
+  for (const RowPlane& plane : planes_of(runner.spec(), runner.layout())) {
+    const Bytes bytes = Bytes(plane.bytes()) * pages.size();
+    *by_kind[static_cast<size_t>(plane.kind)] += bytes;
+    memory.headers -= bytes;
+  }
+  return memory;
+}
+
+void keep_only(std::span<Sequence> sequences, const Sequence& kept) {
+  for (Sequence& sequence : sequences) {
+    if (&sequence != &kept) sequence.clear();
+  }
+}
 
 }  // namespace plimsoll

@@ -5,6 +5,7 @@
 
 #include "model/page_layout.h"
 #include "store/digest.h"
+#include "store/pages.h"
 
 namespace plimsoll {
 
@@ -13,6 +14,9 @@ enum class RowKind : uint8_t { kKeys, kValues, kLatents, kIndexerKeys };
 struct RowPlane : Plane {
   RowKind kind = RowKind::kKeys;
 };
+
+inline constexpr Plane kPositionPlane{offsetof(PageHeader, positions), 1, sizeof(int32_t)};
+inline constexpr Plane kTokenPlane{offsetof(PageHeader, tokens), 1, sizeof(Token)};
 
 // Everything that a page stores for a row, but for its token and position.
 std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout);

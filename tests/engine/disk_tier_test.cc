@@ -106,7 +106,7 @@ TEST_P(DiskTierByAttention, GivesTheSameBitsColdWarmHalfCachedAndRestored) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, DiskTierByAttention,
-                         testing::Combine(testing::Values("qwen3moe.gguf", "qwen2"),
+                         testing::Combine(testing::Values("qwen3moe.gguf", "qwen2", "glmdsa"),
                                           testing::Values(KvType::kF16, KvType::kQ8_0)));
 
 TEST_F(DiskTierTest, ARepeatAfterARestartComputesNothing) {
@@ -143,6 +143,24 @@ TEST_F(DiskTierTest, RestoresAFullContextInTheLeastMemory) {
   EXPECT_GE(second.cached_tokens, 249);
   const Statistics now = engine.statistics();
   EXPECT_LE(now.context + now.prefixes + now.scratch + now.experts, engine.plan().pool);
+}
+
+TEST_F(DiskTierTest, APausedRequestResumesFromDisk) {
+  options_.context = 1300;
+  options_.prefix_entries = 0;
+  const auto request = [](uint32_t seed) { return sampled_request(random_tokens(seed, 20), 1270); };
+  Options one_at_a_time = options_;
+  one_at_a_time.cache_dir.reset();
+  const Reply expected = must(must(Engine::load(model_, one_at_a_time)).generate(request(2)));
+
+  options_.context = 2400;
+  options_.parallel = 2;
+  options_ = tight(model_, options_);
+  Engine engine = start();
+  must(engine.submit(request(1), [](const Result<Reply>&) {}));
+  EXPECT_TRUE(same_bits(must(engine.generate(request(2))), expected));
+  EXPECT_GT(engine.statistics().pauses, 0);
+  EXPECT_EQ(engine.statistics().computed_tokens, 2 * (20 + 1269));
 }
 
 TEST_F(DiskTierTest, OneChangedWeightIsAnotherModel) {

@@ -1,0 +1,147 @@
+// Saving and loading a sequence, straight from and to its pages. docs/context.md describes the format.
+#include <algorithm>
+#include <array>
+#include <istream>
+#include <ostream>
+
+#include "base/rounding.h"
+#include "engine/engine_parts.h"
+#include "model/planes.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr std::array<char, 8> kMagic{'P', 'L', 'I', 'M', 'S', 'E', 'Q', 'S'};
+constexpr uint32_t kVersion = 1;
+
+struct StateHeader {
+  std::array<char, 8> magic = kMagic;
+  uint32_t version = kVersion;
+  uint32_t rows = 0;
+  KvTypes types;
+  std::array<uint8_t, 6> zeros{};
+  Digest model, layout;
+  Digest checksum;
+
+  Digest expected_checksum() const { return Digest().then(magic, version, rows, types, zeros, model, layout); }
+};
+
+template <class T>
+std::span<std::byte> bytes_of(T& value) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  return std::as_writable_bytes(std::span(&value, 1));
+}
+
+void put(std::ostream& out, std::span<const std::byte> bytes) {
+  out.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+}
+
+void get(std::istream& in, std::span<std::byte> bytes) {
+  in.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
+}
+
+std::vector<RowPlane> planes_of(const Engine::Parts& engine) {
+  return planes_of(engine.runner->spec(), engine.runner->layout());
+}
+
+StateHeader header_for(const Engine::Parts& engine, uint32_t rows) {
+  StateHeader header{.rows = rows,
+                     .types = engine.runner->plan().options.kv_types,
+                     .model = engine.model_identity,
+                     .layout = digest_of(planes_of(engine))};
+  header.checksum = header.expected_checksum();
+  return header;
+}
+
+// Passes the bytes of a page's first rows to `transfer`, and adds them to the checksum. The other rows may be another
+// sequence's.
+Digest transfer_page(std::span<const RowPlane> planes, std::byte* page, uint32_t rows, Digest checksum,
+                     FunctionRef<void(std::span<std::byte>)> transfer) {
+  const auto transfer_plane = [&](const Plane& plane) {
+    const bool whole = rows == kPageRows;
+    for (uint32_t line = 0; line < (whole ? 1 : plane.lines); ++line) {
+      const std::span<std::byte> bytes(page + plane.at(line, 0), whole ? plane.bytes() : size_t{rows} * plane.width);
+      transfer(bytes);
+      checksum = checksum.then_bytes(bytes);
+    }
+  };
+  transfer_plane(kPositionPlane);
+  transfer_plane(kTokenPlane);
+  std::ranges::for_each(planes, transfer_plane);
+  return checksum;
+}
+
+const char* name_of(KvType type) { return type == KvType::kF16 ? "f16" : type == KvType::kF32 ? "f32" : "q8_0"; }
+
+Error unusable(std::string_view cause) { return bad_usage("the saved sequence {}; feed its tokens again", cause); }
+
+Status check_header(const StateHeader& header, const Engine::Parts& engine) {
+  const StateHeader own = header_for(engine, header.rows);
+  if (header.magic != kMagic)
+    return bad_usage("this is no saved sequence; only what Sequence::save() wrote can be loaded");
+  if (header.version != kVersion) {
+    return bad_usage("the saved sequence has format version {}, and this Plimsoll reads {}; feed its tokens again",
+                     header.version, kVersion);
+  }
+  if (header.checksum != header.expected_checksum()) return unusable("is damaged or cut short");
+  if (header.model != own.model) return unusable("is from another model, or the model's files have changed since");
+  if (header.types.keys != own.types.keys || header.types.values != own.types.values) {
+    return bad_usage("the saved sequence needs --kv-type {},{}, and this engine has {},{}", name_of(header.types.keys),
+                     name_of(header.types.values), name_of(own.types.keys), name_of(own.types.values));
+  }
+  if (header.layout != own.layout) return unusable("has other layers in its pages, as after a change of --draft");
+  if (header.rows > engine.runner->context()) {
+    return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise --context", header.rows,
+                        engine.runner->context());
+  }
+  return {};
+}
+
+}  // namespace
+
+Status Sequence::save(std::ostream& out) const {
+  const PageTable& context = parts_->context;
+  const std::vector<RowPlane> planes = planes_of(parts_->engine);
+  StateHeader header = header_for(parts_->engine, context.rows());
+  put(out, bytes_of(header));
+  Digest checksum = header.checksum;
+  for (uint32_t row = 0; row < context.rows() && out; row += kPageRows) {
+    checksum = transfer_page(planes, context.pages()[row / kPageRows], std::min(kPageRows, context.rows() - row),
+                             checksum, [&](std::span<std::byte> bytes) { put(out, bytes); });
+    put(out, bytes_of(checksum));
+  }
+  if (!out.flush()) return failed("the sequence could not be written; check that its stream is open and has room");
+  return {};
+}
+
+Status Sequence::load(std::istream& in) {
+  Engine::Parts& engine = parts_->engine;
+  StateHeader header{.magic = {}};
+  get(in, bytes_of(header));
+  TRY(check_header(header, engine));
+  const std::vector<RowPlane> planes = planes_of(engine);
+  if (header.rows > 0) TRY(make_room_for_caller(engine, divide_up(header.rows, kPageRows)));
+
+  PageTable context(engine.runner->memory().pages(), Holder::kCaller);
+  Digest checksum = header.checksum;
+  while (context.rows() < header.rows) {
+    constexpr std::array<Token, kPageRows> kBlanks{};
+    const uint32_t rows = std::min(kPageRows, header.rows - context.rows());
+    TRY(context.append(std::span(kBlanks).first(rows), 0));
+    std::byte* page = context.pages().back();
+    checksum = transfer_page(planes, page, rows, checksum, [&](std::span<std::byte> bytes) { get(in, bytes); });
+    Digest stored;
+    get(in, bytes_of(stored));
+    // Feeding goes on past kLastPosition, so this leaves a margin on both sides.
+    const auto is_position = [](int32_t position) { return position >= 0 && position <= kLastPosition / 2 * 3; };
+    if (!in || stored != checksum || !std::all_of(page_positions(page), page_positions(page) + rows, is_position) ||
+        !engine.runner->check_tokens(std::span(header_of(page).tokens).first(rows)).ok()) {
+      return unusable("is damaged or cut short");
+    }
+  }
+  parts_->context = std::move(context);
+  parts_->find_next_position();
+  return {};
+}
+
+}  // namespace plimsoll
