@@ -82,12 +82,12 @@ TEST(Streaming, AChunkReadsEachExpertOnce) {
   EXPECT_LE(engine.statistics().read - loaded, engine.plan().experts);
 }
 
-TEST(Streaming, AForwardStepNeverUsesTheHeap) {
-  const Model model = tiny_model("quantized.gguf");
+void expect_a_step_without_the_heap(const std::string& name, size_t rows) {
+  const Model model = tiny_model(name);
   Options options = roomy_options();
   options.threads = 2;
   Engine engine = must(Engine::load(model, tight(model, options, MiB(2))));
-  const std::vector<Token> tokens = random_tokens(1, 9);
+  const std::vector<Token> tokens = random_tokens(1, rows);
   Runner& runner = *engine.parts().runner;
   PageTable context(runner.memory().pages(), Holder::kCaller);
   const Work work{&context, tokens, 0, 2};
@@ -100,7 +100,12 @@ TEST(Streaming, AForwardStepNeverUsesTheHeap) {
   must(runner.run({&work, 1}, Bytes(), progress,
                   [&](size_t, uint32_t, std::span<const float>) { at_logits = allocations; }));
   EXPECT_GT(at_logits, 0);
-  EXPECT_EQ(at_first_layer, at_logits);
+  EXPECT_EQ(at_first_layer, at_logits) << name;
+}
+
+TEST(Streaming, AForwardStepNeverUsesTheHeap) {
+  expect_a_step_without_the_heap("quantized.gguf", 9);
+  expect_a_step_without_the_heap("glmdsa_colibri", 30);  // beyond its index_topk
 }
 
 }  // namespace
