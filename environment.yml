@@ -20,6 +20,8 @@ dependencies:
   - fmt=12.2.0
   - libcurl=8.23
   - openssl=3
+  - cpp-httplib=0.43.2
+  - xxhash=0.8
   # Tests
   - gtest=1.17.0
   - rapidcheck=2023.4.13
@@ -27,6 +29,9 @@ dependencies:
   - python=3.12
   - numpy=2.5
   - pytest=8.4
+  - openai=2.29
+  - anthropic=1.4
+  - jsonschema=4.26
   # Linters
   - clang-format=22.1
   - clang-tools=22.1

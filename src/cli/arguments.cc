@@ -12,6 +12,8 @@
 namespace plimsoll::cli {
 namespace {
 
+constexpr uint32_t kServerParallel = 4;
+
 KvType kv_type_named(const std::string& name) {
   const std::string lower = CLI::detail::to_lower(name);
   if (lower == "f16") return KvType::kF16;
@@ -36,6 +38,7 @@ class Parser {
   void add_memory_flags(CLI::App* command);
   void add_sampling_flags(CLI::App* command);
   void add_prompt_flags(CLI::App* command);
+  void add_server_flags(CLI::App* command);
   Status resolve_sizes();
 
   // Percentages depend on --machine-memory, so sizes are read once all flags are known.
@@ -78,6 +81,7 @@ Parser::Parser() {
                                "model.gguf --memory 6GiB --context 8192");
   add_memory_flags(plan);
   add_prompt_flags(plan);
+  plan->add_flag("--serve", a.serves, "Plan for `serve`, with its connections and buffers");
   add_size(plan, "--machine-memory", a.options.machine_memory, "Plan for a machine with this much memory");
 
   CLI::App* run = add_command("run", run_command, "Answer a prompt; with none on a terminal, chat",
@@ -85,6 +89,16 @@ Parser::Parser() {
   add_memory_flags(run);
   add_prompt_flags(run);
   add_sampling_flags(run);
+  run->add_option("--stop", a.stop, "End the reply before this text; may be repeated")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  run->add_flag("--ignore-eos", a.ignore_eos, "Go on past the end of the model's turn");
+
+  CLI::App* serve = add_command("serve", serve_command, "Serve the OpenAI and Anthropic APIs, and a chat page",
+                                "model.gguf --memory 6GiB --port 8080");
+  add_server_flags(serve);
+  add_memory_flags(serve);
+  add_sampling_flags(serve);
 
   CLI::App* bench = add_command("bench", bench_command, "Measure prefill and decode on seeded random tokens",
                                 "model.gguf --memory 6GiB --prompt-tokens 512 --decode-tokens 64");
@@ -123,7 +137,7 @@ void Parser::add_memory_flags(CLI::App* command) {
   Options& o = arguments_.options;
   add_size(command, "--memory", o.memory, "The limit, such as 6GiB, 6.5GB or 80% (90% of what is free)");
   add_number<uint32_t>(command, "--context", o.context, "Tokens per sequence (the longest that fits, up to 32768)");
-  add_number<uint32_t>(command, "--parallel", o.parallel, "The most sequences at once");
+  add_number<uint32_t>(command, "--parallel", o.parallel, "The most sequences at once (1; 4 for serve)");
   add_number<uint32_t>(command, "--chunk", o.chunk, "The most prompt tokens in one step");
   add_number<uint32_t>(command, "--threads", o.threads, "Compute threads (the CPUs allowed)");
   const auto set_kv_types = [&o](const std::string& names) {
@@ -163,10 +177,20 @@ void Parser::add_sampling_flags(CLI::App* command) {
   add_number<float>(command, "--frequency-penalty", s.frequency_penalty,
                     "Subtract for each time a token is in the reply");
   add_number<uint64_t>(command, "--seed", s.seed, "The same seed gives the same reply (0)");
-  command->add_option("--stop", arguments_.stop, "End the reply before this text; may be repeated")
-      ->allow_extra_args(false)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  command->add_flag("--ignore-eos", arguments_.ignore_eos, "Go on past the end of the model's turn");
+}
+
+void Parser::add_server_flags(CLI::App* command) {
+  server::Settings& s = arguments_.server;
+  command->add_option("--host", s.host, "The address to listen on (127.0.0.1)");
+  add_number<uint16_t>(command, "--port", s.port, "The port; 0 takes any free one (8080)");
+  command->add_option("--api-key", s.api_key, "Require this key from clients")->envname("PLIMSOLL_API_KEY");
+  for (CLI::Option* list :
+       {command->add_option("--allow-host", s.allowed_hosts, "Answer to this host name too; may be repeated"),
+        command->add_option("--allow-origin", s.allowed_origins, "Let pages from this origin call; may be repeated")}) {
+    list->allow_extra_args(false)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+  add_number<double>(command, "--keep-alive", s.keep_alive_seconds, "Seconds between events of a waiting stream (10)");
+  add_number<double>(command, "--drain", s.drain_seconds, "Seconds that requests get to finish after SIGTERM (30)");
 }
 
 Status Parser::resolve_sizes() {
@@ -191,6 +215,9 @@ Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
     return bad_usage("{}; see --help", error.what());
   }
   TRY(resolve_sizes());
+  const CLI::App* command = app_.get_subcommands().front();
+  arguments_.serves |= command->get_name() == "serve";
+  if (arguments_.serves && command->count("--parallel") == 0) arguments_.options.parallel = kServerParallel;
   return std::optional(arguments_);
 }
 

@@ -6,6 +6,7 @@
 
 #include "plimsoll/plan.h"
 #include "plimsoll/sampling.h"
+#include "server/settings.h"
 
 namespace plimsoll::cli {
 
@@ -30,6 +31,9 @@ struct Arguments {
   std::vector<std::string> stop;
   bool raw = false;
   bool ignore_eos = false;
+
+  bool serves = false;
+  server::Settings server;
 
   uint32_t prompt_tokens = 512, decode_tokens = 64, depth = 0;
   std::optional<std::string> instruction_set;

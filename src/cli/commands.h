@@ -6,9 +6,13 @@ namespace plimsoll::cli {
 
 Status plan_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
+Status serve_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
 Status tokenize_command(const Arguments& arguments);
 Status perplexity_command(const Arguments& arguments);
 Status pull_command(const Arguments& arguments);
+
+// The options that `serve` loads this model with.
+Result<Options> server_options(const Model& model, const Arguments& arguments);
 
 }  // namespace plimsoll::cli

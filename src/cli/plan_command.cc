@@ -98,7 +98,8 @@ Status check_prompt(const Model& model, const Plan& plan, const Arguments& argum
 
 Status plan_command(const Arguments& arguments) {
   TRY_ASSIGN(const Model model, open_headers(arguments.model));
-  TRY_ASSIGN(Plan plan, plan_process(model, arguments.options));
+  TRY_ASSIGN(const Options options, arguments.serves ? server_options(model, arguments) : arguments.options);
+  TRY_ASSIGN(Plan plan, plan_process(model, options));
   if (const Status request = check_prompt(model, plan, arguments); !request.ok()) {
     if (request.error().kind != ErrorKind::kDoesNotFit) return request;
     plan.refusal = plan.refusal.value_or(request.error());

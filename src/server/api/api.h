@@ -1,0 +1,77 @@
+// An API is a translation: from its JSON to a Task, and from a Transcript back to its JSON.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "plimsoll/model.h"
+#include "server/failure.h"
+#include "server/json_input.h"
+#include "server/json_writer.h"
+#include "server/transcript.h"
+#include "text/chat/conversation.h"
+
+namespace plimsoll::server {
+
+class Workshop;
+
+// What a writer knows of its request.
+struct ReplyContext {
+  std::string id;  // unique, with no prefix
+  std::string model;
+  int64_t created = 0;
+  uint32_t prompt_tokens = 0;
+  uint32_t scores = 0;  // for each token
+  const Vocabulary* vocabulary = nullptr;
+  Workshop* workshop = nullptr;
+  const Transcript* transcript = nullptr;  // of which only what is final may be read
+};
+
+// Writes one reply: either whole(), or begin(), each part's open(), delta()s and close(), and then end() or fail().
+class ReplyWriter {
+ public:
+  virtual ~ReplyWriter() = default;
+
+  virtual void whole(JsonWriter& json) = 0;
+
+  virtual void begin(JsonWriter& json) = 0;
+  // An event that the API's clients count as a sign of life, and that adds nothing to the reply.
+  virtual void keep_alive(JsonWriter& json) = 0;
+  virtual void open(JsonWriter&, const Part&) {}
+  virtual void delta(JsonWriter& json, const Part& part, std::string_view text) = 0;
+  virtual void close(JsonWriter&, const Part&) {}
+  virtual void end(JsonWriter& json) = 0;
+  virtual void fail(JsonWriter& json, const Failure& failure) = 0;
+
+  // What it keeps of the request, where that may be large.
+  virtual Bytes heap_bytes() const { return {}; }
+
+  ReplyContext context;
+  std::span<const TokenLogprob> scores;  // all so far
+
+ protected:
+  const Outcome& outcome() const { return context.transcript->outcome; }
+  const std::list<Part>& parts() const { return context.transcript->parts; }
+  std::string id_of(const char* prefix, const Part& part) const {
+    return prefix + context.id + "_" + std::to_string(part.index);
+  }
+};
+
+// The one internal request.
+struct Task {
+  std::variant<Conversation, std::string, std::vector<Token>> prompt;
+  Request request;  // its settings; sampling starts as the server's defaults
+  bool logprobs = false;
+  bool stream = false;
+  std::unique_ptr<ReplyWriter> writer;
+};
+
+struct Api {
+  void (*read)(const Field& body, Task& task);
+  void (*write_error)(JsonWriter& json, const Failure& failure);
+  bool streams_overflow = false;  // to a client that streams, an overflow is a failed stream and no HTTP error
+};
+
+extern const Api kChatApi, kCompletionsApi, kResponsesApi, kMessagesApi;
+
+}  // namespace plimsoll::server

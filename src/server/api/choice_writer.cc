@@ -1,0 +1,87 @@
+#include "server/api/choice_writer.h"
+
+#include <fmt/format.h>
+
+#include "engine/model_parts.h"
+#include "text/tokenizer/unicode.h"
+
+namespace plimsoll::server {
+
+ChoiceWriter::ChoiceWriter(Names names, const Field& body)
+    : names_(names), usage_chunk_(body["stream_options"]["include_usage"].flag().value_or(false)) {}
+
+void ChoiceWriter::whole(JsonWriter& json) {
+  open_envelope(json, names_.whole).object().field("index", 0);
+  write_reply(json);
+  close_choice(json, finish_reason());
+  write_usage(json);
+  json.end();
+}
+
+void ChoiceWriter::keep_alive(JsonWriter& json) {
+  write_nothing(open_chunk(json));
+  close_chunk(json);
+}
+
+void ChoiceWriter::end(JsonWriter& json) {
+  write_nothing(open_chunk(json));
+  close_choice(json, finish_reason());
+  if (usage_chunk_) {
+    json.end_event();
+    open_envelope(json.event(), names_.chunk).end();
+  }
+  write_usage(json);
+  json.end_event();
+  json.event().raw("[DONE]").end_event();
+}
+
+void ChoiceWriter::fail(JsonWriter& json, const Failure& failure) {
+  write_openai_error(json.event().object(), failure);
+  json.end_event();
+}
+
+JsonWriter& ChoiceWriter::open_envelope(JsonWriter& json, const char* object) {
+  json.object().field("id", names_.id_prefix + context.id).field("object", object);
+  return json.field("created", context.created).field("model", context.model).list("choices");
+}
+
+JsonWriter& ChoiceWriter::open_chunk(JsonWriter& json) {
+  return open_envelope(json.event(), names_.chunk).object().field("index", 0);
+}
+
+void ChoiceWriter::close_chunk(JsonWriter& json) {
+  close_choice(json, {});
+  json.end_event();
+}
+
+void ChoiceWriter::close_choice(JsonWriter& json, std::optional<const char*> reason) {
+  if (scores_sent_ == scores.size()) {
+    json.field("logprobs", nullptr);
+  } else {
+    write_logprobs(json.object("logprobs"), scores.subspan(std::exchange(scores_sent_, scores.size())));
+    json.end();
+  }
+  json.field("finish_reason", reason).end().end();
+}
+
+void ChoiceWriter::write_usage(JsonWriter& json) const {
+  json.object("usage").field("prompt_tokens", context.prompt_tokens).field("completion_tokens", outcome().reply_tokens);
+  json.field("total_tokens", context.prompt_tokens + outcome().reply_tokens);
+  json.object("prompt_tokens_details").field("cached_tokens", outcome().cached_tokens).end();
+  json.object("completion_tokens_details").field("reasoning_tokens", outcome().reasoning_tokens).end().end();
+}
+
+const char* ChoiceWriter::finish_reason() const {
+  return outcome().finish == Finish::kLength ? "length" : outcome().calls > 0 ? "tool_calls" : "stop";
+}
+
+std::string ChoiceWriter::token_name(Token token) const {
+  const std::string_view piece = context.vocabulary->piece(token);
+  if (piece.empty()) return context.vocabulary->parts().tokenizer.spelling(token);
+  if (tokenizing::is_utf8(piece)) return std::string(piece);
+  std::string name = "bytes:";
+  for (const char byte : piece) name += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
+  return name;
+}
+
+}  // namespace plimsoll::server

@@ -1,0 +1,95 @@
+#include "server/delivery.h"
+
+#include <fmt/format.h>
+
+#include "base/errors.h"
+
+namespace plimsoll::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kDisconnectCheck(100);
+
+double per_second(double tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
+
+std::string_view ending_of(const Outcome& outcome) {
+  if (outcome.error)
+    return outcome.error->kind == ErrorKind::kCancelled ? "cancelled" : std::string_view(outcome.error->message);
+  return outcome.finish == Finish::kLength ? "length" : outcome.calls > 0 ? "tool calls" : "stop";
+}
+
+}  // namespace
+
+Delivery::Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation,
+                   std::unique_ptr<ReplyWriter> writer)
+    : request_(request), generation_(std::move(generation)), writer_(std::move(writer)) {
+  writer_->context.transcript = &generation_->transcript();
+}
+
+Delivery::~Delivery() {
+  generation_->abandoned = true;
+  while (!generation_->wait_for_end(kDisconnectCheck)) continue;
+  log();
+}
+
+Status Delivery::wait() {
+  while (!generation_->wait_for_end(kDisconnectCheck)) {
+    if (request_.disconnected()) return cancelled();
+  }
+  if (const std::optional<Error>& error = generation_->transcript().outcome.error) return *error;
+  return {};
+}
+
+void Delivery::write_whole(ByteSink sink) {
+  JsonWriter json(sink);
+  writer_->scores = generation_->transcript().scores;
+  writer_->whole(json);
+  json.flush();
+}
+
+void Delivery::stream(ByteSink sink, std::chrono::milliseconds keep_alive) {
+  Clock::time_point last_sent;
+  const auto send = [&](std::string_view bytes) {
+    if (!bytes.empty()) last_sent = Clock::now();
+    return sink(bytes);
+  };
+  JsonWriter json(send);
+  writer_->begin(json);
+  Generation::Cursor cursor;
+  for (bool ended = false; json.flush() && !ended && !request_.disconnected();) {
+    if (Clock::now() - last_sent >= keep_alive) writer_->keep_alive(json);
+    json.flush();
+    const Part* part = cursor.part;
+    const Generation::News news = generation_->next(cursor, std::min(keep_alive, kDisconnectCheck));
+    write_news(json, part, news);
+    ended = news.ended;
+  }
+}
+
+void Delivery::write_news(JsonWriter& json, const Part* part, const Generation::News& news) {
+  writer_->scores = news.scores;
+  const std::optional<Error>& error = generation_->transcript().outcome.error;
+  if (news.ended && error) return writer_->fail(json, Failure::from(*error));
+  if (!news.text.empty()) writer_->delta(json, *part, news.text);
+  if (part != nullptr && (news.new_part != nullptr || news.ended)) writer_->close(json, *part);
+  if (news.new_part != nullptr) writer_->open(json, *news.new_part);
+  if (news.ended) writer_->end(json);
+}
+
+void Delivery::log() const {
+  const Generation& done = *generation_;
+  const Outcome& outcome = done.transcript().outcome;
+  std::array<char, 512> line;
+  const auto written = fmt::format_to_n(
+      line.data(), line.size(),
+      "#{} {}: prompt {} tokens, {} cached ({}), {:.1f} tok/s | reply {} tokens, {:.1f} tok/s | {}", done.number,
+      request_.path(), done.prompt_tokens, outcome.cached_tokens,
+      done.relation.empty() ? std::string_view("not started") : done.relation,
+      per_second(done.prompt_tokens - outcome.cached_tokens, outcome.prefill_seconds), outcome.reply_tokens,
+      per_second(outcome.reply_tokens - 1.0, outcome.decode_seconds), ending_of(outcome));
+  // Unlike fmt::print, this does not throw when the log's pipe is closed.
+  std::fprintf(stderr, "%.*s\n", static_cast<int>(written.out - line.data()), line.data());
+}
+
+}  // namespace plimsoll::server

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <list>
+
+#include "plimsoll/engine.h"
+#include "server/generation.h"
+#include "server/limits.h"
+#include "server/prompt_history.h"
+
+namespace plimsoll::server {
+
+// What the engine has done and is doing.
+struct Activity {
+  struct Progress {
+    uint64_t number;
+    uint32_t prompt_tokens, prompt_tokens_done, reply_tokens;
+  };
+
+  Statistics engine;  // as of its last step
+  std::vector<Progress> requests;
+  // Of the requests that have ended.
+  uint64_t completed = 0, cancelled = 0, failed = 0;
+  uint64_t prompt_tokens = 0, cached_tokens = 0, reply_tokens = 0;
+  double prefill_seconds = 0, decode_seconds = 0;
+};
+
+// Carries requests from the connections to the one thread that drives the engine.
+class Dispatcher {
+ public:
+  // Once `stop` is set, the requests that were accepted have `drain` to finish.
+  Dispatcher(const Limits& limits, const std::atomic<bool>& stop, std::chrono::milliseconds drain)
+      : stop_(stop), drain_(drain), replies_(limits.replies.count()) {}
+
+  // Returns when it has drained.
+  void run(Engine& engine);
+
+  // For any thread. False if it is stopping.
+  bool enqueue(std::shared_ptr<Generation> generation);
+  Activity activity() const;
+  // About how long until a place comes free.
+  std::chrono::seconds time_between_replies() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Generations = std::list<std::shared_ptr<Generation>>;
+
+  bool goes_on();
+  void submit_waiting(Engine& engine);
+  void submit(Engine& engine, const std::shared_ptr<Generation>& generation, Budget::Lease reply_heap);
+  void end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply);
+
+  const std::atomic<bool>& stop_;
+  const std::chrono::milliseconds drain_;
+  std::optional<Clock::time_point> deadline_;
+  Budget replies_;
+  PromptHistory history_;
+  Generations waiting_;  // for room in `replies_`
+
+  mutable std::mutex mutex_;
+  std::condition_variable arrived_;
+  Generations arrivals_, unfinished_;
+  Activity activity_;
+  Clock::time_point last_end_;
+};
+
+}  // namespace plimsoll::server

@@ -1,0 +1,31 @@
+// A refusal in no API's terms.
+#pragma once
+
+#include <string>
+
+#include "plimsoll/result.h"
+
+namespace plimsoll::server {
+
+class JsonWriter;
+
+struct Failure {
+  enum class Kind : uint8_t { kInvalid, kOverflow, kKey, kForbidden, kNotFound, kMethod, kTooLarge, kInternal, kBusy };
+
+  Kind kind;
+  std::string message;
+
+  // kDoesNotFit is an overflow of the context.
+  static Failure from(const Error& error);
+  int status() const;
+  const char* code() const;
+};
+
+// The members of an error object.
+void write_openai_error(JsonWriter& json, const Failure& failure);
+void write_anthropic_error(JsonWriter& json, const Failure& failure);
+
+// Clients look for these very words before they compact their history.
+Error overflow(std::string_view excess, uint32_t context);
+
+}  // namespace plimsoll::server

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "plimsoll/plan.h"
+#include "server/api/api.h"
+#include "server/budget.h"
+#include "server/limits.h"
+#include "text/chat/reply_parser.h"
+
+namespace plimsoll::server {
+
+// From the text of a body to a request that the engine will accept. Each step is for the workshop's thread.
+class Intake {
+ public:
+  Intake(const Model& model, const Plan& plan, const Limits& limits) : model_(model), plan_(plan), limits_(limits) {}
+
+  Status translate(const Api& api, std::string_view body);
+  // Replaces the task's prompt with its request's tokens and grammar.
+  Status tokenize();
+  // Refuses a prompt that fills the context, and shortens the reply to the room that is left.
+  Status fit();
+  // Frees what a request with this outcome has no more use for, and takes room for the rest from `queue`.
+  Status keep(Status outcome, Budget& queue);
+
+  uint32_t scores() const { return task.logprobs ? task.request.top_logprobs + 1 : 0; }
+
+  Budget::Lease heap;
+  Task task;
+  std::string model_name;  // as the client gave it
+  std::optional<ReplyParser> parser;
+
+ private:
+  Status take_prompt(const Conversation& chat);
+  Status take_prompt(const std::string& text);
+  Status take_prompt(std::vector<Token>& tokens);
+  Error too_much_text() const;
+
+  const Model& model_;
+  const Plan& plan_;
+  const Limits& limits_;
+};
+
+}  // namespace plimsoll::server

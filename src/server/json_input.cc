@@ -1,0 +1,138 @@
+#include "server/json_input.h"
+
+#include <simdjson.h>
+
+#include <bit>
+
+#include "base/errors.h"
+#include "server/limits.h"
+
+namespace plimsoll::server {
+namespace {
+
+namespace dom = simdjson::dom;
+
+dom::element unpack(Field::Element element) { return std::bit_cast<dom::element>(element); }
+
+std::optional<Field::Element> pack(simdjson::simdjson_result<dom::element> found) {
+  dom::element element;
+  if (std::move(found).get(element) != simdjson::SUCCESS || element.is_null()) return {};
+  return std::bit_cast<Field::Element>(element);
+}
+
+}  // namespace
+
+struct Field::Document {
+  uint32_t most_items;
+  uint32_t items = 0;
+  Status status;
+};
+
+Field::Field(Document& document, std::optional<Element> element, std::string path)
+    : document_(&document), element_(element), path_(std::move(path)) {}
+
+template <class Value>
+std::optional<Value> Field::as(std::string_view problem) const {
+  if (!present()) return {};
+  if (Value value{}; unpack(*element_).get(value) == simdjson::SUCCESS) return value;
+  refuse(problem);
+  return {};
+}
+
+bool Field::is_text() const { return present() && unpack(*element_).is_string(); }
+bool Field::is_flag() const { return present() && unpack(*element_).is_bool(); }
+bool Field::is_list() const { return present() && unpack(*element_).is_array(); }
+
+Field Field::operator[](std::string_view key) const {
+  const std::optional<dom::object> object = as<dom::object>("must be an object");
+  return {*document_, object ? pack(object->at_key(key)) : std::nullopt,
+          path_ + (path_.empty() ? "" : ".") + std::string(key)};
+}
+
+const Field& Field::required() const {
+  if (!present()) refuse("is missing");
+  return *this;
+}
+
+void Field::for_each(FunctionRef<void(const Field&)> visit) const {
+  const std::optional<dom::array> list = as<dom::array>("must be a list");
+  if (!list) return;
+  size_t index = 0;
+  for (dom::element item : *list) {
+    if (++document_->items > document_->most_items) {
+      refuse("takes the request past its limit of " + std::to_string(document_->most_items) + " list items");
+    }
+    if (!document_->status.ok()) return;
+    visit({*document_, pack(dom::element(item)), path_ + "[" + std::to_string(index++) + "]"});
+  }
+}
+
+size_t Field::size() const {
+  const std::optional<dom::array> list = as<dom::array>("must be a list");
+  return list ? list->size() : 0;
+}
+
+Field Field::first() const {
+  return {*document_, is_list() ? pack(unpack(*element_).at(0)) : std::nullopt, path_ + "[0]"};
+}
+
+std::string_view Field::text() const { return as<std::string_view>("must be a string").value_or(""); }
+
+std::string Field::name() const {
+  const std::string_view value = required().text();
+  if (!value.empty() && value.size() <= kLongestName) return std::string(value);
+  refuse("must have from 1 to " + std::to_string(kLongestName) + " bytes");
+  return {};
+}
+
+std::optional<bool> Field::flag() const { return as<bool>("must be true or false"); }
+std::optional<double> Field::number() const { return as<double>("must be a number"); }
+
+std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
+  const std::string problem = "must be a whole number from " + std::to_string(least) + " to " + std::to_string(most);
+  const std::optional<int64_t> value = as<int64_t>(problem);
+  if (!value || (*value >= least && *value <= most)) return value;
+  refuse(problem);
+  return {};
+}
+
+std::vector<Token> Field::tokens() const {
+  std::vector<Token> ids;
+  const std::optional<dom::array> list = as<dom::array>("must be a list");
+  if (!list) return ids;
+  ids.reserve(list->size());
+  for (const dom::element item : *list) {
+    uint64_t id = 0;
+    if (item.get(id) != simdjson::SUCCESS || id > INT32_MAX) refuse("must hold only token ids");
+    ids.push_back(static_cast<Token>(id));
+  }
+  return ids;
+}
+
+std::string Field::json() const { return present() ? simdjson::minify(unpack(*element_)) : std::string(); }
+
+void Field::refuse(std::string_view problem) const {
+  if (document_->status.ok()) document_->status = bad_usage("{} {}", path_.empty() ? "the body" : path_, problem);
+}
+
+void Field::refuse_value(std::string_view remedy) const {
+  refuse(bad_usage("is '{:.60}', which is not supported; {}", required().text(), remedy).message);
+}
+
+Status read_json(std::string_view text, uint32_t most_items, FunctionRef<void(const Field&)> read) {
+  dom::parser parser;
+  parser.number_as_string(true);  // for integers past 64 bits, which schemas use as bounds
+  dom::element root;
+  simdjson::error_code error = parser.allocate(text.size(), kMostJsonDepth + 1);
+  if (error == simdjson::SUCCESS) error = parser.parse(text.data(), text.size()).get(root);
+  if (error == simdjson::DEPTH_ERROR) return bad_usage("the JSON is nested more than {} deep", kMostJsonDepth);
+  if (error != simdjson::SUCCESS) return bad_usage("the body is not valid JSON ({})", simdjson::error_message(error));
+  Field::Document document{.most_items = most_items};
+  read(Field(document, pack(dom::element(root)), "").required());
+  return document.status;
+}
+
+// For each byte: a padded copy, four for the index, eight for the tape and two for the strings.
+Bytes json_heap_bytes(Bytes text) { return text * 15 + KiB(64); }
+
+}  // namespace plimsoll::server

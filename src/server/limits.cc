@@ -1,0 +1,82 @@
+#include "server/limits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/search.h"
+#include "engine/chat_request.h"
+#include "server/http.h"
+#include "server/json_input.h"
+#include "server/prompt_history.h"
+
+namespace plimsoll::server {
+namespace {
+
+constexpr uint32_t kMostWaiting = 32;
+constexpr uint32_t kWaitingGrammars = 8;    // of those that wait, how many can surely have tools or a schema
+constexpr uint32_t kSpareConnections = 12;  // for refusals, probes and the page, when all places are taken
+constexpr uint32_t kShortestContext = 256;
+constexpr uint32_t kTokensWithAllScores = 8192;  // a reply with the most top_logprobs can be at least this long
+constexpr Bytes kHeapPerListItem = Bytes(3 * sizeof(ChatMessage) + 64);  // while its vector grows
+
+// One request is prepared at a time, and its JSON is freed before its prompt is rendered.
+Bytes preparing_heap(const Limits& limits) {
+  const Bytes conversation = limits.body * 3 + kHeapPerListItem * limits.list_items;
+  return conversation + std::max(json_heap_bytes(limits.body), chat_preparing_heap_bytes(limits.prompt_text));
+}
+
+Options with_server(Options options, uint32_t context) {
+  const Limits limits(context, options.parallel);
+  options.context = context;
+  options.host_items.push_back({fmt::format("server stacks ({} connections)", limits.connections),
+                                HttpServer::kStack * limits.connections + kWorkshopStack});
+  options.host_heap += HttpServer::kHeap * limits.connections + limits.bodies + preparing_heap(limits) + limits.queue +
+                       limits.replies + PromptHistory::heap_bytes(context);
+  return options;
+}
+
+}  // namespace
+
+Limits::Limits(uint32_t context_tokens, uint32_t parallel)
+    : context(context_tokens),
+      places(parallel + std::min(8 * parallel, kMostWaiting)),
+      connections(places + kSpareConnections),
+      list_items(2048 + context / 4),
+      body(KiB(256) + Bytes(24) * context),
+      prompt_text(KiB(64) + Bytes(8) * context),
+      bodies(body * 3),
+      queue(request_heap(context, false) * places + chat_running_heap_bytes() * (parallel + kWaitingGrammars) +
+            body * 2),
+      replies(reply_heap(context, 0) * parallel * 2 +
+              Bytes(sizeof(TokenLogprob)) * (kMostTopLogprobs + 1) * std::min(context, kTokensWithAllScores)) {}
+
+Bytes Limits::request_heap(size_t prompt_tokens, bool has_grammar) {
+  return KiB(40) + Bytes(sizeof(Token)) * prompt_tokens + (has_grammar ? chat_running_heap_bytes() : Bytes());
+}
+
+Bytes Limits::reply_text(uint32_t tokens) { return KiB(16) + Bytes(12) * tokens; }
+
+// A string that doubles holds three times its text for a moment.
+Bytes Limits::reply_heap(uint32_t tokens, uint32_t scores) {
+  return reply_text(tokens) * 3 + Bytes(sizeof(TokenLogprob)) * scores * tokens;
+}
+
+uint32_t Limits::longest_reply(uint32_t prompt_tokens, uint32_t scores) const {
+  return largest_that(context - prompt_tokens, [&](uint32_t tokens) { return reply_heap(tokens, scores) <= replies; });
+}
+
+Result<Options> serving_options(Options options, FunctionRef<Result<Plan>(const Options&)> plan_for) {
+  TRY_ASSIGN(const Plan alone, plan_for(options));
+  options.memory = alone.limit;  // what is free changes from moment to moment
+  const uint32_t longest = *alone.options.context;
+  if (options.context) return with_server(options, longest);
+  const uint32_t fitting = largest_that(longest, [&](uint32_t context) {
+    const Result<Plan> plan = plan_for(with_server(options, context));
+    return plan.ok() && plan->fits();
+  });
+  return with_server(options, std::max(fitting, std::min(longest, kShortestContext)));
+}
+
+}  // namespace plimsoll::server

@@ -1,0 +1,41 @@
+// What the server admits, and the memory that follows from it.
+#pragma once
+
+#include "base/function_ref.h"
+#include "plimsoll/plan.h"
+
+namespace plimsoll::server {
+
+inline constexpr uint32_t kMostJsonDepth = 64;
+inline constexpr uint32_t kMostStops = 16;
+inline constexpr size_t kLongestName = 256;  // of a model, a tool or a stop string
+inline constexpr Bytes kWorkshopStack = MiB(1);
+
+struct Limits {
+  Limits(uint32_t context_tokens, uint32_t parallel);
+
+  // What a prepared request holds while it waits and runs.
+  static Bytes request_heap(size_t prompt_tokens, bool has_grammar);
+  // The text that a reply may come to, and the heap for it and for `scores` log-probabilities a token.
+  static Bytes reply_text(uint32_t tokens);
+  static Bytes reply_heap(uint32_t tokens, uint32_t scores);
+  // The longest reply that the context and `replies` allow.
+  uint32_t longest_reply(uint32_t prompt_tokens, uint32_t scores) const;
+
+  uint32_t context;
+  uint32_t places;  // requests that run or wait
+  uint32_t connections;
+  uint32_t list_items;  // messages, parts, tools and calls in one request
+  Bytes body;
+  Bytes prompt_text;
+
+  // Budgets that all requests share.
+  Bytes bodies;   // until they are prepared
+  Bytes queue;    // prepared prompts, grammars and parsers
+  Bytes replies;  // until their clients have read them
+};
+
+// `options` with the server's memory added, and with the longest context that then fits if none is given.
+Result<Options> serving_options(Options options, FunctionRef<Result<Plan>(const Options&)> plan_for);
+
+}  // namespace plimsoll::server

@@ -1,0 +1,136 @@
+// The routes that take a prompt.
+#include <fmt/format.h>
+
+#include <charconv>
+#include <ctime>
+
+#include "base/errors.h"
+#include "server/delivery.h"
+#include "server/intake.h"
+#include "server/service.h"
+
+namespace plimsoll::server {
+namespace {
+
+constexpr std::chrono::seconds kPatienceForRoom(5);
+constexpr const char* kEventStream = "text/event-stream; charset=utf-8";
+
+Failure busy() { return {Failure::Kind::kBusy, "the queue of requests is full; try again"}; }
+Failure stopping() { return {Failure::Kind::kBusy, "the server is shutting down"}; }
+
+Failure too_large(const Limits& limits) {
+  const std::string excess = fmt::format("the body is over the limit of {} bytes", limits.body.count());
+  return {Failure::Kind::kTooLarge, overflow(excess, limits.context).message};
+}
+
+// A body in chunks does not say its length, and may come to the limit.
+uint64_t most_body_bytes(const HttpRequest& request, const Limits& limits) {
+  const std::string_view length = request.header("Content-Length");
+  uint64_t bytes = limits.body.count();
+  std::from_chars(length.data(), length.data() + length.size(), bytes);
+  return bytes;
+}
+
+HttpResponse failed_stream(Intake intake, const Failure& failure) {
+  HttpResponse response = json_response(200, [kept = std::make_shared<Intake>(std::move(intake)), failure](auto& json) {
+    kept->task.writer->begin(json);
+    kept->task.writer->fail(json, failure);
+  });
+  response.content_type = kEventStream;
+  return response;
+}
+
+}  // namespace
+
+std::optional<Failure> Service::take_in(const HttpRequest& request, const Api& api, Intake& intake,
+                                        FunctionRef<Status()> last_step) {
+  if (const std::string_view coding = request.header("Content-Encoding"); !coding.empty() && coding != "identity") {
+    return Failure{Failure::Kind::kInvalid, "a compressed body is not supported; send plain JSON"};
+  }
+  const uint64_t most = most_body_bytes(request, limits_);
+  if (most > limits_.body.count()) return too_large(limits_);
+  const Budget::Lease room = bodies_.take(most, kPatienceForRoom);
+  if (!room) return busy();
+  std::string body;
+  body.reserve(most);
+  bool fits = true;
+  const bool whole = request.read_body([&](std::string_view bytes) {
+    fits = body.size() + bytes.size() <= most;
+    if (fits) body += bytes;
+    return fits;
+  });
+  if (!fits) return too_large(limits_);
+  if (!whole) return Failure{Failure::Kind::kInvalid, "the body did not arrive whole and in time; send it again"};
+
+  const Status prepared = workshop_.run([&]() -> Status {
+    if (request.disconnected()) return cancelled();
+    Status status = intake.translate(api, body);
+    if (status.ok()) status = intake.tokenize();
+    if (status.ok()) status = last_step();
+    return intake.keep(status, queue_);
+  });
+  return prepared.ok() ? std::nullopt : std::optional(Failure::from(prepared.error()));
+}
+
+Service::Answer Service::count_tokens(const HttpRequest& request) {
+  Intake intake(loaded_->model, loaded_->plan, limits_);
+  size_t tokens = 0;
+  const auto count = [&]() -> Status {
+    tokens = intake.task.request.prompt.size();
+    return {};
+  };
+  if (std::optional<Failure> failure = take_in(request, kMessagesApi, intake, count)) return *failure;
+  return json_response(200, [tokens](JsonWriter& json) { json.object().field("input_tokens", tokens).end(); });
+}
+
+Service::Answer Service::generate(const HttpRequest& request, const Api& api) {
+  if (stop_) return stopping();
+  Budget::Lease place = places_.take(1);
+  if (!place) return busy();
+  const uint64_t number = ++requests_;
+  Intake intake(loaded_->model, loaded_->plan, limits_);
+  intake.model_name = loaded_->host.model_name;
+  intake.task.request.sampling = loaded_->host.sampling;
+  intake.task.request.sampling.stream = static_cast<uint32_t>(number);  // with no seed, asking again gives a new reply
+
+  const std::optional<Failure> failure = take_in(request, api, intake, [&] { return intake.fit(); });
+  if (failure && !(failure->kind == Failure::Kind::kOverflow && api.streams_overflow && intake.task.stream)) {
+    return *failure;
+  }
+  intake.task.writer->context = {.id = id_prefix_ + std::to_string(number),
+                                 .model = intake.model_name,
+                                 .created = std::time(nullptr),
+                                 .prompt_tokens = static_cast<uint32_t>(intake.task.request.prompt.size()),
+                                 .scores = intake.scores(),
+                                 .vocabulary = &loaded_->model.vocabulary(),
+                                 .workshop = &workshop_};
+  if (!failure) return deliver(request, number, std::move(place), intake);
+  note_refusal(request, *failure);
+  return failed_stream(std::move(intake), *failure);
+}
+
+Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, Intake& intake) {
+  const uint32_t scores = intake.scores();
+  const auto generation =
+      std::make_shared<Generation>(number, std::move(intake.task.request), std::move(intake.parser), scores);
+  generation->place = std::move(place);
+  generation->queue_heap = std::move(intake.heap);
+  if (!dispatcher_.enqueue(generation)) return stopping();
+  const auto delivery = std::make_shared<Delivery>(request, generation, std::move(intake.task.writer));
+
+  HttpResponse response{.headers = {{"X-Request-Id", std::to_string(number)}}};
+  if (intake.task.stream) {
+    response.content_type = kEventStream;
+    response.write_body = [this, delivery](ByteSink sink) {
+      delivery->stream(sink, as_duration(settings_.keep_alive_seconds));
+    };
+    return response;
+  }
+  const Status reply = delivery->wait();
+  if (!reply.ok() && request.disconnected()) return HttpResponse{.status = 408};
+  if (!reply.ok()) return Failure::from(reply.error());
+  response.write_body = [delivery](ByteSink sink) { delivery->write_whole(sink); };
+  return response;
+}
+
+}  // namespace plimsoll::server

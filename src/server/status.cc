@@ -1,0 +1,114 @@
+#include "server/status.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/machine.h"
+
+namespace plimsoll::server {
+namespace {
+
+// The heap and the pool as they are used now. The rest does not change, and stands as planned.
+std::vector<PlanItem> live_items(const Snapshot& now) {
+  const Plan& plan = now.plan;
+  const Statistics& engine = now.activity.engine;
+  const auto found = std::ranges::find(plan.items, "resident weights", &PlanItem::name);
+  const Bytes weights = found == plan.items.end() ? Bytes() : found->bytes;
+  return {{"program and stacks", plan.planned - plan.pool - plan.heap - plan.options.reserve - weights},
+          {"heap", now.heap},
+          {"resident weights", weights},
+          {"step scratch", engine.scratch},
+          {"context", engine.context},
+          {"cached prefixes", engine.prefixes},
+          {"cached experts", engine.experts}};
+}
+
+uint64_t reply_tokens(const Activity& activity) {
+  uint64_t tokens = activity.reply_tokens;
+  for (const Activity::Progress& request : activity.requests) tokens += request.reply_tokens;
+  return tokens;
+}
+
+void write_items(JsonWriter& json, const std::vector<PlanItem>& items) {
+  json.list("items");
+  for (const PlanItem& item : items) json.object().field("name", item.name).field("bytes", item.bytes).end();
+  json.end();
+}
+
+void write_live(JsonWriter& json, const Snapshot& now) {
+  const Statistics& engine = now.activity.engine;
+  write_items(json.object("live").field("peak_bytes", peak_resident_bytes()), live_items(now));
+  json.field("computed_tokens", engine.computed_tokens).field("reply_tokens", reply_tokens(now.activity));
+  json.field("expert_demands", engine.expert_demands).field("expert_hits", engine.expert_hits);
+  json.field("read_bytes", engine.read).list("requests");
+  for (const Activity::Progress& request : now.activity.requests) {
+    json.object().field("id", request.number).field("prompt_tokens", request.prompt_tokens);
+    json.field("prompt_tokens_done", request.prompt_tokens_done).field("reply_tokens", request.reply_tokens).end();
+  }
+  json.end().end();
+}
+
+class Metrics {
+ public:
+  Metrics& family(std::string_view name, std::string_view help) {
+    name_ = name;
+    text += fmt::format("# HELP plimsoll_{0} {1}\n# TYPE plimsoll_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
+    return *this;
+  }
+  void value(auto number) { text += fmt::format("plimsoll_{} {}\n", name_, number); }
+  Metrics& value(std::string_view label, std::string_view which, uint64_t number) {
+    text += fmt::format("plimsoll_{}{{{}=\"{}\"}} {}\n", name_, label, which, number);
+    return *this;
+  }
+
+  std::string text;
+
+ private:
+  std::string_view name_;
+};
+
+}  // namespace
+
+void write_plan(JsonWriter& json, const Snapshot& now) {
+  const Plan& plan = now.plan;
+  json.object().field("schema_version", 1).field("model", now.model).field("context", now.limits.context);
+  json.field("parallel", plan.options.parallel).field("limit_bytes", plan.limit).field("planned_bytes", plan.planned);
+  write_items(json, plan.items);
+  json.object("limits").field("body_bytes", now.limits.body).field("prompt_text_bytes", now.limits.prompt_text);
+  json.field("json_depth", kMostJsonDepth).field("list_items", now.limits.list_items);
+  json.field("requests", now.limits.places).field("connections", now.limits.connections).end();
+  write_live(json, now);
+  json.end();
+}
+
+std::string metrics_text(const Snapshot& now) {
+  const Activity& activity = now.activity;
+  const Statistics& engine = activity.engine;
+  const size_t running = std::min<size_t>(engine.running, activity.requests.size());
+  Metrics out;
+  out.family("requests_total", "Requests by how they ended.");
+  out.value("outcome", "completed", activity.completed).value("outcome", "cancelled", activity.cancelled);
+  out.value("outcome", "failed", activity.failed).value("outcome", "refused", now.refused);
+  out.family("requests_running", "Requests that hold context.").value(running);
+  out.family("requests_waiting", "Requests in the queue.").value(activity.requests.size() - running);
+  out.family("prompt_tokens_total", "Prompt tokens read, the cached ones too.").value(activity.prompt_tokens);
+  out.family("cached_tokens_total", "Prompt tokens that were not computed again.").value(activity.cached_tokens);
+  out.family("reply_tokens_total", "Tokens sampled.").value(reply_tokens(activity));
+  out.family("computed_tokens_total", "Tokens that went through the model.").value(engine.computed_tokens);
+  out.family("prefill_seconds_total", "Time to each first token.").value(activity.prefill_seconds);
+  out.family("decode_seconds_total", "Time from each first token to the last.").value(activity.decode_seconds);
+  out.family("pauses_total", "Times that a request gave its context up to an older one.").value(engine.pauses);
+  out.family("expert_demands_total", "Experts needed.").value(engine.expert_demands);
+  out.family("expert_hits_total", "Experts that took no read.").value(engine.expert_hits);
+  out.family("read_bytes_total", "Bytes read from the model's files.").value(engine.read.count());
+  out.family("memory_limit_bytes", "The limit.").value(now.plan.limit.count());
+  out.family("memory_planned_bytes", "The plan.").value(now.plan.planned.count());
+  out.family("memory_peak_bytes", "The most that has been resident.").value(peak_resident_bytes().count());
+  out.family("memory_bytes", "Memory in use.");
+  for (const PlanItem& item : live_items(now)) out.value("item", item.name, item.bytes.count());
+  return std::move(out.text);
+}
+
+}  // namespace plimsoll::server

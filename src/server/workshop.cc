@@ -1,0 +1,46 @@
+#include "server/workshop.h"
+
+#include "base/errors.h"
+#include "server/limits.h"
+
+namespace plimsoll::server {
+namespace {
+
+Status attempt(FunctionRef<Status()> work) try { return work(); } catch (const std::bad_alloc&) {
+  return bad_usage("the request needs more memory to prepare than the plan has for it; send a smaller one");
+}
+
+}  // namespace
+
+Workshop::~Workshop() {
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  changed_.notify_all();
+}
+
+Status Workshop::start() {
+  TRY_ASSIGN(thread_, Thread::start(kWorkshopStack, [this] { serve(); }));
+  return {};
+}
+
+Status Workshop::run(FunctionRef<Status()> work) {
+  const std::lock_guard turn(turn_);
+  std::unique_lock lock(mutex_);
+  work_ = &work;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return work_ == nullptr; });
+  return std::move(outcome_);
+}
+
+void Workshop::serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return work_ != nullptr || closing_; });
+    if (closing_) return;
+    outcome_ = attempt(*work_);
+    work_ = nullptr;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace plimsoll::server

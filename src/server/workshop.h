@@ -1,0 +1,35 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "base/function_ref.h"
+#include "server/thread.h"
+
+namespace plimsoll::server {
+
+// The one thread that parses JSON, renders templates and tokenizes. That work needs a deep stack and many times its
+// input in heap, so the plan has room for it once, and not for each connection.
+class Workshop {
+ public:
+  Workshop() = default;
+  Workshop(const Workshop&) = delete;
+  Workshop& operator=(const Workshop&) = delete;
+  ~Workshop();
+
+  Status start();
+  // Waits for its turn, and then for the work. Running out of heap is an error like any other.
+  Status run(FunctionRef<Status()> work);
+
+ private:
+  void serve();
+
+  std::mutex turn_, mutex_;
+  std::condition_variable changed_;
+  const FunctionRef<Status()>* work_ = nullptr;
+  Status outcome_;
+  bool closing_ = false;
+  std::unique_ptr<Thread> thread_;
+};
+
+}  // namespace plimsoll::server
