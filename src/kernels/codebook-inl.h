@@ -1,6 +1,5 @@
-// What the IQ types share. A run of eight columns travels as one word of nibbles: byte j holds column j below column
-// j + 4, each as three bits that name a level of the codebook and one for its sign. So a run takes one gather, and
-// a byte shuffle then gives it levels, signs and the zero point at once.
+// What the IQ types share. A run of eight columns travels as one word of nibbles, each with three bits that name a
+// level of the codebook and one for its sign. A byte shuffle then applies levels, signs and the zero point at once.
 #if defined(PLIMSOLL_KERNELS_CODEBOOK_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLIMSOLL_KERNELS_CODEBOOK_INL_H
 #undef PLIMSOLL_KERNELS_CODEBOOK_INL_H
@@ -8,34 +7,12 @@
 #define PLIMSOLL_KERNELS_CODEBOOK_INL_H
 #endif
 
-#include "kernels/code_table-inl.h"
+#include "kernels/entry_lookup-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
 inline constexpr auto kSignNibbles = static_cast<int32_t>(0x88888888);
-
-template <const auto& kBook>
-inline constexpr auto kEntryNibbles = [] {
-  std::array<int32_t, kBook.entries.size()> words{};
-  for (size_t entry = 0; entry < words.size(); ++entry) {
-    for (size_t i = 0; i < kBook.kValues; ++i) {
-      words[entry] |= static_cast<int32_t>(kBook.level_index(entry, i) << (i % 4 * 8 + i / 4 * 4));
-    }
-  }
-  return words;
-}();
-
-template <const auto& kBook>
-HWY_INLINE Words entry_nibbles(Words entries) {
-  return hn::GatherIndex(kI32, kEntryNibbles<kBook>.data(), entries);
-}
-
-// For the codebooks whose entries have four values.
-template <const auto& kBook>
-HWY_INLINE Words entry_nibbles(Words first_entries, Words second_entries) {
-  return hn::Or(entry_nibbles<kBook>(first_entries), hn::ShiftLeft<4>(entry_nibbles<kBook>(second_entries)));
-}
 
 constexpr CodeTable signed_codes(const std::array<int8_t, 8>& levels, int divisor, int zero) {
   CodeTable codes{};
@@ -75,11 +52,13 @@ HWY_INLINE Words with_even_signs(Words sign_bytes) {
   return hn::Or(sign_bytes, look_up(kIfOdd, byte_fields<0, 4>(hn::Xor(sign_bytes, shift_right<4>(sign_bytes)))));
 }
 
-// From four fields of seven bits.
-HWY_INLINE Words packed_sign_bytes(Words fields) {
-  const Words halves = hn::BitwiseIfThenElse(hn::Set(kI32, 0xFFFF), fields, hn::ShiftLeft<2>(fields));
-  const Words even_bytes = hn::And(halves, hn::Set(kI32, 0x007F007F));
-  return with_even_signs(hn::OrAnd(even_bytes, hn::ShiftLeft<1>(halves), hn::Set(kI32, 0x7F007F00)));
+// Four fields of kBits that lie kStride bits apart, one to a byte.
+template <int kBits, int kStride = kBits>
+HWY_INLINE Words fields_to_bytes(Words fields) {
+  constexpr int32_t kEvenBytes = ((1 << kBits) - 1) * 0x00010001;
+  const Words halves = select_bits(0xFFFF, fields, hn::ShiftLeft<16 - 2 * kStride>(fields));
+  return hn::OrAnd(hn::And(halves, hn::Set(kI32, kEvenBytes)), hn::ShiftLeft<8 - kStride>(halves),
+                   hn::Set(kI32, kEvenBytes << 8));
 }
 
 // kBits bits of a word, from bit `from`, moved to bit kTo.

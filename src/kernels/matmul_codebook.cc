@@ -33,11 +33,11 @@ struct Iq1SType : Iq1Type {
     for (size_t group = 0; group < 8; ++group) {
       const Words rest = field<16>(words.at[8 + group / 2], 16 * (group % 2)), scale = odd_scale<3>(rest, 12);
       Scheme::set_scales(panel, group, scale, scale, kZero);
+      FourWords levels;
+      look_up_entries<kIq1Codebook>({words.at[group], fields_to_bytes<3>(rest)}, levels.at);
       PLIMSOLL_UNROLL
       for (size_t run = 0; run < 4; ++run) {
-        const Words entries = hn::Or(unsigned_byte(words.at[group], run), field<3, 8>(rest, 3 * run));
-        unpack_run(kCodes, entry_nibbles<kIq1Codebook>(entries), all_bits_from(rest, 15),
-                   panel.codes + 8 * group + 2 * run);
+        unpack_run(kCodes, levels.at[run], all_bits_from(rest, 15), panel.codes + 8 * group + 2 * run);
       }
     }
   }
@@ -55,11 +55,11 @@ struct Iq1MType : Iq1Type {
       const Words scales = field<6>(tail.at[2 + group / 4], group % 4 / 2 * 16 + group % 2 * 6);
       Scheme::set_scales(panel, group, odd_scale<3>(scales, 0), odd_scale<3>(scales, 3), kZero);
       const Words rest = field<16>(words.at[8 + group / 2], 16 * (group % 2));
+      FourWords levels;
+      look_up_entries<kIq1Codebook>({words.at[group], fields_to_bytes<3, 4>(rest)}, levels.at);
       PLIMSOLL_UNROLL
       for (size_t run = 0; run < 4; ++run) {
-        const Words entries = hn::Or(unsigned_byte(words.at[group], run), field<3, 8>(rest, 4 * run));
-        unpack_run(kCodes, entry_nibbles<kIq1Codebook>(entries), all_bits_from(rest, 4 * run + 3),
-                   panel.codes + 8 * group + 2 * run);
+        unpack_run(kCodes, levels.at[run], all_bits_from(rest, 4 * run + 3), panel.codes + 8 * group + 2 * run);
       }
     }
   }
@@ -92,9 +92,8 @@ struct Iq2XxsType : Iq2Type {
       const Words entries = words.at[2 * group], rest = words.at[2 * group + 1], scale = odd_scale<4>(rest, 28);
       Scheme::set_scales(panel, group, scale, scale, kZero);
       FourWords levels;
-      PLIMSOLL_UNROLL
-      for (size_t run = 0; run < 4; ++run) levels.at[run] = entry_nibbles<kIq2XxsCodebook>(unsigned_byte(entries, run));
-      unpack_group(kCodes, levels, packed_sign_bytes(rest), panel.codes + 8 * group);
+      look_up_entries<kIq2XxsCodebook>({entries, hn::Zero(kI32)}, levels.at);
+      unpack_group(kCodes, levels, with_even_signs(fields_to_bytes<7>(rest)), panel.codes + 8 * group);
     }
   }
 };
@@ -110,14 +109,11 @@ struct Iq2XsType : Iq2Type {
     unpack_scale_nibbles(tail.at[2], tail.at[3], panel);
     for (size_t group = 0; group < 8; ++group) {
       const Words front = words.at[2 * group], back = words.at[2 * group + 1];
-      // Runs 0, 2, 1 and 3, in that order.
-      const Words signs = with_even_signs(hn::OrAnd(hn::And(shift_right<9>(front), hn::Set(kI32, 0x007F007F)),
-                                                    shift_right<1>(back), hn::Set(kI32, 0x7F007F00)));
-      Words* codes = panel.codes + 8 * group;
-      unpack_run(kCodes, entry_nibbles<kIq2XsCodebook>(field<9>(front, 0)), spread_signs<0>(signs), codes);
-      unpack_run(kCodes, entry_nibbles<kIq2XsCodebook>(field<9>(front, 16)), spread_signs<2>(signs), codes + 2);
-      unpack_run(kCodes, entry_nibbles<kIq2XsCodebook>(field<9>(back, 0)), spread_signs<1>(signs), codes + 4);
-      unpack_run(kCodes, entry_nibbles<kIq2XsCodebook>(field<9>(back, 16)), spread_signs<3>(signs), codes + 6);
+      const Words low = pick_bytes<0, 2, 1, 3>(select_bits(0x00FF00FF, front, hn::ShiftLeft<8>(back)));
+      const Words high = pick_bytes<0, 2, 1, 3>(select_bits(0x00FF00FF, shift_right<8>(front), back));
+      FourWords levels;
+      look_up_entries<kIq2XsCodebook>({low, byte_fields<0, 1>(high)}, levels.at);
+      unpack_group(kCodes, levels, with_even_signs(byte_fields<1, 7>(high)), panel.codes + 8 * group);
     }
   }
 };
@@ -133,11 +129,7 @@ struct Iq2SType : Iq2Type {
     for (size_t group = 0; group < 8; ++group) {
       const Words high_bits = unsigned_byte(words.at[16 + group / 4], group % 4);
       FourWords levels;
-      PLIMSOLL_UNROLL
-      for (size_t run = 0; run < 4; ++run) {
-        levels.at[run] =
-            entry_nibbles<kIq2SCodebook>(hn::Or(unsigned_byte(words.at[group], run), field<2, 8>(high_bits, 2 * run)));
-      }
+      look_up_entries<kIq2SCodebook>({words.at[group], fields_to_bytes<2>(high_bits)}, levels.at);
       unpack_group(kCodes, levels, words.at[8 + group], panel.codes + 8 * group);
     }
   }
@@ -158,13 +150,9 @@ struct Iq3XxsType {
       const Words rest = words.at[16 + group], scale = odd_scale<4>(rest, 28);
       Scheme::set_scales(panel, group, scale, scale, kZero);
       FourWords levels;
-      PLIMSOLL_UNROLL
-      for (size_t run = 0; run < 4; ++run) {
-        const Words entries = words.at[2 * group + run / 2];
-        levels.at[run] = entry_nibbles<kIq3XxsCodebook>(unsigned_byte(entries, run % 2 * 2),
-                                                        unsigned_byte(entries, run % 2 * 2 + 1));
-      }
-      unpack_group(kCodes, levels, packed_sign_bytes(rest), panel.codes + 8 * group);
+      look_up_entries<kIq3XxsCodebook>({words.at[2 * group], hn::Zero(kI32)}, levels.at);
+      look_up_entries<kIq3XxsCodebook>({words.at[2 * group + 1], hn::Zero(kI32)}, levels.at + 2);
+      unpack_group(kCodes, levels, with_even_signs(fields_to_bytes<7>(rest)), panel.codes + 8 * group);
     }
   }
 };
@@ -186,13 +174,9 @@ struct Iq3SType {
       Scheme::set_scales(panel, group, scale, scale, kZero);
       const Words high_bits = unsigned_byte(words.at[16 + group / 4], group % 4);
       FourWords levels;
-      PLIMSOLL_UNROLL
-      for (size_t run = 0; run < 4; ++run) {
-        const Words entries = words.at[2 * group + run / 2];
-        levels.at[run] = entry_nibbles<kIq3SCodebook>(
-            hn::Or(unsigned_byte(entries, run % 2 * 2), field<1, 8>(high_bits, 2 * run)),
-            hn::Or(unsigned_byte(entries, run % 2 * 2 + 1), field<1, 8>(high_bits, 2 * run + 1)));
-      }
+      look_up_entries<kIq3SCodebook>({words.at[2 * group], fields_to_bytes<1>(high_bits)}, levels.at);
+      look_up_entries<kIq3SCodebook>({words.at[2 * group + 1], fields_to_bytes<1>(shift_right<4>(high_bits))},
+                                     levels.at + 2);
       unpack_group(kCodes, levels, signs.at[group], panel.codes + 8 * group);
     }
   }
