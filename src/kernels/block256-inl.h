@@ -18,7 +18,8 @@ template <size_t kLargestCode, size_t kGroupColumns, bool kHasMinimum>
 struct Block256Scheme {
   static constexpr size_t kColumns = InputBlock::kValues;
   static constexpr size_t kMostTokens = kManyRegisters ? 6 : 4;
-  using Sum = Dot<kLargestCode, kGroupColumns / 4>;
+  static constexpr size_t kGroupSteps = kGroupColumns / 4;
+  using Sum = Dot<kLargestCode, kGroupSteps>;
 
   struct Panel {
     Words codes[kColumns / 4];
@@ -46,7 +47,16 @@ struct Block256Scheme {
       input[t] = reinterpret_cast<const InputBlock*>(inputs[t]) + first_column / kColumns;
       totals[t][0] = totals[t][1] = offsets[t][0] = offsets[t][1] = hn::Zero(kI32);
     }
-    for (size_t step = 0; step < kColumns / 4; step += Sum::kRunSteps) add_run(panels, step, input, totals);
+    for (size_t group = 0; group < kColumns / kGroupColumns; ++group) {
+      if constexpr (kTokens == 1) {  // a loop's own instructions would rival those of the run
+        PLIMSOLL_UNROLL
+        for (size_t step = 0; step < kGroupSteps; step += Sum::kRunSteps) add_run(panels, group, step, input, totals);
+      } else {
+        _Pragma("GCC unroll 1")  // or the totals would not stay in registers
+            for (size_t step = 0; step < kGroupSteps; step += Sum::kRunSteps)
+                add_run(panels, group, step, input, totals);
+      }
+    }
     add_offsets(panels, input, kHasMinimum ? offsets : totals);
 
     PLIMSOLL_UNROLL
@@ -64,8 +74,9 @@ struct Block256Scheme {
 
  private:
   template <size_t kTokens>
-  static HWY_INLINE void add_run(const Panel* panels, size_t first_step, const InputBlock* (&input)[kTokens],
+  static HWY_INLINE void add_run(const Panel* panels, size_t group, size_t step, const InputBlock* (&input)[kTokens],
                                  Words (&totals)[kTokens][kPanels]) {
+    const size_t first_step = group * kGroupSteps + step;
     Words partial[kTokens][kPanels];
     PLIMSOLL_UNROLL
     for (size_t i = 0; i < Sum::kRunSteps; ++i) {
@@ -79,7 +90,7 @@ struct Block256Scheme {
     }
     PLIMSOLL_UNROLL
     for (size_t p = 0; p < kPanels; ++p) {
-      const Words scale = panels[p].group_scales[4 * first_step / kGroupColumns];
+      const Words scale = panels[p].group_scales[group];
       PLIMSOLL_UNROLL
       for (size_t t = 0; t < kTokens; ++t) totals[t][p] = Sum::add_scaled(totals[t][p], partial[t][p], scale);
     }

@@ -9,6 +9,9 @@
 #define PLIMSOLL_KERNELS_ENTRY_LOOKUP_INL_H
 #endif
 
+#include <type_traits>
+#include <utility>
+
 #include "kernels/code_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -72,6 +75,15 @@ HWY_INLINE void look_up_entries(EntryNumbers numbers, Words* runs) {
   }
 }
 
+// Four runs, from 16-bit entry numbers.
+template <const auto& kBook>
+HWY_INLINE void look_up_entry_pairs(Words front, Words back, Words* runs) {
+  const Words low = select_bits(0x00FF00FF, front, hn::ShiftLeft<8>(back)),
+              high = select_bits(0x00FF00FF, shift_right<8>(front), back);
+  look_up_entries<kBook>({low, high}, runs);
+  std::swap(runs[1], runs[2]);
+}
+
 #else
 
 template <const auto& kBook>
@@ -84,6 +96,12 @@ inline constexpr auto kEntryWords = [] {
   }
   return words;
 }();
+
+// Or the compiler replaces each load of an element by a slower extraction from the vector.
+template <class Array>
+HWY_INLINE void keep_in_memory(Array& array) {
+  asm("" : "+m"(array));
+}
 
 // Lane r is word_of(r). Broadcasts are plain loads and blends run on any port, which inserts do not.
 template <class WordOf>
@@ -108,7 +126,7 @@ HWY_INLINE void look_up_entries(EntryNumbers numbers, Words* runs) {
   } else {
     hn::StoreInterleaved2(low, high, kU8, reinterpret_cast<uint8_t*>(stored));
   }
-  asm("" : "+m"(stored));  // or the compiler replaces each load by a slower extraction
+  keep_in_memory(stored);
 
   Words entries[4];
   PLIMSOLL_UNROLL
@@ -118,6 +136,19 @@ HWY_INLINE void look_up_entries(EntryNumbers numbers, Words* runs) {
   PLIMSOLL_UNROLL
   for (size_t i = 0; i < kBook.kValues / 2; ++i) {
     runs[i] = kBook.kValues == 8 ? entries[i] : hn::Or(entries[2 * i], hn::ShiftLeft<4>(entries[2 * i + 1]));
+  }
+}
+
+// Four runs, from 16-bit entry numbers.
+template <const auto& kBook>
+HWY_INLINE void look_up_entry_pairs(Words front, Words back, Words* runs) {
+  HWY_ALIGN int16_t stored[2][2 * kLanes];
+  hn::Store(hn::BitCast(kI16, front), kI16, stored[0]);
+  hn::Store(hn::BitCast(kI16, back), kI16, stored[1]);
+  keep_in_memory(stored);
+  PLIMSOLL_UNROLL
+  for (size_t i = 0; i < 4; ++i) {
+    runs[i] = word_for_each_row([&](size_t row) { return kEntryWords<kBook>[stored[i / 2][2 * row + i % 2]]; });
   }
 }
 

@@ -72,11 +72,12 @@ struct Iq2Type {
   static constexpr CodeTable kCodes = signed_codes(kIq2XsCodebook.levels, 1, kZero);
 
   static HWY_INLINE void unpack_scale_nibbles(Words first, Words second, Scheme::Panel& panel) {
-    PLIMSOLL_UNROLL
-    for (size_t group = 0; group < 8; ++group) {
-      const Words nibbles = group < 4 ? first : second;
-      Scheme::set_scales(panel, group, odd_scale<4>(nibbles, group % 4 * 8), odd_scale<4>(nibbles, group % 4 * 8 + 4),
-                         kZero);
+    for (size_t half = 0; half < 2; ++half) {
+      const Words nibbles = half == 0 ? first : second, ones = hn::Set(kI32, 0x01010101);
+      const Words even = hn::Or(byte_fields<0, 4, 1>(nibbles), ones), odd = hn::Or(byte_fields<4, 4, 1>(nibbles), ones);
+      PLIMSOLL_UNROLL
+      for (size_t i = 0; i < 4; ++i)
+        Scheme::set_scales(panel, 4 * half + i, unsigned_byte(even, i), unsigned_byte(odd, i), kZero);
     }
   }
 };
@@ -109,11 +110,13 @@ struct Iq2XsType : Iq2Type {
     unpack_scale_nibbles(tail.at[2], tail.at[3], panel);
     for (size_t group = 0; group < 8; ++group) {
       const Words front = words.at[2 * group], back = words.at[2 * group + 1];
-      const Words low = pick_bytes<0, 2, 1, 3>(select_bits(0x00FF00FF, front, hn::ShiftLeft<8>(back)));
-      const Words high = pick_bytes<0, 2, 1, 3>(select_bits(0x00FF00FF, shift_right<8>(front), back));
+      const Words numbers = hn::Set(kI32, 0x01FF01FF);
       FourWords levels;
-      look_up_entries<kIq2XsCodebook>({low, byte_fields<0, 1>(high)}, levels.at);
-      unpack_group(kCodes, levels, with_even_signs(byte_fields<1, 7>(high)), panel.codes + 8 * group);
+      look_up_entry_pairs<kIq2XsCodebook>(hn::And(front, numbers), hn::And(back, numbers), levels.at);
+      const auto top_bits = [](Words pair)
+                                HWY_ATTR { return hn::ShiftRight<9>(hn::BitCast(hn::ScalableTag<uint16_t>(), pair)); };
+      const Words signs = hn::BitCast(kI32, hn::Or(top_bits(front), hn::ShiftLeft<8>(top_bits(back))));
+      unpack_group(kCodes, levels, pick_bytes<0, 2, 1, 3>(with_even_signs(signs)), panel.codes + 8 * group);
     }
   }
 };
