@@ -48,6 +48,15 @@ std::optional<std::string_view> other_encoding(Sizes found, uint64_t rows, uint6
 
 }  // namespace
 
+Status check_colibri_stamp(std::string_view stamp, const std::string& path) {
+  for (const std::string_view encoding : {"fp8-e4m3-b128", "int4-rans256-g0"}) {
+    if (stamp.find(encoding) == std::string_view::npos) continue;
+    return bad_model("{}: has Colibri's {} encoding, which is not supported; convert the model to int4 or int8", path,
+                     encoding);
+  }
+  return {};
+}
+
 bool holds_colibri_tensors(const Catalogue& catalogue) {
   return std::ranges::any_of(catalogue.tensors,
                              [](const TensorInfo& tensor) { return tensor.name.ends_with(kColibriScalesSuffix); });

@@ -1,7 +1,8 @@
 // The Colibri container: safetensors shards in which a quantised matrix is two flat tensors, NAME with its codes and
-// NAME.qs with its scales. Neither its shape nor its encoding is stored.
+// NAME.qs with its scales. Its shape is not stored, and its encoding need not be.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "formats/catalogue.h"
@@ -10,6 +11,10 @@
 namespace plimsoll {
 
 inline constexpr std::string_view kColibriScalesSuffix = ".qs";
+inline constexpr std::string_view kColibriStampKey = "colibri.fmt";
+
+// A shard's optional stamp names its tensors' encodings. Refuses those that sizes alone would not give away.
+Status check_colibri_stamp(std::string_view stamp, const std::string& path);
 
 bool holds_colibri_tensors(const Catalogue& catalogue);
 

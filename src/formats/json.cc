@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "formats/colibri.h"
 #include "formats/paths.h"
 #include "formats/tensor_table.h"
 
@@ -217,6 +218,17 @@ Result<TensorInfo> read_tensor(std::string_view name, json::value& entry, const 
   return tensor;
 }
 
+// Anything but Colibri's stamp is only a remark, whatever its form.
+Status check_header_metadata(json::value& metadata, const std::string& path) {
+  json::object object;
+  if (metadata.get_object().get(object) != simdjson::SUCCESS) return {};
+  return for_each_member(object, path, "__metadata__", [&](std::string_view key, json::value& value) -> Status {
+    std::string_view stamp;
+    if (key != kColibriStampKey || value.get(stamp) != simdjson::SUCCESS) return {};
+    return check_colibri_stamp(stamp, path);
+  });
+}
+
 Status add_shard_names(json::value& weight_map, const std::string& path, std::set<std::string, std::less<>>& names) {
   json::object object;
   TRY_JSON(path, "weight_map", weight_map.get_object().get(object));
@@ -274,7 +286,7 @@ Result<std::vector<TensorInfo>> read_safetensors_header(const Source& source, co
     if (count > kMostTensors) return bad_model("{}: has {} tensors; the limit is {}", path, count, kMostTensors);
     tensors.reserve(count);
     return for_each_member(object, path, "", [&](std::string_view name, json::value& value) -> Status {
-      if (name == "__metadata__") return {};
+      if (name == "__metadata__") return check_header_metadata(value, path);
       TRY_ASSIGN(TensorInfo tensor, read_tensor(name, value, path));
       tensors.push_back(std::move(tensor));
       return {};
