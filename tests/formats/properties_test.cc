@@ -65,7 +65,7 @@ MemoryFiles::Contents gguf_model(int parts, int tensors_per_part) {
     writer.set("template", std::string(static_cast<size_t>(tensors_per_part) * 20, 't'));
     writer.set("tokens", tensor_names(0, tensors_per_part)).set("scores", std::vector<float>(5));
     for (const std::string& name : tensor_names(number, tensors_per_part)) {
-      writer.add_tensor(name, {32, 1}, info(WeightType::Q4_0).gguf_code, std::string(18, 'x'));
+      writer.add_tensor(name, {32, 1}, info(WeightType::Q4_0).gguf_code.value_or(0), std::string(18, 'x'));
     }
     files[part_name(number, parts, ".gguf")] = writer.bytes();
   }
