@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from modelgen import glm
-from modelgen.colibri import Stored, bits_of, shard_prefix, whole, write_shard
+from modelgen.sparse_shards import Stored, whole, write_shard
 from modelgen.vocabulary import SPECIAL
 
 Shapes = Iterator[tuple[str, tuple[int, ...]]]
@@ -107,13 +107,12 @@ def _token_table(name: str, std: float, rng: np.random.Generator) -> Iterator[St
     yield whole(f"{name}.qs", np.full(glm.VOCAB, std / BYTE_SPREAD, "<f4"))
 
 
-def _stored(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[Stored]:
-    bits = bits_of(name, shape, glm.LAYERS)
+def _stored(name: str, shape: tuple[int, ...], bits: int, rng: np.random.Generator) -> Iterator[Stored]:
     if len(shape) == 1:
         yield whole(name, rng.normal(0 if name.endswith("bias") else 1, 0.01, shape).astype("<f4"))
         return
     rows, columns = shape
-    if bits == 32:
+    if name.endswith(".mlp.gate.weight"):
         starts = rng.normal(0, ROUTER_COLUMNS**-0.5, (rows, ROUTER_COLUMNS)).astype("<f4")
         yield Stored(name, "F32", shape, [(4 * columns * row, start) for row, start in enumerate(starts)])
         return
@@ -132,13 +131,14 @@ def write_colibri(folder: Path, seed: int) -> None:
     for layer in range(glm.LAYERS + 1):
         shards: dict[str, list[Stored]] = {}
         for suffix, shape in _layer(layer):
-            name = f"model.layers.{layer}.{suffix}"
-            shards.setdefault(shard_prefix(name, glm.LAYERS), []).extend(_stored(name, shape, rng))
+            prefix = "out-mtp" if layer == glm.LAYERS else "out-idx" if ".indexer." in suffix else "out"
+            bits = 4 if prefix == "out" else 8
+            shards.setdefault(prefix, []).extend(_stored(f"model.layers.{layer}.{suffix}", shape, bits, rng))
         for prefix, tensors in shards.items():
             write_shard(folder / f"{prefix}-{layer:05}.safetensors", tensors)
     ends = [
         *_token_table("model.embed_tokens.weight", 1, rng),
         *_token_table("lm_head.weight", 4 * glm.WIDTH**-0.5, rng),
-        *_stored("model.norm.weight", (glm.WIDTH,), rng),
+        *_stored("model.norm.weight", (glm.WIDTH,), 32, rng),
     ]
     write_shard(folder / f"out-{glm.LAYERS:05}.safetensors", ends)
