@@ -20,3 +20,5 @@ foreach(folder ${layer_folders})
 endforeach()
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench EXCLUDE_FROM_ALL)
+# A GPU is tested inside whole engines.
+target_link_libraries(gpu_test PRIVATE plimsoll_engine)

@@ -10,12 +10,12 @@
 namespace plimsoll {
 
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
-                           const Engine::LoadProgress& progress) {
+                           const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
   if (plan.refusal) return *plan.refusal;
   TRY_ASSIGN(const Digest identity, identify_model(model.parts().catalogue));
   TRY_ASSIGN(DiskTier disk_tier, DiskTier::open(model.parts().spec, plan.options, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
-  TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress));
+  TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress, std::move(gpu)));
   Batcher batcher(*runner, std::move(sampling_scratch), std::move(disk_tier));
   return Engine(std::make_unique<Engine::Parts>(std::move(runner), std::move(batcher), identity));
 }

@@ -18,9 +18,9 @@ struct Sequence::Parts {
   void find_next_position();
 };
 
-// Engine::load() with a given disk, which tests make faulty.
+// Engine::load() with a given disk, which tests make faulty, and perhaps a GPU, which they simulate.
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
-                           const Engine::LoadProgress& progress = {});
+                           const Engine::LoadProgress& progress = {}, std::unique_ptr<Accelerator> gpu = nullptr);
 
 // Refuses if the caller's sequences could not take this many more pages.
 Status check_room_for_caller(const Engine::Parts& engine, size_t pages);

@@ -22,10 +22,12 @@ MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, Bytes page_bytes
 Bytes MemoryPool::scratch_for(uint32_t rows) const { return rows == 0 ? Bytes() : cpu_scratch_size(spec_, rows).total; }
 
 size_t MemoryPool::page_capacity() const {
-  return (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
+  const size_t on_host = (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
+  return std::min(on_host, device_.page_capacity());
 }
 
 bool MemoryPool::can_provide(const Need& need) const {
+  if (pages_.in_use() + need.pages > device_.page_capacity()) return false;
   const Bytes context = pages_.page_bytes() * (pages_.in_use() + need.pages);
   return context + scratch_for(std::max(need.rows, 1U)) + need.other + expert_floor_ <= size_;
 }

@@ -1,7 +1,9 @@
 #include "engine/runner.h"
 
+#include "cuda/open_cuda.h"
 #include "model/cpu/cpu_device.h"
 #include "model/inventory.h"
+#include "plan/gpu_costs.h"
 
 namespace plimsoll {
 
@@ -22,27 +24,48 @@ Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk)
       experts_(expert_set(spec()), *disk_) {}
 
 Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
-                                             const Engine::LoadProgress& progress) {
+                                             const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
+  if (!plan.gpu_items.empty() && gpu == nullptr) {
+    TRY_ASSIGN(gpu, open_cuda());
+  }
   std::unique_ptr<Runner> runner(new Runner(model, std::move(plan), std::move(disk)));
   TRY_ASSIGN(runner->threads_, ThreadPool::create(runner->plan_.options.threads.value_or(1)));
-  TRY(runner->load_weights(progress));
+  TRY(runner->load_weights(progress, std::move(gpu)));
   return runner;
 }
 
-Status Runner::load_weights(const Engine::LoadProgress& progress) {
-  const ResidentList resident = resident_list(spec(), plan_.all_resident);
-  const Bytes total = ResidentWeights::bytes_for(resident) + (plan_.all_resident ? plan_.experts : Bytes());
+Status Runner::load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
+  const GpuCosts gpu_costs(spec(), plan_.options);
+  const bool uses_gpu = !gpu_costs.placement().empty();
+  const ResidentList resident = host_resident_list(spec(), gpu_costs.placement(), plan_.all_resident);
+  // A GPU would only wait for the disk during the first prompt, so with one the experts are read now.
+  const bool fills_experts = plan_.all_resident || uses_gpu;
+  const Bytes total = ResidentWeights::bytes_for(resident) + gpu_costs.loaded_bytes() +
+                      (fills_experts ? std::min(plan_.experts, plan_.pool) : Bytes());
   Bytes done;
-  const auto advance = [&](Bytes arrived) { return !progress || progress(done += arrived, total); };
+  const auto advance = [&](Bytes arrived) { return !progress || progress(std::min(done += arrived, total), total); };
   const auto advance_resident = [&](Bytes arrived) {
     loaded_ += arrived;
     return advance(arrived);
   };
   TRY_ASSIGN(weights_, ResidentWeights::load(resident, *disk_, advance_resident));
-  device_ = make_cpu_device({spec(), layout_, weights_, experts_, *disk_, *threads_});
+
+  const Resources resources{spec(), layout_, weights_, experts_, *disk_, *threads_};
+  const GpuDevice* on_gpu = nullptr;
+  if (uses_gpu) {
+    TRY_ASSIGN(auto device, make_gpu_device(resources, gpu_costs.setup(chunk()), std::move(gpu)));
+    TRY(device->load(advance_resident));
+    on_gpu = device.get();
+    device_ = std::move(device);
+  } else {
+    device_ = make_cpu_device(resources);
+  }
   memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_.page_bytes(), experts_, *device_);
   TRY(memory_->provide({}));
-  return plan_.all_resident ? experts_.fill(advance) : Status();
+  const auto wanted = [&](uint32_t layer, uint32_t expert) {
+    return plan_.all_resident || !on_gpu->holds_expert(layer, expert);
+  };
+  return fills_experts ? experts_.fill(wanted, advance) : Status();
 }
 
 Status Runner::check_tokens(std::span<const Token> tokens) const {

@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "engine/memory_pool.h"
 #include "engine/model_parts.h"
+#include "gpu/accelerator.h"
 #include "model/forward.h"
 #include "model/page_layout.h"
 #include "plimsoll/engine.h"
@@ -24,9 +25,9 @@ Need need_of(std::span<const Work> work);
 // Owns everything that the plan lists, and runs steps on it.
 class Runner {
  public:
-  // `plan` fits, and `disk` is open on the model's files.
+  // `plan` fits, and `disk` is open on the model's files. A plan for a GPU uses `gpu`, or without one opens CUDA.
   static Result<std::unique_ptr<Runner>> load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
-                                              const Engine::LoadProgress& progress);
+                                              const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
 
   // One forward step, with `other` bytes of the pool kept free for the caller. After an error or a cancellation the
   // sequences are as they were.
@@ -50,7 +51,7 @@ class Runner {
 
  private:
   Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk);
-  Status load_weights(const Engine::LoadProgress& progress);
+  Status load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
 
   Model model_;
   Plan plan_;

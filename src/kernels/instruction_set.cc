@@ -20,6 +20,12 @@ std::vector<std::string_view> instruction_sets() {
 
 std::string_view instruction_set() { return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()); }
 
+uint32_t float_lanes() {
+  const int64_t target = hwy::SupportedAndGeneratedTargets().front();
+  if (!HWY_ARCH_X86 || target > HWY_AVX2) return 4;
+  return target == HWY_AVX2 ? 8 : 16;
+}
+
 bool use_instruction_set(std::string_view name) {
   for (const int64_t target : usable_targets()) {
     if (name != hwy::TargetName(target)) continue;

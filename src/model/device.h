@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 
 #include "model/batch.h"
@@ -14,6 +15,9 @@ class Device {
   static constexpr uint32_t kMostLogitRows = 16;
 
   virtual ~Device() = default;
+
+  // The most pages that a step can use, apart from any limit on the host's memory.
+  virtual size_t page_capacity() const { return std::numeric_limits<size_t>::max(); }
 
   // Between steps: holds scratch for steps of up to this many rows, and gives back the rest.
   virtual Status resize_scratch(uint32_t rows) = 0;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "io/disk.h"
 #include "model/inventory.h"
 
@@ -27,10 +29,11 @@ Bytes total_of(const std::vector<PlanItem>& items) {
 Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
     : spec(model),
       options(wishes),
-      headers(text.held + spec_heap_bytes(spec)),
+      gpu(spec, options, kLongestDefaultContext),
+      headers(text.held + spec_heap_bytes(spec) + gpu.heap_bytes()),
       parsing(text.opening + spec_heap_bytes(spec)),
-      weights(ResidentWeights::bytes_for(resident_list(spec, false))),
-      weights_with_embedding(ResidentWeights::bytes_for(resident_list(spec, true))),
+      weights(ResidentWeights::bytes_for(host_resident_list(spec, gpu.placement(), false))),
+      weights_with_embedding(ResidentWeights::bytes_for(host_resident_list(spec, gpu.placement(), true))),
       page(PageLayout(spec, options.kv_types).page_bytes()),
       least_scratch(scratch(1).total),
       sampling(text.sampling),
@@ -56,6 +59,7 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
                              {"step scratch and sampling", least_scratch + sampling},
                              {fmt::format("context KV ({} tokens)", context), context_bytes(context)},
                              {"expert cache (working set)", expert_floor}});
+  std::ranges::copy(gpu.host_items(), std::back_inserter(items));
   // Headers are parsed before anything else is held, so this matters only for the smallest models.
   items.push_back({"parsing headers", running + kHeapBase + parsing - total_of(items)});
   items.push_back({"safety margin", options.reserve});

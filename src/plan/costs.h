@@ -3,9 +3,12 @@
 #include <vector>
 
 #include "model/cpu/cpu_device.h"
+#include "plan/gpu_costs.h"
 #include "plan/planner.h"
 
 namespace plimsoll {
+
+inline constexpr uint32_t kLongestDefaultContext = 32768;
 
 Bytes total_of(const std::vector<PlanItem>& items);
 
@@ -23,6 +26,7 @@ struct Costs {
 
   const ModelSpec& spec;
   const Options& options;  // with threads filled in
+  GpuCosts gpu;
   Bytes headers, parsing;
   Bytes weights, weights_with_embedding;
   Bytes page, least_scratch, sampling, logits;

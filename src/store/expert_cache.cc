@@ -115,11 +115,14 @@ Status ExpertCache::resize(Bytes budget) {
   return {};
 }
 
-Status ExpertCache::fill(ReadProgress progress) {
+Status ExpertCache::fill(FunctionRef<bool(uint32_t, uint32_t)> wanted, ReadProgress progress) {
   const auto fill_layer = [&](uint32_t layer) -> Status {
-    std::vector<ExpertDemand> all(set_.layers[layer].size());
-    for (uint32_t expert = 0; expert < all.size(); ++expert) all[expert] = {expert, 0};
-    demand(layer, all);
+    std::vector<ExpertDemand> demands;
+    for (uint32_t expert = 0; expert < set_.layers[layer].size(); ++expert) {
+      if (demands.size() == classes_[entries_[id_of(layer, expert)].size_class].free.size()) break;
+      if (wanted(layer, expert)) demands.push_back({expert, 0});
+    }
+    demand(layer, demands);
     while (true) {
       TRY_ASSIGN(const auto wave, next_wave());
       if (wave.empty()) return {};
@@ -192,6 +195,16 @@ Status ExpertCache::end_step() {
   unpin(wave_ids_);
   while (reads_in_flight_ > 0) collect(true);
   return std::exchange(error_, {});
+}
+
+void ExpertCache::count_hits_elsewhere(size_t hits) {
+  counters_.demands += hits;
+  counters_.hits += hits;
+}
+
+void ExpertCache::evict_first(uint32_t layer, uint32_t expert) {
+  const uint32_t id = id_of(layer, expert);
+  usage_.add(id, -1 - usage_.score(id));
 }
 
 bool ExpertCache::holds_all() const {

@@ -51,8 +51,8 @@ class ExpertCache {
 
   // Between steps. `budget` is at least floor_bytes().
   Status resize(Bytes budget);
-  // Reads every expert; for a budget that holds them all.
-  Status fill(ReadProgress progress);
+  // Reads the wanted experts, from the first layer on, while there are free slots.
+  Status fill(FunctionRef<bool(uint32_t layer, uint32_t expert)> wanted, ReadProgress progress);
 
   void begin_step(uint32_t tokens) { usage_.age(tokens); }
   // Starts on a layer's experts, each named once. next_wave() then hands them out in the order they become ready.
@@ -65,6 +65,10 @@ class ExpertCache {
   void poll();
   // Waits for the disk and releases everything, also after an error or a cancellation.
   Status end_step();
+
+  // For experts that a GPU holds: counts demands that never came here, and marks a copy that is no longer needed.
+  void count_hits_elsewhere(size_t hits);
+  void evict_first(uint32_t layer, uint32_t expert);
 
   bool holds(uint32_t layer, uint32_t expert) const { return entries_[id_of(layer, expert)].slot.data() != nullptr; }
   bool holds_all() const;

@@ -43,10 +43,12 @@ Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
           .logits = arena.take<float>(std::min(rows, Device::kMostLogitRows), spec.vocabulary)};
 }
 
-class CpuDevice final : public Device {
+class CpuDevice final : public HostDevice {
  public:
   explicit CpuDevice(const Resources& resources)
       : step_{resources}, frequencies_(rope_frequencies(resources.spec, resources.weights)) {}
+
+  const Step& step() const override { return step_; }
 
   Status resize_scratch(uint32_t rows) override {
     memory_ = Mapping();
@@ -153,7 +155,9 @@ ScratchSize cpu_scratch_size(const ModelSpec& spec, uint32_t rows) {
   return {Mapping::cost(arena.used()), arena.largest()};
 }
 
-std::unique_ptr<Device> make_cpu_device(const Resources& resources) { return std::make_unique<CpuDevice>(resources); }
+std::unique_ptr<HostDevice> make_cpu_device(const Resources& resources) {
+  return std::make_unique<CpuDevice>(resources);
+}
 
 std::vector<float> rope_frequencies(const ModelSpec& spec, const ResidentWeights& weights) {
   std::vector<float> frequencies = spec.rope.frequencies;

@@ -1,0 +1,1 @@
+plimsoll_layer(gpu LINKS plimsoll_model)
