@@ -10,6 +10,7 @@ dependencies:
   - pip
   - pip:
       - gguf==0.19.0
+      - jsonschema==4.26.0
       - sentencepiece==0.2.3
       - tokenizers==0.23.3
       - transformers==5.27.1

@@ -1,51 +1,15 @@
 // The tokenizer on vocabularies of real size: published ones where they are at hand, and its use of the heap.
 #include <gtest/gtest.h>
-#include <malloc.h>
 
-#include <atomic>
 #include <cstdlib>
-#include <new>
 #include <sstream>
 
+#include "text/heap_meter.h"
 #include "text/memory_folder.h"
 #include "text/tokenizer.h"
 
-namespace {
-
-std::atomic<int64_t> heap_in_use;
-std::atomic<int64_t> heap_peak;
-
-}  // namespace
-
-void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  void* block = std::malloc(size);
-  heap_peak = std::max<int64_t>(heap_peak, heap_in_use += static_cast<int64_t>(malloc_usable_size(block)));
-  return block;
-}
-void* operator new(size_t size) {
-  void* block = operator new(size, std::nothrow);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-void operator delete(void* block) noexcept {
-  heap_in_use -= static_cast<int64_t>(malloc_usable_size(block));
-  std::free(block);
-}
-void operator delete(void* block, size_t /*size*/) noexcept { operator delete(block); }
-
 namespace plimsoll {
 namespace {
-
-// What has been taken with `new` since it was made.
-class HeapMeter {
- public:
-  HeapMeter() : start_(heap_in_use) { heap_peak = start_; }
-  uint64_t held() const { return heap_in_use - start_; }
-  uint64_t peak() const { return heap_peak - start_; }
-
- private:
-  int64_t start_;
-};
 
 // Every word of up to three letters, merged from the left.
 Catalogue large_folder() {
