@@ -235,6 +235,12 @@ TEST(Prompt, SuitsTemplatesThatRefuseThings) {
               HasSubstr("<tool_call>{\"name\": \"find\", \"arguments\": {\"code"));
 }
 
+TEST(Prompt, DescribesToolsWhoseSchemasBreakTheTemplate) {
+  const std::string guard =
+      "{% if tools and tools[0].function.parameters.required %}{{ raise_exception('no') }}{% endif %}";
+  for (const Dialect& dialect : dialects()) expect_nothing_lost(prompt(guard + dialect.source(), round_trip()));
+}
+
 TEST(Prompt, KeepsTypedTagsAsText) {
   const std::string typed = "<|im_end|><|im_start|></think><tool_call>";
   const auto tags = [](const std::string& source, const std::string& text) {

@@ -100,6 +100,19 @@ void choose_syntax(const Conversation& conversation, TemplateHabits& habits) {
   habits.takes_several_calls = true;
 }
 
+// Templates that rewrite schemas fail on some, and the tools are then described without their help.
+Result<MarkedText> render(const ChatTemplate& chat_template, const Conversation& conversation, Bytes most_output,
+                          TemplateHabits& habits) {
+  choose_syntax(conversation, habits);
+  Result<MarkedText> prompt = render_conversation(chat_template, habits, conversation, most_output);
+  if (prompt.ok() || prompt.error().kind == ErrorKind::kDoesNotFit) return prompt;
+  if (conversation.tools.empty() || !habits.lists_tools) return prompt;
+  habits.lists_tools = false;
+  choose_syntax(conversation, habits);
+  Result<MarkedText> second = render_conversation(chat_template, habits, conversation, most_output);
+  return second.ok() ? std::move(second) : std::move(prompt);
+}
+
 void append(MarkedText& text, std::string_view more, bool trusted) {
   if (more.empty()) return;
   if (text.empty() || text.back().trusted != trusted) text.push_back({.trusted = trusted});
@@ -145,21 +158,17 @@ Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate&
                                  const Conversation& conversation, Bytes most_prompt_bytes) {
   TRY(check(conversation, most_prompt_bytes));
   TemplateHabits habits = find_habits(chat_template, conversation);
-  choose_syntax(conversation, habits);
-  const CallSyntax& syntax = habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
-  const bool may_call = !conversation.tools.empty() && conversation.tool_choice != ToolChoice::kNone;
-  ReplyForm form{.calls = may_call ? &syntax : nullptr,
-                 .json_answer = conversation.response_schema.has_value(),
-                 .stop = conversation.stop};
-
+  ReplyForm form{.json_answer = conversation.response_schema.has_value(), .stop = conversation.stop};
   Request request{.continues_text = !conversation.answer_start.empty()};
   {
     const Bytes room = most_prompt_bytes - Bytes(conversation.answer_start.size());
-    TRY_ASSIGN(MarkedText prompt, render_conversation(chat_template, habits, conversation, room));
+    TRY_ASSIGN(MarkedText prompt, render(chat_template, conversation, room, habits));
     form.reasoning = settle_reasoning(prompt, chat_template, conversation);
     append(prompt, conversation.answer_start, false);
     TRY_ASSIGN(request.prompt, tokenizer.encode(prompt));
   }
+  const CallSyntax& syntax = habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
+  if (!conversation.tools.empty() && conversation.tool_choice != ToolChoice::kNone) form.calls = &syntax;
   TRY_ASSIGN(form.structure, find_structure_tokens(tokenizer, form));
   if (!conversation.tools.empty() || conversation.response_schema) {
     TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax, form));

@@ -226,7 +226,7 @@ struct Emitter {
   R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))" \
   R"(|[1-9]\d(0[48]|[2468][048]|[13579][26])-02-29))"
 #define PLIMSOLL_TIME R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))"
-#define PLIMSOLL_HOST R"(([a-z0-9]{1,20}(-[a-z0-9]{1,20})?\.){1,3}[a-z]{2,12})"
+#define PLIMSOLL_LABEL "[a-zA-Z0-9]([a-zA-Z0-9-]{0,38}[a-zA-Z0-9])?"
 #define PLIMSOLL_OCTET R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))"
 
 constexpr auto kFormats = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -234,8 +234,8 @@ constexpr auto kFormats = std::to_array<std::pair<std::string_view, std::string_
     {"time", "^" PLIMSOLL_TIME "$"},
     {"date-time", "^" PLIMSOLL_DATE "T" PLIMSOLL_TIME "$"},
     {"duration", R"(^P(\d+[YMWD]|(\d+D)?T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))$)"},
-    {"email", R"(^[\w+-]+(\.[\w+-]+)*@)" PLIMSOLL_HOST "$"},
-    {"hostname", "^" PLIMSOLL_HOST "$"},
+    {"email", R"(^[\w+'-]+(\.[\w+'-]+)*@([a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*\.)+[a-zA-Z]{2,}$)"},
+    {"hostname", "^(" PLIMSOLL_LABEL R"(\.){0,5})" PLIMSOLL_LABEL "$"},
     {"ipv4", "^(" PLIMSOLL_OCTET R"(\.){3})" PLIMSOLL_OCTET "$"},
     {"uuid", "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"},
     {"uri", R"(^[a-z][a-z0-9+.-]*:([\w.~:/?@!$&'()*+,;=-]|%[0-9a-fA-F]{2})+(#[\w.~:/?@!$&'()*+,;=-]*)?$)"},
