@@ -298,6 +298,17 @@ TEST(Conversation, KeepsToItsHeapWithMoreSchemasThanTheGrammarHolds) {
   }
 }
 
+TEST(Conversation, KeepsToItsHeapWhereReferencesRepeatAConstant) {
+  Json schema = {{"$defs", {{"long", {{"const", std::string(100'000, 'a')}}}}}};
+  for (int i = 0; i < 1000; ++i) schema["properties"]["p" + std::to_string(i)] = {{"$ref", "#/$defs/long"}};
+  const Conversation conversation{.messages = {{Role::kUser, "Go."}}, .tools = {{"repeat", "", schema.dump()}}};
+  for (const Dialect& dialect : dialects()) {
+    const HeapMeter meter;
+    prepared(dialect.source(), conversation);
+    EXPECT_LE(meter.peak(), chat_preparing_heap_bytes(KiB(256)).count()) << dialect.name;
+  }
+}
+
 // The reply is the call as the template itself writes it, so the template is the oracle.
 TEST(PublishedTemplates, LoseNothingAndHaveTheirOwnCallsUnderstood) {
   const char* folder = std::getenv("PLIMSOLL_TOOL_TEMPLATES");

@@ -10,7 +10,7 @@ import jsonschema
 
 Case = tuple[dict[str, object], list[object]]
 
-INTEGER = {"type": "integer"}
+INTEGER: dict[str, object] = {"type": "integer"}
 STRING = {"type": "string"}
 
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostRules = 4096;
 constexpr uint32_t kMostDepth = 40;
+constexpr Bytes kMostCopied = KiB(256);
 
 std::string in_quotes(std::string_view text) { return Json(text).dump(); }
 
@@ -41,6 +42,7 @@ StateId SchemaCompiler::rule(const Shape& shape, JsonTypes types) {
 }
 
 StateId SchemaCompiler::alternative(const Shape& shape, JsonTypes types) {
+  if (builder_.full()) return kDeadState;
   types &= reader_.types(shape);
   if (const auto values = reader_.constants(shape)) return constants(*values, types);
   StateId all = kDeadState;
@@ -139,7 +141,9 @@ SchemaCompiler::Parameter SchemaCompiler::parameter(const Shape& object, std::op
     }
     for (const Json* value : *values) {
       result.types |= type_of(*value);
-      if (value->is_string()) result.strings.push_back(value->get<std::string>());
+      if (!value->is_string() || reader_.exceeded()) continue;
+      copied_ += Bytes(sizeof(std::string) + result.strings.emplace_back(value->get<std::string>()).size());
+      if (copied_ > kMostCopied) reader_.exceed("has too many constants");
     }
   }
   return result;

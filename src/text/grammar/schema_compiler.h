@@ -56,6 +56,7 @@ class SchemaCompiler {
   Use use_;
   std::map<std::pair<Shape, JsonTypes>, StateId> rules_;
   uint32_t depth_ = 0;
+  Bytes copied_;  // the strings of parameters, which references can repeat
 };
 
 }  // namespace plimsoll

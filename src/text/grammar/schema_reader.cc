@@ -215,6 +215,7 @@ bool SchemaReader::fits_bounds(const Shape& shape, const Json& value) {
   }
   if (value.is_string()) {
     if (has(shape, {"pattern"})) cannot_enforce("\"pattern\" beside \"enum\" or \"const\"");
+    if (!spend(text_of(value).size())) return false;
     const CountRange length = counts(shape, "minLength", "maxLength");
     const auto characters = std::ranges::count_if(text_of(value), [](char byte) { return (byte & 0xC0) != 0x80; });
     return characters >= length.least && characters <= length.most.value_or(UINT32_MAX);
