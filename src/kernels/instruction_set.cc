@@ -10,6 +10,12 @@ const std::vector<int64_t>& usable_targets() {
   return targets;
 }
 
+// Remembered here, because asking Highway for its targets also sends the kernels back to the best one.
+int64_t& chosen_target() {
+  static int64_t target = usable_targets().front();
+  return target;
+}
+
 }  // namespace
 
 std::vector<std::string_view> instruction_sets() {
@@ -18,10 +24,10 @@ std::vector<std::string_view> instruction_sets() {
   return names;
 }
 
-std::string_view instruction_set() { return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()); }
+std::string_view instruction_set() { return hwy::TargetName(chosen_target()); }
 
 uint32_t float_lanes() {
-  const int64_t target = hwy::SupportedAndGeneratedTargets().front();
+  const int64_t target = chosen_target();
   if (!HWY_ARCH_X86 || target > HWY_AVX2) return 4;
   return target == HWY_AVX2 ? 8 : 16;
 }
@@ -29,6 +35,7 @@ uint32_t float_lanes() {
 bool use_instruction_set(std::string_view name) {
   for (const int64_t target : usable_targets()) {
     if (name != hwy::TargetName(target)) continue;
+    chosen_target() = target;
     hwy::DisableTargets(~target);
     return true;
   }
