@@ -57,6 +57,9 @@ void Dispatcher::end(const std::shared_ptr<Generation>& generation, const Result
   activity_.reply_tokens += outcome.reply_tokens;
   activity_.prefill_seconds += outcome.prefill_seconds;
   activity_.decode_seconds += outcome.decode_seconds;
+  if (outcome.prefill_seconds > 0 && generation->prompt_tokens > outcome.cached_tokens) {
+    activity_.last_prefill_speed = (generation->prompt_tokens - outcome.cached_tokens) / outcome.prefill_seconds;
+  }
   last_end_ = Clock::now();
   unfinished_.remove(generation);
   generation->publish();

@@ -22,6 +22,7 @@ struct Activity {
   uint64_t completed = 0, cancelled = 0, failed = 0;
   uint64_t prompt_tokens = 0, cached_tokens = 0, reply_tokens = 0;
   double prefill_seconds = 0, decode_seconds = 0;
+  double last_prefill_speed = 0;  // in tokens a second
 };
 
 // Carries requests from the connections to the one thread that drives the engine.

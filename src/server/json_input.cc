@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <bit>
+#include <cmath>
 
 #include "base/errors.h"
 #include "server/limits.h"
@@ -11,6 +12,8 @@ namespace plimsoll::server {
 namespace {
 
 namespace dom = simdjson::dom;
+
+constexpr double kLargestExactDouble = 0x1p53;
 
 dom::element unpack(Field::Element element) { return std::bit_cast<dom::element>(element); }
 
@@ -90,7 +93,10 @@ std::optional<double> Field::number() const { return as<double>("must be a numbe
 
 std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
   const std::string problem = "must be a whole number from " + std::to_string(least) + " to " + std::to_string(most);
-  const std::optional<int64_t> value = as<int64_t>(problem);
+  // Some clients write every number as a float.
+  const std::optional<double> real = as<double>(problem);
+  const bool is_whole = real && *real == std::trunc(*real) && std::abs(*real) < kLargestExactDouble;
+  const std::optional<int64_t> value = is_whole ? static_cast<int64_t>(*real) : as<int64_t>(problem);
   if (!value || (*value >= least && *value <= most)) return value;
   refuse(problem);
   return {};

@@ -41,7 +41,7 @@ void write_live(JsonWriter& json, const Snapshot& now) {
   write_items(json.object("live").field("peak_bytes", peak_resident_bytes()), live_items(now));
   json.field("computed_tokens", engine.computed_tokens).field("reply_tokens", reply_tokens(now.activity));
   json.field("expert_demands", engine.expert_demands).field("expert_hits", engine.expert_hits);
-  json.field("read_bytes", engine.read).list("requests");
+  json.field("read_bytes", engine.read).field("last_prefill_tps", now.activity.last_prefill_speed).list("requests");
   for (const Activity::Progress& request : now.activity.requests) {
     json.object().field("id", request.number).field("prompt_tokens", request.prompt_tokens);
     json.field("prompt_tokens_done", request.prompt_tokens_done).field("reply_tokens", request.reply_tokens).end();

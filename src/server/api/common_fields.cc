@@ -33,8 +33,9 @@ void read_settings(const Field& body, const Field& max_tokens, Task& task) {
   task.stream = body["stream"].flag().value_or(false);
   task.request.ignore_eos = body["ignore_eos"].flag().value_or(false);
   read_sampling(body, task.request.sampling);
-  if (const auto most = max_tokens.integer(1, INT64_MAX))
-    task.request.max_tokens = std::min<int64_t>(*most, UINT32_MAX);
+  if (max_tokens.number().value_or(-1) != -1) {  // some clients send -1 for no limit
+    task.request.max_tokens = std::min<int64_t>(max_tokens.integer(1, INT64_MAX).value_or(1), UINT32_MAX);
+  }
   if (body["n"].integer(1, INT32_MAX) > 1) body["n"].refuse("must be 1; send a request for each reply");
   if (const Field bias = body["logit_bias"]; bias.json().size() > 2) bias.refuse("is not supported; leave it out");
 }

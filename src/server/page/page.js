@@ -8,6 +8,7 @@ const byId = (id) => document.getElementById(id);
 const messages = [];
 const samples = [];
 let key = "";
+let prefillStart = null;
 let turn = null; // the reply in progress
 
 function element(tag, ...children) {
@@ -53,22 +54,27 @@ function showMemory(plan) {
   ]);
 }
 
+// Of a long prompt while it is read, and otherwise of the last one. Counting starts past what was cached.
+function prefillSpeed(now) {
+  const reading = now.requests.find((request) => request.reply_tokens === 0 && request.prompt_tokens_done > 0);
+  if (!reading) return now.last_prefill_tps;
+  if (prefillStart?.id !== reading.id) prefillStart = { ...reading, seconds: now.seconds };
+  return (reading.prompt_tokens_done - prefillStart.prompt_tokens_done) / (now.seconds - prefillStart.seconds);
+}
+
 // Rates over the last few seconds. While nothing runs, those of the last work stay.
 function showSpeed(live) {
   const now = { ...live, seconds: performance.now() / 1000 };
-  const before = samples.at(-1) ?? now;
-  const prefilled = (request) =>
-    request.prompt_tokens_done - (before.requests.find((old) => old.id === request.id) ?? request).prompt_tokens_done;
-  now.prefilled = (before.prefilled ?? 0) + live.requests.reduce((sum, request) => sum + prefilled(request), 0);
-  if (before.requests.length === 0) samples.length = 0;
-  samples.push(now);
+  const prefill = prefillSpeed(now);
+  if (prefill > 0) byId("prefill").textContent = prefill.toFixed(1);
+  if (live.requests.length === 0) samples.length = 0;
+  else samples.push(now);
   if (samples.length > RATE_SAMPLES) samples.shift();
+  if (samples.length < 2) return;
 
   const gained = (counter) => now[counter] - samples[0][counter];
   const rate = (counter) => gained(counter) / gained("seconds");
-  if (live.requests.length === 0 || samples.length < 2) return;
   if (gained("reply_tokens") > 0) byId("decode").textContent = rate("reply_tokens").toFixed(1);
-  if (gained("prefilled") > 0) byId("prefill").textContent = rate("prefilled").toFixed(1);
   if (gained("expert_demands") > 0) {
     byId("hits").textContent = `${((100 * gained("expert_hits")) / gained("expert_demands")).toFixed(0)}%`;
   }
