@@ -1,0 +1,112 @@
+// What clients see while the engine's thread cannot run.
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <semaphore>
+#include <thread>
+
+#include "engine/engine_parts.h"
+#include "server/limits.h"
+#include "server/server.h"
+#include "support/test_engine.h"
+
+namespace plimsoll::server {
+namespace {
+
+// Once armed, the next read stalls until it is released.
+class StallingDisk final : public Disk {
+ public:
+  explicit StallingDisk(std::unique_ptr<Disk> inner) : inner_(std::move(inner)) {}
+
+  void submit(std::span<const Read> reads) override {
+    if (armed.exchange(false)) {
+      stalled.release();
+      released.acquire();
+    }
+    inner_->submit(reads);
+  }
+  size_t reap(std::span<Completion> out, bool wait) override { return inner_->reap(out, wait); }
+  std::string method() const override { return inner_->method(); }
+
+  std::atomic<bool> armed = false;
+  std::binary_semaphore stalled{0}, released{0};
+
+ private:
+  std::unique_ptr<Disk> inner_;
+};
+
+class Client {
+ public:
+  Client(uint16_t port, const std::string& route, const std::string& body = "")
+      : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
+    const timeval only_if_broken{.tv_sec = 60};
+    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &only_if_broken, sizeof only_if_broken);
+    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    const std::string request =
+        route + " HTTP/1.0\r\nHost: localhost\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+    EXPECT_EQ(write(socket_, request.data(), request.size()), std::ssize(request));
+  }
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client() { close(socket_); }
+
+  // Reads on, to just past the next `text`.
+  bool receives(std::string_view text) {
+    std::string seen;
+    for (char byte = 0; !seen.ends_with(text) && read(socket_, &byte, 1) == 1;) seen += byte;
+    return seen.ends_with(text);
+  }
+
+ private:
+  int socket_;
+};
+
+Plan streaming_plan(const Model& model) {
+  const auto plan_for = [&](const Options& options) { return make_plan(model, options); };
+  return must(plan_for(tight(model, must(serving_options({.context = 128, .parallel = 3, .threads = 1}, plan_for)))));
+}
+
+TEST(Server, SaysThatItIsLoadingUntilItRuns) {
+  const std::atomic<bool> stop = false;
+  const Server server = must(Server::start({.port = 0}, streaming_plan(tiny_model("quantized.gguf")), stop));
+  Client health(server.port(), "GET /health");
+  EXPECT_TRUE(health.receives(" 503 ") && health.receives("loading"));
+  Client chat(server.port(), "POST /v1/chat/completions", "{}");
+  EXPECT_TRUE(chat.receives(" 503 ") && chat.receives("Retry-After: 1"));
+}
+
+TEST(Server, KeepsEventsComingOnEveryApiWhileAnExpertReadStalls) {
+  const Model model = tiny_model("quantized.gguf");
+  const Plan plan = streaming_plan(model);
+  auto owned_disk = std::make_unique<StallingDisk>(must(open_disk(model.parts().catalogue.files)));
+  StallingDisk& disk = *owned_disk;
+  Engine engine = must(load_engine(model, plan, std::move(owned_disk)));
+  disk.armed = true;
+  std::atomic<bool> stop = false;
+  Server server = must(Server::start({.port = 0, .keep_alive_seconds = 0.005}, plan, stop));
+  const std::jthread driver([&] { server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}); });
+  while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
+
+  const std::string body =
+      R"({"stream":true,"max_tokens":2,"max_output_tokens":2,"input":"Hi","messages":[{"role":"user","content":"Hi"}]})";
+  Client chat(server.port(), "POST /v1/chat/completions", body);
+  EXPECT_TRUE(disk.stalled.try_acquire_for(std::chrono::seconds(60)));
+  Client responses(server.port(), "POST /v1/responses", body), messages(server.port(), "POST /v1/messages", body);
+  for (int i = 0; i < 5; ++i) {
+    EXPECT_TRUE(chat.receives(R"("delta":{},"logprobs":null,"finish_reason":null)"));
+    EXPECT_TRUE(responses.receives(R"(data: {"type":"response.in_progress")"));
+    EXPECT_TRUE(messages.receives(R"({"type":"text_delta","text":""})"));
+  }
+  EXPECT_TRUE(Client(server.port(), "GET /metrics").receives("plimsoll_reply_tokens_total 0"));
+
+  disk.released.release();
+  EXPECT_TRUE(chat.receives("data: [DONE]"));
+  EXPECT_TRUE(responses.receives(R"("output_tokens":)"));
+  EXPECT_TRUE(messages.receives("event: message_stop"));
+  stop = true;
+}
+
+}  // namespace
+}  // namespace plimsoll::server
