@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -98,6 +99,14 @@ class ServerProcess:
 
     def peak_bytes(self) -> int:
         return self.status("VmHWM") * 1024
+
+    def threads(self) -> int:
+        """Not counting the workers that the kernel starts and ends for io_uring."""
+        count = 0
+        for task in Path(f"/proc/{self.process.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                count += not (task / "comm").read_text().startswith("iou-")
+        return count
 
     def open_files(self) -> int:
         return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))

@@ -14,7 +14,7 @@ def live_bytes(server, name):
 
 def test_nothing_grows_over_500_requests(serve, models):
     server = serve("--context", 512, "--prefix-cache", "1MiB", "--prefix-entries", 8, model=models / "qwen3moe.gguf")
-    threads, files = server.status("Threads"), server.open_files()
+    threads, files = server.threads(), server.open_files()
     rng = random.Random(1)
 
     def run(count):
@@ -30,7 +30,7 @@ def test_nothing_grows_over_500_requests(serve, models):
                 assert b'"usage"' in server.request("/v1/completions", body).read()
         wait_until(lambda: not server.requests_in_progress())
         wait_until(lambda: server.open_files() <= files)
-        assert server.status("Threads") == threads
+        assert server.threads() == threads
         return live_bytes(server, "heap"), server.status("VmRSS") * 1024
 
     heap, resident = run(100)

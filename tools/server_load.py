@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Load a server with long, short, oversized and abandoned requests, in the least memory that its plan allows.
+
+Every request must get an answer or a proper refusal, and the peak, as the kernel reports it, must be within the plan.
+"""
+
+import argparse
+import http.client
+import json
+import random
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from server_process import ServerProcess, events_of, wait_until
+
+CONTEXT = 2048
+PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
+PROMPT_BYTES = {"short": 30, "long": 1200, "abandoned": 600, "overflowing": 20 * CONTEXT, "oversized": 4 << 20}
+KINDS = ["short"] * 10 + ["long", "overflowing", "oversized"] + ["abandoned"] * 2
+
+
+def make_body(rng: random.Random, kind: str, path: str) -> dict[str, Any]:
+    text = rng.randbytes(15).hex() * (PROMPT_BYTES[kind] // 30)
+    most = {"long": 200, "abandoned": 32000}.get(kind, 8)
+    limits = {"max_tokens": most, "max_output_tokens": most, "ignore_eos": kind == "abandoned"}
+    key = {"/v1/completions": "prompt", "/v1/responses": "input"}.get(path)
+    prompt = {key: text} if key else {"messages": [{"role": "user", "content": text}]}
+    return {"stream": rng.random() < 0.5, **prompt, **limits}
+
+
+def judge(response: http.client.HTTPResponse, kind: str) -> str:
+    if response.status == 200 and "event-stream" in response.headers["Content-Type"]:
+        text = json.dumps(list(events_of(response))[-2:])
+    else:
+        text = json.dumps(json.load(response))
+    if response.status == 503:
+        assert 1 <= int(response.headers["Retry-After"]) <= 60
+        return "busy"
+    if kind in ("overflowing", "oversized"):
+        assert "maximum context length is" in text, text
+        assert (response.status == 413) == (kind == "oversized"), text
+        return "refused"
+    assert response.status == 200 and '"usage"' in text, text
+    return "answered"
+
+
+def run_client(server: ServerProcess, seed: int, end: float, pause: float) -> Counter[str]:
+    rng = random.Random(seed)
+    outcomes: Counter[str] = Counter()
+    while time.monotonic() < end:
+        kind, path = rng.choice(KINDS), rng.choice(PATHS)
+        connection = server.send(path, make_body(rng, kind, path))
+        if kind == "abandoned":
+            time.sleep(rng.uniform(0, 0.1))
+            outcomes[kind] += 1
+        else:
+            outcomes[f"{kind}, {judge(connection.getresponse(), kind)}"] += 1
+        connection.close()
+        # All wake together, so that even a light load has the clients contend.
+        time.sleep(pause - time.monotonic() % pause)
+    return outcomes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program")
+    parser.add_argument("model")
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--pause", type=float, default=4, help="seconds between waves of requests")
+    args = parser.parse_args()
+    flags = ["--context", str(CONTEXT), "--threads", "1"]
+    plan = json.loads(subprocess.check_output([args.program, "plan", args.model, "--serve", "--json", *flags]))
+    with ServerProcess(args.program, args.model, *flags, "--memory", plan["min_memory_bytes"]) as server:
+        threads, files = server.threads(), server.open_files()
+        end = time.monotonic() + args.seconds
+        with ThreadPoolExecutor(args.clients) as pool:
+            outcomes = list(pool.map(lambda seed: run_client(server, seed, end, args.pause), range(args.clients)))
+        wait_until(lambda: not server.requests_in_progress() and server.open_files() <= files)
+        for outcome, count in sorted(sum(outcomes, Counter[str]()).items()):
+            print(f"{count:7} {outcome}")
+        print(f"threads {threads} at the start, {server.threads()} at the end")
+        print(f"peak {server.peak_bytes():,} bytes of {server.planned_bytes:,} planned")
+
+
+if __name__ == "__main__":
+    main()
