@@ -3,7 +3,7 @@
 namespace plimsoll {
 
 Result<std::unique_ptr<Accelerator>> open_cuda() {
-  return bad_usage("this build has no GPU support; build with `make cuda`, or leave out --gpu-memory");
+  return bad_usage("this build can plan for a GPU but has no kernels to run on one; leave out --gpu-memory");
 }
 
 }  // namespace plimsoll

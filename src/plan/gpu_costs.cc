@@ -9,7 +9,7 @@
 namespace plimsoll {
 namespace {
 
-// The CUDA context with our kernels, and the driver's code and buffers in this process. docs/gpu.md has the readings.
+// The CUDA context with our kernels, and the driver's code and buffers in this process.
 constexpr Bytes kRuntimeOnGpu = MiB(640), kRuntimeOnHost = MiB(256);
 // Layers move to the CPU before the default context or the chunk falls below these.
 constexpr uint32_t kShortestDefaultContext = 4096, kShortestChunk = 256;

@@ -4,6 +4,7 @@
 #include "cuda/open_cuda.h"
 #include "engine/engine_parts.h"
 #include "plan/costs.h"
+#include "support/faulty_disk.h"
 #include "support/simulated_gpu.h"
 #include "support/test_engine.h"
 
@@ -82,7 +83,7 @@ std::vector<float> prompt_and_reply(Engine engine, uint32_t prompt_tokens, uint3
 
 TEST_P(OnGpu, EachFamilyGivesTheCpusBits) {
   for (const char* name : {"llama.gguf", "llama3", "mixtral", "qwen2.gguf", "qwen3", "qwen3moe", "qwen3moe_mixed",
-                           "olmoe", "granitemoeshared", "quantized.gguf"}) {
+                           "olmoe", "granitemoeshared", "glm4moe", "quantized.gguf"}) {
     for (const KvTypes types : {KvTypes(), KvTypes{KvType::kQ8_0, KvType::kF32}}) {
       SCOPED_TRACE(name);
       const Model model = tiny_model(name);
@@ -125,8 +126,19 @@ TEST_P(OnGpu, LayersThatDoNotFitRunOnTheCpu) {
       same_floats(prompt_and_reply(on_gpu(model, options), 90, 5), prompt_and_reply(on_cpu(model, options), 90, 5)));
 }
 
+TEST_P(OnGpu, WhatItLacksRunsOnTheCpuAndThePlanSaysSo) {
+  for (const char* name : {"deepseek2lite", "deepseek3.gguf", "glmdsa", "glmdsa_colibri"}) {
+    SCOPED_TRACE(name);
+    const Model model = tiny_model(name);
+    const Options options = gpu_options();
+    EXPECT_THAT(must(make_plan(model, options)).warnings, Contains(HasSubstr("attention stays on the CPU")));
+    EXPECT_TRUE(
+        same_floats(prompt_and_reply(on_gpu(model, options), 70, 5), prompt_and_reply(on_cpu(model, options), 70, 5)));
+  }
+}
+
 // Copies of pages are made, dropped and made again, and must never be stale.
-TEST_P(OnGpu, ForksAndTruncationsGiveTheCpusBits) {
+TEST_P(OnGpu, ForksAndEditsGiveTheCpusBits) {
   const Model model = tiny_model("qwen3moe");
   const auto wander = [](Engine engine) {
     std::mt19937 random(7);
@@ -137,6 +149,9 @@ TEST_P(OnGpu, ForksAndTruncationsGiveTheCpusBits) {
       const size_t first = random() % 3, second = (first + 1 + random() % 2) % 3;
       if (random() % 8 == 0) sequences[first] = sequences[second].fork();
       if (random() % 8 == 0) sequences[second].truncate(random() % 200);
+      const auto position = static_cast<int32_t>(random() % 200);
+      if (random() % 8 == 0) must(sequences[first].remove({position, position + 30}));
+      if (random() % 8 == 0) must(sequences[second].shift({position, position + 50}, 7));
       const auto some = random_tokens(step, 1 + random() % 40), few = random_tokens(~step, 1 + random() % 3);
       const Feed feeds[] = {{sequences[first], some}, {sequences[second], few}};
       for (const Feed& feed : feeds) feed.sequence.truncate(feed.sequence.tokens() > 300 ? 70 : 300);
@@ -168,6 +183,16 @@ TEST_P(OnGpu, RequestsTakeTurnsWhenItsContextMemoryIsShort) {
   }
   for (uint32_t i = 0; i < replies.size(); ++i) {
     EXPECT_TRUE(same_bits(replies[i], must(reference.generate(sampled_request(random_tokens(i, 60), 100)))));
+  }
+}
+
+TEST_P(OnGpu, ModelsWithADraftLayerGiveTheCpusReplies) {
+  for (const char* name : {"glm4moe", "predictable"}) {
+    const Model model = tiny_model(name);
+    Request request = sampled_request(random_tokens(1, 50), 40);
+    request.sampling.temperature = 0;
+    EXPECT_TRUE(same_bits(must(on_gpu(model, gpu_options()).generate(request)),
+                          must(on_cpu(model, gpu_options()).generate(request))));
   }
 }
 
@@ -217,6 +242,30 @@ TEST(GpuPlan, ShortensTheChunkForMaxBuffer) {
   ASSERT_TRUE(plan.fits());
   EXPECT_LE(GpuCosts(model.parts().spec, plan.options).largest_buffer(*plan.options.chunk), KiB(300));
   EXPECT_LT(plan.options.chunk, must(make_plan(model, gpu_options())).options.chunk);
+}
+
+TEST(GpuCaches, AFailedReadLosesNothing) {
+  const Model model = tiny_model("qwen3moe.gguf");
+  Options options = holding(model, {.memory = MiB(512), .context = 64, .threads = 1}, 0.3);
+  const Plan plan = must(make_plan(model, tight(model, options)));
+  const Request request = sampled_request(random_tokens(1, 40), 2);
+  const Reply expected = must(on_cpu(model, options).generate(request));
+  int failed_loads = 0, failed_replies = 0;
+  for (uint64_t n = 0;; n += 4) {
+    GpuTraffic traffic;
+    auto faulty = std::make_unique<FaultyDisk>(must(open_disk(model.parts().catalogue.files)), Faults{n, n});
+    const FaultyDisk& disk = *faulty;
+    Result<Engine> engine = load_engine(model, plan, std::move(faulty), {}, std::make_unique<SimulatedGpu>(traffic));
+    failed_loads += !engine.ok();
+    if (!engine.ok()) continue;
+    const Result<Reply> reply = engine->generate(request);
+    if (!disk.fired()) break;
+    failed_replies += !reply.ok();
+    ASSERT_EQ(engine->parts().runner->experts().pinned(), 0);
+    ASSERT_TRUE(same_bits(must(engine->generate(request)), expected)) << "read " << n;
+  }
+  EXPECT_GT(failed_loads, 0);
+  EXPECT_GT(failed_replies, 0);
 }
 
 TEST(GpuCaches, TwoTiersThatHoldTheExpertsBetweenThemReadEachOnce) {
