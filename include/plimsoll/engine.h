@@ -31,6 +31,8 @@ struct Statistics {
   Bytes cache_dir_read, cache_dir_written;
   uint64_t computed_tokens = 0;
   uint64_t pauses = 0;  // times that a request gave up its pages to an older one
+  uint64_t drafted = 0;
+  uint64_t accepted = 0;  // of the drafted tokens
   uint32_t running = 0;
   uint32_t waiting = 0;
   // The pool as it is used now. A page that the prefix cache shares counts as context.

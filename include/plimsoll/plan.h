@@ -30,6 +30,8 @@ struct Options {
   KvTypes kv_types;
   std::optional<Bytes> max_buffer;    // bounds every working buffer
   std::optional<Bytes> expert_cache;  // caps the expert cache
+  uint32_t pinned_experts = 0;        // this many of the most used are never evicted
+  std::optional<uint32_t> draft;      // tokens to draft with the model's MTP layer; up to 3, as far as that pays
   Bytes reserve;                      // a margin that is left unused
   std::optional<Bytes> prefix_cache;  // a quarter of the pool, and always the latest conversation
   uint32_t prefix_entries = 64;
@@ -63,6 +65,7 @@ struct Plan {
   Bytes heap;     // the part of `planned` that is held on the heap, or reserved for it
   Bytes experts;  // all of the model's routed experts
   bool all_resident = false;
+  uint32_t drafts = 0;  // the most tokens drafted in a step; with none, the MTP layer is not loaded
 
   bool fits() const { return !refusal; }
 };

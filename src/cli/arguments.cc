@@ -81,6 +81,7 @@ Parser::Parser() {
                                "model.gguf --memory 6GiB --context 8192");
   add_memory_flags(plan);
   add_prompt_flags(plan);
+  plan->add_flag("--probe", a.probe, "Measure this machine for a second, and predict the decode speed");
   plan->add_flag("--serve", a.serves, "Plan for `serve`, with its connections and buffers");
   add_size(plan, "--machine-memory", a.options.machine_memory, "Plan for a machine with this much memory");
 
@@ -107,6 +108,7 @@ Parser::Parser() {
   add_number<uint32_t>(bench, "--decode-tokens", a.decode_tokens, "Tokens to decode one by one (64)");
   add_number<uint32_t>(bench, "--depth", a.depth, "Tokens already in the context for both (0)");
   add_number<uint64_t>(bench, "--seed", a.sampling.seed, "Seed of the tokens (0)");
+  bench->add_flag("--profile", a.profile, "Split the time into disk wait, experts, attention and dense products");
   bench->add_option("--instruction-set", a.instruction_set, "Use this one, such as AVX2, and not the best");
 
   CLI::App* tokenize =
@@ -151,6 +153,8 @@ void Parser::add_memory_flags(CLI::App* command) {
   add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
   add_size(command, "--expert-cache", o.expert_cache, "Cap the expert cache");
+  add_number<uint32_t>(command, "--pin-experts", o.pinned_experts, "Never evict this many of the most used experts");
+  add_number<uint32_t>(command, "--draft", o.draft, "Tokens to draft with the MTP layer (up to 3, as far as it pays)");
   add_size(command, "--reserve", o.reserve, "Leave this much of the limit unused");
   add_size(command, "--prefix-cache", o.prefix_cache, "Bound the cache of computed prefixes (a quarter of the pool)");
   add_number<uint32_t>(command, "--prefix-entries", o.prefix_entries, "Bound its number of snapshots (64)");
@@ -218,6 +222,9 @@ Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
   const CLI::App* command = app_.get_subcommands().front();
   arguments_.serves |= command->get_name() == "serve";
   if (arguments_.serves && command->count("--parallel") == 0) arguments_.options.parallel = kServerParallel;
+  // These feed given tokens, so a draft layer would only take memory.
+  if (command->get_name() == "bench" || command->get_name() == "perplexity")
+    arguments_.options.draft = arguments_.options.draft.value_or(0);
   return std::optional(arguments_);
 }
 

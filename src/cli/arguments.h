@@ -37,6 +37,8 @@ struct Arguments {
 
   uint32_t prompt_tokens = 512, decode_tokens = 64, depth = 0;
   std::optional<std::string> instruction_set;
+  bool profile = false;
+  bool probe = false;
 };
 
 // Nothing if help or the version was asked for, and has been printed.

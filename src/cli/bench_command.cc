@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/machine.h"
+#include "base/profile.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
@@ -15,28 +16,60 @@
 namespace plimsoll::cli {
 namespace {
 
+struct ActivityName {
+  Activity activity;
+  std::string_view name;
+};
+constexpr auto kActivities = std::to_array<ActivityName>({{Activity::kDiskWait, "disk_wait"},
+                                                          {Activity::kExperts, "experts"},
+                                                          {Activity::kAttention, "attention"},
+                                                          {Activity::kDenseProducts, "dense_products"},
+                                                          {Activity::kRest, "rest"}});
+
+struct Timing {
+  double tokens_per_second = 0;
+  std::array<double, kActivities.size()> milliseconds{};  // of one token
+
+  JsonObject as_json() const {
+    JsonObject json;
+    for (size_t i = 0; i < kActivities.size(); ++i) json.number(kActivities[i].name, milliseconds[i]);
+    return json;
+  }
+};
+
 // Feeds seeded random tokens as llama-bench does: nothing is sampled, and only each feed's last logits are computed.
 class Feeder {
  public:
   Feeder(LoadedModel& loaded, uint64_t seed) : loaded_(loaded), random_(seed) {}
 
-  // Tokens a second, or 0 for no tokens.
-  Result<double> time(Sequence& sequence, uint32_t feeds, uint32_t tokens_per_feed) {
-    if (feeds == 0 || tokens_per_feed == 0) return 0.0;
+  Result<Timing> time(Sequence& sequence, uint32_t feeds, uint32_t tokens_per_feed) {
+    if (feeds == 0 || tokens_per_feed == 0) return Timing();
     std::vector<Token> tokens(tokens_per_feed);
     const Stopwatch stopwatch;
+    Profile profile;
     for (uint32_t i = 0; i < feeds; ++i) {
       for (Token& token : tokens) token = static_cast<Token>(random_() % loaded_.model.vocabulary_size());
       const Feed feed{sequence, tokens};
       TRY(loaded_.engine.evaluate({&feed, 1}));
     }
-    return static_cast<double>(feeds) * tokens_per_feed / stopwatch.seconds();
+    const double count = static_cast<double>(feeds) * tokens_per_feed;
+    Timing timing{count / stopwatch.seconds()};
+    for (size_t i = 0; i < kActivities.size(); ++i)
+      timing.milliseconds[i] = 1000 * profile.seconds(kActivities[i].activity) / count;
+    return timing;
   }
 
  private:
   LoadedModel& loaded_;
   std::mt19937_64 random_;
 };
+
+void print_profile(const Timing& prefill, const Timing& decode) {
+  fmt::print("\n{:<16}{:>10}{:>10}\n", "ms a token", "prefill", "decode");
+  for (size_t i = 0; i < kActivities.size(); ++i) {
+    fmt::print("{:<16}{:>10.2f}{:>10.2f}\n", kActivities[i].name, prefill.milliseconds[i], decode.milliseconds[i]);
+  }
+}
 
 }  // namespace
 
@@ -56,10 +89,10 @@ Status bench_command(const Arguments& arguments) {
   Feeder feeder(loaded, arguments.sampling.seed);
   Sequence sequence = loaded.engine.new_sequence();
   TRY(feeder.time(sequence, 1, arguments.depth));
-  TRY_ASSIGN(const double prefill, feeder.time(sequence, 1, arguments.prompt_tokens));
+  TRY_ASSIGN(const Timing prefill, feeder.time(sequence, 1, arguments.prompt_tokens));
   sequence.truncate(arguments.depth);
   const Statistics before = loaded.engine.statistics();
-  TRY_ASSIGN(const double decode, feeder.time(sequence, arguments.decode_tokens, 1));
+  TRY_ASSIGN(const Timing decode, feeder.time(sequence, arguments.decode_tokens, 1));
 
   Statistics decoding = loaded.engine.statistics();
   decoding.expert_demands -= before.expert_demands;
@@ -67,9 +100,10 @@ Status bench_command(const Arguments& arguments) {
   const Bytes read_per_token((decoding.read - before.read).count() / std::max(arguments.decode_tokens, 1U));
   const Plan& plan = loaded.engine.plan();
   if (arguments.json) {
-    JsonObject()
-        .number("prefill_tps", prefill)
-        .number("decode_tps", decode)
+    JsonObject json;
+    if (arguments.profile) json.object("prefill_ms", prefill.as_json()).object("decode_ms", decode.as_json());
+    json.number("prefill_tps", prefill.tokens_per_second)
+        .number("decode_tps", decode.tokens_per_second)
         .number("expert_hit_rate", decoding.expert_hit_rate())
         .bytes("read_bytes_per_token", read_per_token)
         .bytes("planned_bytes", plan.planned)
@@ -78,11 +112,12 @@ Status bench_command(const Arguments& arguments) {
         .print();
     return {};
   }
-  fmt::print("prefill  {:.2f} tok/s ({} tokens)\n", prefill, arguments.prompt_tokens);
-  fmt::print("decode   {:.2f} tok/s ({} tokens), expert hit rate {:.1f}%, {} read a token\n", decode,
+  fmt::print("prefill  {:.2f} tok/s ({} tokens)\n", prefill.tokens_per_second, arguments.prompt_tokens);
+  fmt::print("decode   {:.2f} tok/s ({} tokens), expert hit rate {:.1f}%, {} read a token\n", decode.tokens_per_second,
              arguments.decode_tokens, 100 * decoding.expert_hit_rate(), read_per_token);
   fmt::print("memory   peak {}, planned {}, limit {}\n", peak_resident_bytes(), plan.planned, plan.limit);
   fmt::print("method   {}; {} threads\n", loaded.engine.method(), plan.options.threads.value_or(0));
+  if (arguments.profile) print_profile(prefill, decode);
   return {};
 }
 

@@ -18,6 +18,7 @@ class JsonObject {
   JsonObject& count(std::string_view key, uint64_t value) { return add(key, std::to_string(value)); }
   JsonObject& bytes(std::string_view key, Bytes value) { return count(key, value.count()); }
   JsonObject& number(std::string_view key, double value);
+  JsonObject& object(std::string_view key, const JsonObject& value) { return add(key, value.dump()); }
   JsonObject& list(std::string_view key, std::span<const Token> values);
   JsonObject& list(std::string_view key, std::span<const double> values);
   JsonObject& list(std::string_view key, std::span<const std::string> values);

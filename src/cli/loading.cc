@@ -16,6 +16,8 @@ namespace {
 // What malloc holds beyond the bytes that are counted, and what C libraries take from it.
 constexpr Bytes kUncountedHeap = MiB(2);
 
+void warn(std::string_view message) { fmt::print(stderr, "plimsoll: warning: {}\n", message); }
+
 Result<Plan> plan_and_guard(const Model& model, const Options& options,
                             FunctionRef<Status(const Model&, const Plan&)> guard) {
   TRY_ASSIGN(Plan plan, plan_process(model, options));
@@ -63,7 +65,7 @@ Result<LoadedModel> load(const std::string& name, const Options& options,
     TRY(model);
   }
   TRY_ASSIGN(const Plan plan, plan_and_guard(*model, options, guard));
-  for (const std::string& warning : plan.warnings) fmt::print(stderr, "plimsoll: warning: {}\n", warning);
+  for (const std::string& warning : plan.warnings) warn(warning);
 
   limit_heap(plan.heap);
   const InterruptGuard interrupt;
@@ -72,6 +74,7 @@ Result<LoadedModel> load(const std::string& name, const Options& options,
                line.show(fmt::format("Loading {}", total), done.count(), total.count());
                return !interrupt.fired();
              }));
+  engine.on_warning(warn);
   return LoadedModel{*model, std::move(engine)};
 }
 

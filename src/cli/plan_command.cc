@@ -8,9 +8,41 @@
 #include "cli/loading.h"
 #include "cli/prompt.h"
 #include "cli/terminal.h"
+#include "engine/forecast.h"
 
 namespace plimsoll::cli {
 namespace {
+
+struct Forecast {
+  Traffic traffic;
+  std::optional<MachineSpeeds> machine;
+  std::optional<Range> decode_speed;
+};
+
+Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe) {
+  Forecast forecast{forecast_traffic(model, plan)};
+  if (!probe || !plan.fits()) return forecast;
+  TRY_ASSIGN(forecast.machine, probe_machine(model, plan));
+  const bool disk_unknown = forecast.machine->disk_bytes == 0 && forecast.traffic.disk_bytes.high > 0;
+  if (!disk_unknown && plan.gpu_items.empty())
+    forecast.decode_speed = forecast_decode_speed(forecast.traffic, *forecast.machine);
+  return forecast;
+}
+
+JsonObject as_json(Range range) { return JsonObject().number("low", range.low).number("high", range.high); }
+
+void add_forecast(JsonObject& json, const Forecast& forecast) {
+  json.bytes("weight_bytes_per_token", forecast.traffic.dense + forecast.traffic.experts)
+      .count("products_per_token", forecast.traffic.products)
+      .object("read_bytes_per_token", as_json(forecast.traffic.disk_bytes));
+  if (forecast.decode_speed) json.object("decode_tps", as_json(*forecast.decode_speed));
+  if (!forecast.machine) return;
+  json.object("probe", JsonObject()
+                           .number("memory_bytes_per_second", forecast.machine->memory_bytes)
+                           .number("disk_bytes_per_second", forecast.machine->disk_bytes)
+                           .number("int8_products_per_second", forecast.machine->int8_products)
+                           .number("weight_bytes_per_second", forecast.machine->weight_bytes));
+}
 
 std::vector<JsonObject> items_as_json(const std::vector<PlanItem>& items) {
   std::vector<JsonObject> objects;
@@ -19,7 +51,7 @@ std::vector<JsonObject> items_as_json(const std::vector<PlanItem>& items) {
   return objects;
 }
 
-void print_json(const Model& model, const Plan& plan) {
+void print_json(const Model& model, const Plan& plan, const Forecast& forecast) {
   JsonObject json;
   json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
   if (plan.refusal) json.text("refusal", plan.refusal->message);
@@ -40,10 +72,12 @@ void print_json(const Model& model, const Plan& plan) {
       .bytes("expert_bytes", plan.experts)
       .count("context", plan.options.context.value_or(0))
       .count("chunk", plan.options.chunk.value_or(0))
+      .count("draft", plan.drafts)
       .count("parallel", plan.options.parallel)
       .count("threads", plan.options.threads.value_or(0))
-      .list("warnings", plan.warnings)
-      .print();
+      .list("warnings", plan.warnings);
+  if (plan.fits()) add_forecast(json, forecast);
+  json.print();
 }
 
 double share_of(Bytes part, Bytes whole) {
@@ -63,7 +97,27 @@ void print_items(const std::vector<PlanItem>& items, Bytes planned, Bytes limit)
   print_line(planned > limit ? "over the limit" : "headroom", to_string((limit - planned) + (planned - limit)));
 }
 
-void print_table(const Model& model, const Plan& plan) {
+void print_forecast(const Plan& plan, const Forecast& forecast) {
+  const Traffic& traffic = forecast.traffic;
+  if (traffic.expert_cache < plan.experts && plan.gpu_items.empty()) {
+    fmt::print(
+        "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them: up to {}, or {:.0f}%.\n",
+        plan.experts, traffic.expert_cache, 100 * share_of(traffic.expert_cache, plan.experts));
+    fmt::print("A token of a short chat reads {} to {}.\n", Bytes(static_cast<uint64_t>(traffic.disk_bytes.low)),
+               Bytes(static_cast<uint64_t>(traffic.disk_bytes.high)));
+  }
+  if (!forecast.machine) return;
+  fmt::print("\nMemory reads at {:.1f} GB/s", forecast.machine->memory_bytes / 1e9);
+  if (forecast.machine->disk_bytes > 0)
+    fmt::print(", and the model's disk at {:.1f} GB/s", forecast.machine->disk_bytes / 1e9);
+  if (forecast.decode_speed) {
+    fmt::print(". Expect {:.3g} to {:.3g} tokens a second.\n", forecast.decode_speed->low, forecast.decode_speed->high);
+  } else {
+    fmt::print(". A speed is predicted only for the CPU, and for a model that is on this machine or fits in memory.\n");
+  }
+}
+
+void print_table(const Model& model, const Plan& plan, const Forecast& forecast) {
   fmt::print("{}, context {}, chunk {}, {} at once, {} threads\n\n", model.family(), plan.options.context.value_or(0),
              plan.options.chunk.value_or(0), plan.options.parallel, plan.options.threads.value_or(0));
   print_items(plan.items, plan.planned, plan.limit);
@@ -76,12 +130,7 @@ void print_table(const Model& model, const Plan& plan) {
     fmt::print("\nOn the GPU\n\n");
     print_items(plan.gpu_items, plan.gpu_planned, *plan.options.gpu_memory);
   }
-  if (plan.fits() && plan.experts > plan.pool) {
-    fmt::print(
-        "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them:\nup to {}, or {:.0f}%.\n",
-        plan.experts, std::min(plan.pool, plan.options.expert_cache.value_or(plan.pool)),
-        100 * share_of(std::min(plan.pool, plan.options.expert_cache.value_or(plan.pool)), plan.experts));
-  }
+  if (plan.fits()) print_forecast(plan, forecast);
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);
 }
 
@@ -104,7 +153,8 @@ Status plan_command(const Arguments& arguments) {
     if (request.error().kind != ErrorKind::kDoesNotFit) return request;
     plan.refusal = plan.refusal.value_or(request.error());
   }
-  (arguments.json ? print_json : print_table)(model, plan);
+  TRY_ASSIGN(const Forecast forecast, make_forecast(model, plan, arguments.probe));
+  (arguments.json ? print_json : print_table)(model, plan, forecast);
   if (plan.refusal) return *plan.refusal;
   return {};
 }

@@ -57,6 +57,8 @@ void print_json(const Engine& engine, const Reply& reply) {
       .number("prefill_tps", prefill_speed(reply))
       .number("decode_tps", decode_speed(reply))
       .number("expert_hit_rate", statistics.expert_hit_rate())
+      .count("drafted_tokens", statistics.drafted)
+      .count("accepted_tokens", statistics.accepted)
       .bytes("read_bytes", statistics.read)
       .bytes("limit_bytes", engine.plan().limit)
       .bytes("planned_bytes", engine.plan().planned)

@@ -50,7 +50,13 @@ bool Batcher::step() {
   deliver_ended_jobs();
   start_waiting_jobs();
   deliver_ended_jobs();
-  if (const Turn turn = choose_turn(); !turn.jobs.empty()) run(turn);
+  Turn turn = choose_turn();
+  // Batch-mates already share each pass over the weights, so only a job that runs alone drafts.
+  if (runner_.plan().drafts > 0 && running() == 1 && turn.jobs[0]->has_replied() && turn.prefill_rows == 0) {
+    speculator_.decode(*turn.jobs[0], sampling_scratch_.bytes());
+  } else if (!turn.jobs.empty()) {
+    run(turn);
+  }
   deliver_ended_jobs();
   return true;
 }
@@ -106,7 +112,7 @@ bool Batcher::start(Job& job, PrefixCache::Hit hit) {
   const float* logits = from_disk.present() ? from_disk.data() : hit.logits;
   if (logits == nullptr) return false;
   job.choose({logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
-  job.take_token(tokenizer());
+  job.take_token(runner_.tokenizer());
   if (from_disk.present()) memory.prefixes().insert(job.context, std::move(from_disk));
   return true;
 }
@@ -157,7 +163,8 @@ Bytes Batcher::reserve_prompt_logits(const Turn& turn) {
   return need.other;
 }
 
-void Batcher::run(const Turn& turn) {
+void Batcher::run(Turn& turn) {
+  for (size_t i = 0; i < turn.jobs.size(); ++i) speculator_.follow(*turn.jobs[i], turn.work[i]);
   // The step is abandoned once most of its rows are for cancelled jobs; the others then take it again.
   const uint32_t rows = need_of(turn.work).rows;
   const auto progress = [&](float done) {
@@ -180,7 +187,7 @@ void Batcher::run(const Turn& turn) {
     SavedLogits logits = std::exchange(job->prompt_logits, {});
     if (status.ok()) {
       const bool ends_prompt = job->has_chosen() && !job->has_replied();
-      job->take_token(tokenizer());
+      job->take_token(runner_.tokenizer());
       if (!ends_prompt) continue;
       disk_tier_.save_logits(job->context, logits);
       runner_.memory().prefixes().insert(job->context, std::move(logits));
@@ -194,6 +201,7 @@ void Batcher::release(Job& job) {
   disk_tier_.save(job.context);
   runner_.memory().prefixes().insert(job.context);
   job.context.truncate(0);
+  job.draft_state = std::vector<float>();
   job.running = false;
 }
 

@@ -2,6 +2,7 @@
 
 #include "engine/disk_tier.h"
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 
 namespace plimsoll {
 
@@ -9,7 +10,10 @@ namespace plimsoll {
 class Batcher {
  public:
   Batcher(Runner& runner, Mapping sampling_scratch, DiskTier disk_tier)
-      : runner_(runner), sampling_scratch_(std::move(sampling_scratch)), disk_tier_(std::move(disk_tier)) {}
+      : runner_(runner),
+        speculator_(runner),
+        sampling_scratch_(std::move(sampling_scratch)),
+        disk_tier_(std::move(disk_tier)) {}
 
   Result<RequestId> submit(Request request, Job::Done on_done);
   bool step();
@@ -18,6 +22,7 @@ class Batcher {
   const Jobs& jobs() const { return jobs_; }
   uint32_t running() const;
   uint64_t pauses() const { return pauses_; }
+  const Speculator& speculator() const { return speculator_; }
   DiskTier& disk_tier() { return disk_tier_; }
 
  private:
@@ -27,13 +32,13 @@ class Batcher {
   Turn choose_turn();
   bool free_pages();
   Bytes reserve_prompt_logits(const Turn& turn);
-  void run(const Turn& turn);
+  void run(Turn& turn);
   void release(Job& job);
   void deliver_ended_jobs();
   Bytes logits_bytes() const { return Mapping::cost(Bytes(sizeof(float)) * runner_.spec().vocabulary); }
-  const Tokenizer& tokenizer() const { return runner_.model().vocabulary().parts().tokenizer; }
 
   Runner& runner_;
+  Speculator speculator_;
   Mapping sampling_scratch_;
   DiskTier disk_tier_;
   Jobs jobs_;

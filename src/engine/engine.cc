@@ -13,7 +13,9 @@ Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr
                            const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
   if (plan.refusal) return *plan.refusal;
   TRY_ASSIGN(const Digest identity, identify_model(model.parts().catalogue));
-  TRY_ASSIGN(DiskTier disk_tier, DiskTier::open(model.parts().spec, plan.options, identity));
+  const ModelSpec& spec = model.parts().spec;
+  TRY_ASSIGN(DiskTier disk_tier, plan.drafts > 0 ? DiskTier::open(with_draft_layer(spec), plan.options, identity)
+                                                 : DiskTier::open(spec, plan.options, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
   TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress, std::move(gpu)));
   Batcher batcher(*runner, std::move(sampling_scratch), std::move(disk_tier));
@@ -45,6 +47,8 @@ Statistics Engine::statistics() const {
           .cache_dir_written = parts_->batcher.disk_tier().bytes_written(),
           .computed_tokens = runner.computed_tokens(),
           .pauses = parts_->batcher.pauses(),
+          .drafted = parts_->batcher.speculator().drafted(),
+          .accepted = parts_->batcher.speculator().accepted(),
           .running = running,
           .waiting = static_cast<uint32_t>(parts_->batcher.jobs().size()) - running,
           .context = pages.page_bytes() * pages.in_use(),

@@ -66,6 +66,14 @@ void Job::take_token(const Tokenizer& tokenizer) {
   }
 }
 
+Token Job::guess(std::span<const float> logits, std::span<const Token> drafts, std::span<std::byte> scratch) {
+  std::vector<Token>& history = request_.prompt;
+  history.insert(history.end(), drafts.begin(), drafts.end());
+  const Token token = sample(logits, request_.sampling, history, prompt_tokens(), scratch);
+  history.resize(history.size() - drafts.size());
+  return token;
+}
+
 bool Job::poll(uint32_t rows_done) {
   if (!ended() && request_.keep_going && !request_.keep_going(std::min(rows_done, prompt_tokens()))) cancel();
   return !ended();

@@ -36,6 +36,9 @@ class Job {
   // if the grammar allows none. The pair may be called any number of times after one step.
   void choose(std::span<const float> logits, std::span<std::byte> scratch);
   void take_token(const Tokenizer& tokenizer);
+  // What choose() would take from these logits, were `drafts` the reply's next tokens. It uses the same random draw,
+  // so a draft layer that is close to the model agrees with it when sampling too.
+  Token guess(std::span<const float> logits, std::span<const Token> drafts, std::span<std::byte> scratch);
   // Asks the caller whether to go on, and cancels if not.
   bool poll(uint32_t rows_done);
   void cancel() { finish_ = finish_.value_or(Finish::kCancelled); }
@@ -47,8 +50,9 @@ class Job {
 
   RequestId id;
   bool running = false;
-  PageTable context;          // empty unless it is running
-  SavedLogits prompt_logits;  // held during the step that ends the prompt
+  PageTable context;               // empty unless it is running
+  std::vector<float> draft_state;  // the trunk's state at its last row, while drafting
+  SavedLogits prompt_logits;       // held during the step that ends the prompt
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -10,7 +10,7 @@ namespace plimsoll {
 MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, Bytes page_bytes, ExpertCache& experts, Device& device)
     : spec_(spec),
       size_(plan.pool),
-      expert_floor_(ExpertCache::floor_bytes(expert_set(spec))),
+      expert_floor_(ExpertCache::floor_bytes(expert_set(spec, plan.options.pinned_experts))),
       expert_cap_(std::min(plan.experts, plan.options.expert_cache.value_or(Bytes::max()))),
       experts_(experts),
       device_(device),

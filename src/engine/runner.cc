@@ -19,9 +19,10 @@ Need need_of(std::span<const Work> work) {
 Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk)
     : model_(model),
       plan_(std::move(plan)),
+      drafting_spec_(plan_.drafts > 0 ? std::optional(with_draft_layer(model.parts().spec)) : std::nullopt),
       layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
-      experts_(expert_set(spec()), *disk_) {}
+      experts_(expert_set(spec(), plan_.options.pinned_experts), *disk_) {}
 
 Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
                                              const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
@@ -77,6 +78,13 @@ Status Runner::check_tokens(std::span<const Token> tokens) const {
   return {};
 }
 
+Status Runner::run_draft(const Work& work, LogitSink sink) {
+  TRY(memory_->provide(need_of({&work, 1})));
+  TRY(work.context->append(work.tokens, work.first_position));
+  const Segment segment{work.tokens, work.context, work.logit_rows, work.previous_state, work.states};
+  return draft(spec(), *device_, {&segment, 1}, sink);
+}
+
 Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink) {
   Need need = need_of(work);
   need.other = other;
@@ -88,7 +96,7 @@ Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progres
   for (const Work& item : work) {
     status = item.context->append(item.tokens, item.first_position);
     if (!status.ok()) break;
-    segments_.push_back({item.tokens, item.context, item.logit_rows});
+    segments_.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states});
   }
   if (status.ok()) status = forward(spec(), *device_, segments_, progress, sink);
   if (status.ok()) {

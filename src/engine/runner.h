@@ -18,6 +18,8 @@ struct Work {
   std::span<const Token> tokens;
   int32_t first_position;
   uint32_t logit_rows;
+  std::span<const float> previous_state;  // these two as in Segment
+  std::span<float> states;
 };
 
 Need need_of(std::span<const Work> work);
@@ -33,10 +35,14 @@ class Runner {
   // sequences are as they were.
   Status run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink);
 
+  // A step through the draft layer alone; see draft().
+  Status run_draft(const Work& work, LogitSink sink);
+
   Status check_tokens(std::span<const Token> tokens) const;
 
   const Model& model() const { return model_; }
-  const ModelSpec& spec() const { return model_.parts().spec; }
+  const ModelSpec& spec() const { return drafting_spec_ ? *drafting_spec_ : model_.parts().spec; }
+  const Tokenizer& tokenizer() const { return model_.vocabulary().parts().tokenizer; }
   const Plan& plan() const { return plan_; }
   uint32_t context() const { return plan_.options.context.value_or(0); }
   uint32_t chunk() const { return plan_.options.chunk.value_or(1); }
@@ -55,6 +61,7 @@ class Runner {
 
   Model model_;
   Plan plan_;
+  std::optional<ModelSpec> drafting_spec_;
   PageLayout layout_;
   std::unique_ptr<Disk> disk_;
   std::unique_ptr<ThreadPool> threads_;

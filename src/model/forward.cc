@@ -3,12 +3,16 @@
 #include <array>
 
 #include "base/errors.h"
+#include "base/profile.h"
 
 namespace plimsoll {
 namespace {
 
 Status run_layer(const ModelSpec& spec, Device& device, uint32_t layer) {
-  TRY(device.attention(layer));
+  {
+    const Profile::Scope scope(Activity::kAttention);
+    TRY(device.attention(layer));
+  }
   const bool routed = std::holds_alternative<MoeSpec>(spec.layer(layer).feed_forward);
   return routed ? device.routed_experts(layer) : device.dense_feed_forward(layer);
 }

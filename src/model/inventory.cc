@@ -38,16 +38,6 @@ void add(ResidentList& list, const LayerSpec& layer) {
   std::visit([&](const auto& block) { add(list, block); }, layer.feed_forward);
 }
 
-ExpertSet experts_from(const ModelSpec& spec, size_t first_layer) {
-  ExpertSet set;
-  for (auto index = static_cast<uint32_t>(first_layer); index < spec.layer_count(); ++index) {
-    const auto* moe = std::get_if<MoeSpec>(&spec.layer(index).feed_forward);
-    set.layers.push_back(moe != nullptr ? moe->experts : std::span<const StoredMlp>());
-    if (moe != nullptr) set.used_per_token = std::max(set.used_per_token, moe->experts_used);
-  }
-  return set;
-}
-
 Bytes layer_heap_bytes(const LayerSpec& layer) {
   constexpr Bytes kPerLayer = KiB(8);  // its spec, and its entries among the resident weights
   const auto* moe = std::get_if<MoeSpec>(&layer.feed_forward);
@@ -65,7 +55,15 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   return list;
 }
 
-ExpertSet expert_set(const ModelSpec& spec) { return experts_from(spec, 0); }
+ExpertSet expert_set(const ModelSpec& spec, uint32_t kept) {
+  ExpertSet set{.kept = kept};
+  for (uint32_t layer = 0; layer < spec.layer_count(); ++layer) {
+    const auto* moe = std::get_if<MoeSpec>(&spec.layer(layer).feed_forward);
+    set.layers.push_back(moe != nullptr ? moe->experts : std::span<const StoredMlp>());
+    if (moe != nullptr) set.used_per_token = std::max(set.used_per_token, moe->experts_used);
+  }
+  return set;
+}
 
 ResidentList draft_resident_list(const ModelSpec& spec) {
   if (!spec.drafting) return {};
@@ -74,8 +72,6 @@ ResidentList draft_resident_list(const ModelSpec& spec) {
   add(list, draft.layer);
   return list;
 }
-
-ExpertSet draft_expert_set(const ModelSpec& spec) { return experts_from(spec, spec.layers.size()); }
 
 Bytes spec_heap_bytes(const ModelSpec& spec) {
   Bytes total = ExpertCache::heap_bytes(expert_set(spec));

@@ -13,11 +13,10 @@ inline const StoredMatrix& head_of(const ModelSpec& spec) { return spec.head.pre
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
 
 // Points into `spec`.
-ExpertSet expert_set(const ModelSpec& spec);
+ExpertSet expert_set(const ModelSpec& spec, uint32_t kept = 0);
 
-// The parts of those two that are the draft layer's; empty unless the spec is drafting.
+// The part of resident_list() that is the draft layer's; empty unless the spec is drafting.
 ResidentList draft_resident_list(const ModelSpec& spec);
-ExpertSet draft_expert_set(const ModelSpec& spec);
 
 // An upper bound on the heap that the spec and the stores built from it hold.
 Bytes spec_heap_bytes(const ModelSpec& spec);

@@ -14,12 +14,15 @@ Bytes total_of(const std::vector<PlanItem>& items);
 
 // What each part of a workload takes. Sizes come from the routines that allocate them, run on counting arenas.
 struct Costs {
+  // While `model` is drafting, `wishes.draft` is filled in.
   Costs(const ModelSpec& model, TextCost text, const Options& wishes);
 
   // The lines without which a sequence of `context` tokens cannot run, a token at a time.
   std::vector<PlanItem> floor_items(uint32_t context, Bytes resident) const;
   Bytes least(uint32_t context) const { return total_of(floor_items(context, weights)); }
-  Bytes pool_floor(uint32_t context) const { return context_bytes(context) + least_scratch + expert_floor; }
+  Bytes pool_floor(uint32_t context) const {
+    return context_bytes(context) + least_scratch + verify_scratch + expert_floor;
+  }
   Bytes context_bytes(uint32_t context) const;
   Bytes heap_reserve(uint32_t context) const;
   ScratchSize scratch(uint32_t rows) const { return cpu_scratch_size(spec, rows); }
@@ -29,8 +32,12 @@ struct Costs {
   GpuCosts gpu;
   Bytes headers, parsing;
   Bytes weights, weights_with_embedding;
+  PageLayout layout;
   Bytes page, least_scratch, sampling, logits;
+  Bytes verify_scratch;  // beyond the least
   Bytes expert_floor, all_experts;
+  // The parts of the weights and of the expert floor that have lines of their own.
+  Bytes draft_weights, draft_experts, pinned_experts;
 };
 
 }  // namespace plimsoll

@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
+constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = Device::kMostLogitRows - 1;
 
 Status check_range(const char* flag, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
   if (!value || (*value >= least && *value <= most)) return {};
@@ -23,6 +24,7 @@ Status check_options(const Options& options) {
   TRY(check_range("--parallel", options.parallel, 1, kMostParallel));
   TRY(check_range("--chunk", options.chunk, 1, kMostChunk));
   TRY(check_range("--prefix-entries", options.prefix_entries, 0, kMostPrefixEntries));
+  TRY(check_range("--draft", options.draft, 0, kMostDrafts));
   return check_range("--threads", options.threads, 1, kMostThreads);
 }
 
@@ -82,7 +84,7 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   const Bytes cached_experts = std::min(costs.all_experts, options.expert_cache.value_or(Bytes::max()));
   const Bytes spare_experts = cached_experts - costs.expert_floor;
   const Bytes unused_context = costs.context_bytes(context) - costs.page;
-  const Bytes room = plan.limit - plan.min_memory + unused_context;
+  const Bytes room = plan.limit - plan.min_memory + unused_context + costs.verify_scratch;
   const bool streamed = cached_experts < costs.all_experts || spare_experts > room;
 
   options.chunk = largest_that(wanted_chunk(options, streamed || costs.gpu.streams_experts()), [&](uint32_t rows) {
@@ -94,9 +96,9 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   const Bytes other_contexts = costs.context_bytes(context) * (options.parallel - 1);
   const std::vector<PlanItem> wanted = {
       {fmt::format("prefill scratch ({} tokens)", *options.chunk),
-       costs.scratch(*options.chunk).total - costs.least_scratch},
+       costs.scratch(*options.chunk).total - costs.least_scratch - costs.verify_scratch},
       {"expert cache (spare)", spare_experts},
-      {"context KV of further sequences", other_contexts},
+      {"context of further sequences", other_contexts},
       {"prefix cache", options.prefix_cache.value_or(other_contexts + costs.logits + costs.page)}};
   const std::vector<PlanItem> roomy = costs.floor_items(context, costs.weights_with_embedding);
   plan.all_resident = !streamed && total_of(roomy) + wanted[0].bytes + wanted[1].bytes <= plan.limit;
@@ -107,11 +109,8 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   }
 }
 
-}  // namespace
-
-Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  TRY(check_options(options));
-  Plan plan{.options = options};
+Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  Plan plan{.warnings = spec.warnings, .options = options, .drafts = options.draft.value_or(0)};
   const Bytes available = options.machine_memory.value_or(machine.available);
   plan.machine = options.machine_memory.value_or(machine.total);
   plan.limit = options.memory.value_or(Bytes(available.count() / 10 * 9));
@@ -125,7 +124,7 @@ Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& 
   const uint32_t context = options.context.value_or(std::clamp(plan.max_context, shortest, costs.gpu.context()));
   plan.options.context = context;
   // A shorter context may leave room for more layers on the GPU.
-  if (options.gpu_memory && context != costs.gpu.context()) return plan_workload(spec, text, plan.options, machine);
+  if (options.gpu_memory && context != costs.gpu.context()) return plan_for(spec, text, plan.options, machine);
   plan.min_memory = costs.least(context);
   plan.items = costs.floor_items(context, costs.weights);
   plan.pool = costs.pool_floor(context);
@@ -147,6 +146,38 @@ Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& 
     plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
   }
   return plan;
+}
+
+// The draft layer is loaded unasked only where it takes little from the experts.
+Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Options options,
+                         const MachineLimits& machine) {
+  constexpr uint64_t kMostShareOfCache = 20;
+  options.context = plain.options.context;
+  const Bytes plain_floor = plan_for(spec, text, options, machine).min_memory;
+  options.draft = kDefaultDrafts;
+  Plan drafting = plan_for(with_draft_layer(spec), text, options, machine);
+  const Bytes cache = std::min(plain.pool, options.expert_cache.value_or(Bytes::max()));
+  const bool cheap = drafting.all_resident ||
+                     (!plain.all_resident && (drafting.min_memory - plain_floor) * kMostShareOfCache <= cache);
+  if (!drafting.fits() || !cheap) return plain;
+  drafting.options.draft.reset();
+  drafting.min_memory = plain.min_memory;
+  drafting.max_context = plain.max_context;
+  return drafting;
+}
+
+}  // namespace
+
+Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  TRY(check_options(options));
+  if (options.draft.value_or(0) > 0) {
+    if (!spec.draft)
+      return bad_model("--draft {} needs MTP weights, and {}; use --draft 0", *options.draft, spec.why_no_draft);
+    return plan_for(with_draft_layer(spec), text, options, machine);
+  }
+  Plan plan = plan_for(spec, text, options, machine);
+  if (options.draft || !spec.draft || !plan.fits()) return plan;
+  return with_default_drafts(std::move(plan), spec, text, options, machine);
 }
 
 Status check_context(const Plan& plan, size_t prompt_tokens, std::optional<uint32_t> max_tokens) {

@@ -14,6 +14,13 @@ size_t expert_count(const ExpertSet& set) {
   return count;
 }
 
+std::vector<uint32_t> experts_by_layer(const ExpertSet& set) {
+  std::vector<uint32_t> counts;
+  counts.reserve(set.layers.size());
+  for (const auto& layer : set.layers) counts.push_back(static_cast<uint32_t>(layer.size()));
+  return counts;
+}
+
 }  // namespace
 
 std::vector<ExpertCache::SizeClass> ExpertCache::size_classes(const ExpertSet& set) {
@@ -24,7 +31,13 @@ std::vector<ExpertCache::SizeClass> ExpertCache::size_classes(const ExpertSet& s
     auto found = std::ranges::find(classes, slot_bytes, &SizeClass::slot_bytes);
     if (found == classes.end()) found = classes.insert(found, {.slot_bytes = slot_bytes});
     found->experts += static_cast<uint32_t>(layer.size());
-    found->floor = std::min(found->experts, set.used_per_token);
+  }
+  uint64_t experts_left = expert_count(set), kept_left = std::min<uint64_t>(set.kept, experts_left);
+  for (SizeClass& size_class : classes) {
+    size_class.kept = static_cast<uint32_t>(kept_left * size_class.experts / experts_left);
+    size_class.floor = std::min(size_class.experts, size_class.kept + set.used_per_token);
+    kept_left -= size_class.kept;
+    experts_left -= size_class.experts;
   }
   return classes;
 }
@@ -42,11 +55,12 @@ Bytes ExpertCache::full_bytes(const ExpertSet& set) {
 }
 
 Bytes ExpertCache::heap_bytes(const ExpertSet& set) {
-  return Bytes(sizeof(Entry) + sizeof(Mapping) + 3 * sizeof(uint32_t) + sizeof(float)) * expert_count(set);
+  return Bytes(sizeof(Entry) + sizeof(Mapping) + 4 * sizeof(uint32_t) + ExpertUsage::kBytesPerExpert) *
+         expert_count(set);
 }
 
 ExpertCache::ExpertCache(ExpertSet set, Disk& disk)
-    : set_(std::move(set)), disk_(disk), classes_(size_classes(set_)), usage_(expert_count(set_)) {
+    : set_(std::move(set)), disk_(disk), classes_(size_classes(set_)), usage_(experts_by_layer(set_)) {
   entries_.reserve(expert_count(set_));
   size_t widest_layer = 0;
   for (const auto& layer : set_.layers) {
@@ -55,6 +69,7 @@ ExpertCache::ExpertCache(ExpertSet set, Disk& disk)
     for (uint32_t expert = 0; expert < layer.size(); ++expert) {
       const auto size_class = std::ranges::find(classes_, slot_bytes_of(layer[expert]), &SizeClass::slot_bytes);
       CHECK(size_class != classes_.end());
+      if (size_class->kept > 0) size_class->members.push_back(static_cast<uint32_t>(entries_.size()));
       entries_.push_back({.stored = &layer[expert],
                           .expert = expert,
                           .size_class = static_cast<uint32_t>(size_class - classes_.begin())});
@@ -136,9 +151,20 @@ Status ExpertCache::fill(FunctionRef<bool(uint32_t, uint32_t)> wanted, ReadProgr
   return status.ok() ? ended : status;
 }
 
+void ExpertCache::begin_step(uint32_t tokens) {
+  step_tokens_ = tokens;
+  for (SizeClass& size_class : classes_) {
+    std::vector<uint32_t>& members = size_class.members;
+    std::ranges::nth_element(members, members.begin() + size_class.kept, std::greater(),
+                             [&](uint32_t id) { return usage_.lifetime_uses(id); });
+    for (size_t rank = 0; rank < members.size(); ++rank) entries_[members[rank]].kept = rank < size_class.kept;
+  }
+}
+
 void ExpertCache::demand(uint32_t layer, std::span<const ExpertDemand> demands) {
   CHECK(demanded_.empty());
   unpin(foreseen_);
+  usage_.begin_layer(layer, step_tokens_);
   for (const ExpertDemand& demand : demands) {
     const uint32_t id = id_of(layer, demand.expert);
     Entry& entry = entries_[id];
@@ -157,7 +183,8 @@ void ExpertCache::foresee(uint32_t layer, std::span<const uint32_t> experts) {
   for (const uint32_t expert : experts) {
     const uint32_t id = id_of(layer, expert);
     // A quarter of a size's slots stay unpinned, so that demands can always get one.
-    if (4 * foreseen_.size() >= 3 * (classes_[entries_[id].size_class].slots() - 1)) break;
+    const SizeClass& size_class = classes_[entries_[id].size_class];
+    if (4 * (foreseen_.size() + 1) > 3 * (size_class.slots() - size_class.kept)) break;
     entries_[id].pinned = true;
     foreseen_.push_back(id);
   }
@@ -202,10 +229,7 @@ void ExpertCache::count_hits_elsewhere(size_t hits) {
   counters_.hits += hits;
 }
 
-void ExpertCache::evict_first(uint32_t layer, uint32_t expert) {
-  const uint32_t id = id_of(layer, expert);
-  usage_.add(id, -1 - usage_.score(id));
-}
+void ExpertCache::evict_first(uint32_t layer, uint32_t expert) { usage_.make_worthless(id_of(layer, expert)); }
 
 bool ExpertCache::holds_all() const {
   return std::ranges::all_of(classes_, [](const SizeClass& each) { return each.holders.size() == each.experts; });
@@ -222,8 +246,8 @@ size_t ExpertCache::pinned() const { return static_cast<size_t>(std::ranges::cou
 bool ExpertCache::evict_one(SizeClass& size_class) {
   const uint32_t* victim = nullptr;
   for (const uint32_t& id : size_class.holders) {
-    if (victim != nullptr && usage_.score(id) >= usage_.score(*victim)) continue;
-    if (!entries_[id].pinned && entries_[id].reads_left == 0) victim = &id;
+    if (victim != nullptr && usage_.worth(id) >= usage_.worth(*victim)) continue;
+    if (!entries_[id].pinned && !entries_[id].kept && entries_[id].reads_left == 0) victim = &id;
   }
   if (victim != nullptr) release_slot(*victim);
   return victim != nullptr;

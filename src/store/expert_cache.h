@@ -13,6 +13,7 @@ namespace plimsoll {
 struct ExpertSet {
   std::vector<std::span<const StoredMlp>> layers;  // empty for a layer that has none
   uint32_t used_per_token = 0;
+  uint32_t kept = 0;  // this many of the most used are never evicted, shared between the sizes by their numbers
 };
 
 struct ExpertDemand {
@@ -39,7 +40,7 @@ class ExpertCache {
  public:
   static constexpr size_t kWaveExperts = 8;
 
-  // One token's experts for one layer, in each size; and every expert.
+  // One token's experts for one layer in each size, with the kept ones; and every expert.
   static Bytes floor_bytes(const ExpertSet& set);
   static Bytes full_bytes(const ExpertSet& set);
   static Bytes heap_bytes(const ExpertSet& set);
@@ -54,7 +55,7 @@ class ExpertCache {
   // Reads the wanted experts, from the first layer on, while there are free slots.
   Status fill(FunctionRef<bool(uint32_t layer, uint32_t expert)> wanted, ReadProgress progress);
 
-  void begin_step(uint32_t tokens) { usage_.age(tokens); }
+  void begin_step(uint32_t tokens);
   // Starts on a layer's experts, each named once. next_wave() then hands them out in the order they become ready.
   void demand(uint32_t layer, std::span<const ExpertDemand> demands);
   // Experts that the next demand() will probably name, likeliest first. They are read when no demand is waiting.
@@ -84,6 +85,7 @@ class ExpertCache {
     uint32_t size_class = 0;
     uint8_t reads_left = 0;
     bool pinned = false;
+    bool kept = false;
     bool read_failed = false;
     bool read_ahead = false;  // and not demanded since
   };
@@ -91,8 +93,10 @@ class ExpertCache {
   struct SizeClass {
     Bytes slot_bytes;
     uint32_t experts = 0;
-    uint32_t floor = 0;
+    uint32_t floor = 0;  // with the kept ones
+    uint32_t kept = 0;
     std::vector<Mapping> free;
+    std::vector<uint32_t> members;  // only if some are kept
     std::vector<uint32_t> holders;  // the entries that have a slot
 
     size_t slots() const { return free.size() + holders.size(); }
@@ -116,6 +120,7 @@ class ExpertCache {
   ExpertUsage usage_;
   ExpertCounters counters_;
   Bytes budget_;
+  uint32_t step_tokens_ = 1;
 
   // All reserved at the start, so that a step never allocates. Entries in the first three are pinned.
   std::vector<uint32_t> demanded_, foreseen_, wave_ids_;

@@ -1,35 +1,48 @@
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace plimsoll {
 
-// The eviction policy: how often each expert was used, with older uses counting less. History outlives eviction, so
-// even a cache smaller than one token's experts keeps the popular ones, where recency alone would keep none.
+// The eviction policy. An expert is worth keeping if the last token or two used it, if it is used often, and if its
+// layer comes up soon. History outlives eviction, so even a cache smaller than one token's experts keeps the popular
+// ones, where recency alone would keep none. The constants come from replaying trained models' routing.
 class ExpertUsage {
  public:
-  explicit ExpertUsage(size_t experts) : scores_(experts) {}
+  static constexpr size_t kBytesPerExpert = 24;
+
+  // Experts are numbered through the layers.
+  explicit ExpertUsage(std::span<const uint32_t> experts_by_layer);
 
   // What a use counts for, this many tokens later.
-  static float weight_after(uint32_t tokens) {
-    return tokens > kForgottenAfterTokens ? 0 : std::exp2(-static_cast<float>(tokens) / kHalfLifeTokens);
-  }
+  static float weight_after(uint32_t tokens);
 
-  void age(uint32_t tokens) {
-    const float factor = weight_after(tokens), least = weight_after(kForgottenAfterTokens);
-    for (float& score : scores_) score = score < least ? 0 : score * factor;
+  // Ages a layer's history by a step's tokens, whose uses add() then records.
+  void begin_layer(uint32_t layer, uint32_t tokens);
+  void add(size_t expert, float weight);
+  void make_worthless(size_t expert) { history_[expert].recent = history_[expert].lasting = 0; }
+
+  float worth(size_t expert) const {
+    const History& history = history_[expert];
+    return (history.recent + history.lasting) * nearness_[history.layer];
   }
-  void add(size_t expert, float weight) { scores_[expert] += weight; }
-  float score(size_t expert) const { return scores_[expert]; }
+  double lifetime_uses(size_t expert) const { return history_[expert].lifetime; }
 
  private:
-  static constexpr float kHalfLifeTokens = 16;
-  static constexpr uint32_t kForgottenAfterTokens = 960;  // keeps scores clear of slow subnormal numbers
+  struct History {
+    float recent = 0, lasting = 0;
+    uint32_t layer = 0;
+    double lifetime = 0;
+  };
+  static_assert(sizeof(History) == kBytesPerExpert);
 
-  std::vector<float> scores_;
+  std::vector<History> history_;
+  std::vector<size_t> layer_starts_;
+  std::vector<float> nearness_;
+  float step_weight_ = 1;  // of an expert that every token of the step used
 };
 
 }  // namespace plimsoll

@@ -61,7 +61,8 @@ TEST(LatentFamilies, TheDraftLayerCostsNothingUntilAskedFor) {
   EXPECT_EQ(resident(plain), resident(without));
   EXPECT_GT(resident(drafting), resident(plain));
   EXPECT_EQ(ExpertCache::full_bytes(expert_set(drafting)),
-            ExpertCache::full_bytes(expert_set(plain)) + ExpertCache::full_bytes(draft_expert_set(drafting)));
+            ExpertCache::full_bytes(expert_set(plain)) +
+                ExpertCache::full_bytes({.layers = {std::get<MoeSpec>(plain.draft->layer.feed_forward).experts}}));
   EXPECT_EQ(PageLayout(plain, {}).contents().draft_kv, Bytes());
 
   const PageContents page = PageLayout(drafting, {}).contents();

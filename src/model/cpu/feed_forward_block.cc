@@ -4,10 +4,17 @@
 #include <array>
 #include <numeric>
 
+#include "base/profile.h"
 #include "kernels/vector_ops.h"
 #include "model/cpu/products.h"
 
 namespace plimsoll {
+namespace {
+
+// A step with this many routes uses nearly every expert, so the disk need not wait for the next layer's router.
+constexpr uint64_t kRoutesPerExpertToReadAll = 16;
+
+}  // namespace
 
 FeedForwardBlock FeedForwardBlock::carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
   uint32_t dense_width = 0, expert_width = 0, experts = 0, experts_used = 0;
@@ -74,9 +81,7 @@ void FeedForwardBlock::run_mlp(const Step& step, const StoredMlp& mlp) const {
   dense_.run(step.pool, step.normed, {&job, 1});
 }
 
-// A step with many rows uses nearly every expert, so the disk need not wait for the next layer's router.
 void FeedForwardBlock::foresee_next_layer(const Step& step, uint32_t layer) const {
-  constexpr uint64_t kRoutesPerExpertToReadAll = 16;
   if (layer + 1 >= step.spec.layers.size() || step.experts.holds_all()) return;
   const auto* next = std::get_if<MoeSpec>(&step.spec.layers[layer + 1].feed_forward);
   if (next == nullptr || uint64_t{step.rows} * next->experts_used < kRoutesPerExpertToReadAll * next->experts.size())
@@ -87,8 +92,13 @@ void FeedForwardBlock::foresee_next_layer(const Step& step, uint32_t layer) cons
 }
 
 Status FeedForwardBlock::run_experts(const Step& step) const {
+  const Profile::Scope computing(Activity::kExperts);
+  const auto next_wave = [&] {
+    const Profile::Scope waiting(Activity::kDiskWait);
+    return step.experts.next_wave();
+  };
   while (true) {
-    TRY_ASSIGN(const std::span<const ReadyExpert> wave, step.experts.next_wave());
+    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave());
     if (wave.empty()) return {};
     std::array<MlpJob, MlpBlock::kMostJobs> jobs;
     for (size_t i = 0; i < wave.size(); ++i) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/profile.h"
+
 namespace plimsoll {
 namespace {
 
@@ -37,6 +39,7 @@ void multiply_units(const Product& product, uint32_t begin, uint32_t end) {
 }  // namespace
 
 void multiply_all(ThreadPool& pool, std::span<const Product> products) {
+  const Profile::Scope scope(Activity::kDenseProducts);
   uint32_t units = 0;
   for (const Product& product : products) units += units_of(product);
   pool.for_ranges(units, [&](uint32_t begin, uint32_t end) {
