@@ -1,9 +1,9 @@
 # `make` builds build/plimsoll. See README.md for the other targets.
-ENV ?= $(CURDIR)/.env
+TOOLCHAIN ?= $(CURDIR)/.env
 ORACLE_ENV ?= $(CURDIR)/.env-oracle
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 JOBS ?= $(shell nproc)
-export PATH := $(ENV)/bin:$(PATH)
+export PATH := $(TOOLCHAIN)/bin:$(PATH)
 
 CXX_FILES = $(shell find $(wildcard include src tests bench tools) -regex '.*\.\(h\|cc\|cuh\|cu\)')
 TOOL_FILES = $(shell find tools -name '*.py')
@@ -29,7 +29,7 @@ lint: configure
 	ruff format --check .
 	mypy --strict tools
 	cmake --build build --target build.ninja
-	run-clang-tidy -quiet -hide-progress -p build -j $(JOBS) -extra-arg=-isystem"$(ENV)/include" -extra-arg=-w '\.cc$$'
+	run-clang-tidy -quiet -hide-progress -p build -j $(JOBS) -extra-arg=-isystem"$(TOOLCHAIN)/include" -extra-arg=-w '\.cc$$'
 
 demo: all
 	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
@@ -45,12 +45,12 @@ clean:
 	rm -rf build
 
 # A new environment starts the build afresh: its headers keep their old dates, so Ninja would not notice them.
-build/build.ninja: $(ENV)/.created
+build/build.ninja: $(TOOLCHAIN)/.created
 	rm -rf build
-	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(ENV)" \
-	  -DCMAKE_CXX_COMPILER="$(ENV)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(ENV)/bin/ccache"
+	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLCHAIN)/bin/ccache"
 
-build/test-models/.created: $(TOOL_FILES) $(ENV)/.created | build/build.ninja
+build/test-models/.created: $(TOOL_FILES) $(TOOLCHAIN)/.created | build/build.ninja
 	rm -rf build/test-models
 	python tools/tiny_models.py build/test-models
 	touch "$@"
@@ -58,9 +58,9 @@ build/test-models/.created: $(TOOL_FILES) $(ENV)/.created | build/build.ninja
 # Only the checkout's own environments are ever replaced. One elsewhere may be shared, and is made just once.
 $(CURDIR)/.env/.created: environment.yml
 $(CURDIR)/.env-oracle/.created: environment-oracle.yml
-$(ENV)/.created: RECIPE = environment.yml
+$(TOOLCHAIN)/.created: RECIPE = environment.yml
 $(ORACLE_ENV)/.created: RECIPE = environment-oracle.yml
-$(ENV)/.created $(ORACLE_ENV)/.created:
+$(TOOLCHAIN)/.created $(ORACLE_ENV)/.created:
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
 	$(if $^,rm -rf "$(@D)")
 	"$(CONDA)" env create --yes --quiet --prefix "$(@D)" --file $(RECIPE)
