@@ -22,9 +22,11 @@ PROMPT_BYTES = {"short": 30, "long": 1200, "abandoned": 600, "overflowing": 20 *
 KINDS = ["short"] * 10 + ["long", "overflowing", "oversized"] + ["abandoned"] * 2
 
 
-def make_body(rng: random.Random, kind: str, path: str) -> dict[str, Any]:
-    text = rng.randbytes(15).hex() * (PROMPT_BYTES[kind] // 30)
-    most = {"long": 200, "abandoned": 32000}.get(kind, 8)
+def make_body(rng: random.Random, kind: str, path: str, shrink: int = 1) -> dict[str, Any]:
+    """`shrink` divides the lengths of long and abandoned requests."""
+    size = PROMPT_BYTES[kind] // (shrink if kind in ("long", "abandoned") else 1)
+    text = rng.randbytes(15).hex() * max(1, size // 30)
+    most = {"long": max(8, 200 // shrink), "abandoned": 32000}.get(kind, 8)
     limits = {"max_tokens": most, "max_output_tokens": most, "ignore_eos": kind == "abandoned"}
     key = {"/v1/completions": "prompt", "/v1/responses": "input"}.get(path)
     prompt = {key: text} if key else {"messages": [{"role": "user", "content": text}]}

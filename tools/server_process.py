@@ -14,11 +14,12 @@ PATIENCE_SECONDS = 120  # only so that a fault ends the run
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("the server did not get there")
+    """Counts its pauses, not the clock, which runs on while a job is suspended."""
+    for _ in range(100 * PATIENCE_SECONDS):
+        if condition():
+            return
         time.sleep(0.01)
+    raise TimeoutError("the server did not get there")
 
 
 def events_of(response: http.client.HTTPResponse) -> Iterator[Any]:
@@ -29,6 +30,8 @@ def events_of(response: http.client.HTTPResponse) -> Iterator[Any]:
 
 
 class ServerProcess:
+    socket_timeout: float | None = PATIENCE_SECONDS
+
     def __init__(self, program: str | Path, model: str | Path, *flags: object, env: Mapping[str, str] | None = None):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
@@ -57,7 +60,8 @@ class ServerProcess:
                 assert self.process.poll() is None, self.log()
                 assert self.peak_bytes() <= self.planned_bytes
                 self.process.terminate()
-                assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+                wait_until(lambda: self.process.poll() is not None)
+                assert self.process.returncode == 0, self.log()
         finally:
             self.process.kill()
             self.process.wait()
@@ -65,7 +69,7 @@ class ServerProcess:
 
     def send(self, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> http.client.HTTPConnection:
         """A dict is sent as JSON, and no body makes it a GET."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=self.socket_timeout)
         content = json.dumps(body).encode() if isinstance(body, dict) else body
         connection.request("GET" if body is None else "POST", path, content, dict(headers or {}))
         return connection
@@ -83,6 +87,9 @@ class ServerProcess:
 
     def requests_in_progress(self) -> list[dict[str, int]]:
         return list(self.json("/plan")["live"]["requests"])
+
+    def live_bytes(self) -> dict[str, int]:
+        return {item["name"]: item["bytes"] for item in self.json("/plan")["live"]["items"]}
 
     def metrics(self) -> dict[str, float]:
         lines = self.request("/metrics").read().decode().splitlines()

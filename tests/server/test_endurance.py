@@ -8,10 +8,6 @@ from clients import Chat
 from server_process import wait_until
 
 
-def live_bytes(server, name):
-    return next(item["bytes"] for item in server.json("/plan")["live"]["items"] if item["name"] == name)
-
-
 def test_nothing_grows_over_500_requests(serve, models):
     server = serve("--context", 512, "--prefix-cache", "1MiB", "--prefix-entries", 8, model=models / "qwen3moe.gguf")
     threads, files = server.threads(), server.open_files()
@@ -31,7 +27,7 @@ def test_nothing_grows_over_500_requests(serve, models):
         wait_until(lambda: not server.requests_in_progress())
         wait_until(lambda: server.open_files() <= files)
         assert server.threads() == threads
-        return live_bytes(server, "heap"), server.status("VmRSS") * 1024
+        return server.live_bytes()["heap"], server.status("VmRSS") * 1024
 
     heap, resident = run(100)
     later_heap, later_resident = run(400)
@@ -43,7 +39,7 @@ def test_unrelated_chats_keep_within_a_small_prefix_cache(serve):
     server = serve("--prefix-cache", "256KiB")
     for i in range(200):
         Chat(server, False).ask(f"{i} is the topic. " * 5, max_tokens=2)
-        assert live_bytes(server, "cached prefixes") <= 256 << 10
+        assert server.live_bytes()["cached prefixes"] <= 256 << 10
     again = Chat(server, False).ask("199 is the topic. " * 5, max_tokens=2)
     assert again.cached_tokens >= again.prompt_tokens - 1
 
