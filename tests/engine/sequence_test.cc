@@ -264,7 +264,10 @@ TEST_P(SequenceByModel, SavedStateGoesOnWithTheSameBits) {
 }
 
 TEST_P(SequenceByModel, MemoryIsDividedByKind) {
-  Engine engine = engine_with(tiny_model(GetParam()), {KvType::kQ8_0, KvType::kF16});
+  Options options = roomy_options();
+  options.kv_types = {KvType::kQ8_0, KvType::kF16};
+  options.draft = 0;  // the plan gives a draft layer's rows a line of their own
+  Engine engine = must(Engine::load(tiny_model(GetParam()), options));
   const SequenceMemory memory = filled(engine, 65).memory();
   const PageContents& page = engine.parts().runner->layout().contents();
   EXPECT_EQ(memory.keys + memory.values, page.kv * 2);
