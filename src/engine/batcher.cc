@@ -185,13 +185,15 @@ void Batcher::run(Turn& turn) {
 
   for (Job* job : turn.jobs) {
     SavedLogits logits = std::exchange(job->prompt_logits, {});
+    const bool failed = !status.ok() && status.error().kind != ErrorKind::kCancelled;
+    job->steps_alone = failed && turn.jobs.size() > 1;
     if (status.ok()) {
       const bool ends_prompt = job->has_chosen() && !job->has_replied();
       job->take_token(runner_.tokenizer());
       if (!ends_prompt) continue;
       disk_tier_.save_logits(job->context, logits);
       runner_.memory().prefixes().insert(job->context, std::move(logits));
-    } else if (status.error().kind != ErrorKind::kCancelled) {
+    } else if (failed && !job->steps_alone) {
       job->fail(status.error());
     }
   }

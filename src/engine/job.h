@@ -50,6 +50,7 @@ class Job {
 
   RequestId id;
   bool running = false;
+  bool steps_alone = false;        // a step that it shared has failed, perhaps for another job's sake
   PageTable context;               // empty unless it is running
   std::vector<float> draft_state;  // the trunk's state at its last row, while drafting
   SavedLogits prompt_logits;       // held during the step that ends the prompt

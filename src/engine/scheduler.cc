@@ -60,6 +60,10 @@ Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t mo
     if (job.running) order.push_back(&job);
   }
   std::ranges::stable_sort(order, {}, [](const Job* job) { return job->pending().size(); });
+  if (const auto alone = std::ranges::find(order, true, &Job::steps_alone); alone != order.end()) {
+    order = {*alone};
+    most_prefill_rows = chunk;
+  }
   const uint32_t rows = largest_that(chunk, [&](uint32_t candidate) {
     return memory.can_provide(need_of(compose(order, candidate, most_prefill_rows).work));
   });

@@ -28,7 +28,7 @@ struct Turn {
 };
 
 // The largest step that memory allows: a row for each job that is decoding, then up to `most_prefill_rows` of prompts,
-// the shortest first. Empty if not even one row has room.
+// the shortest first. Empty if not even one row has room. A job that must step alone goes before all that.
 Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows);
 
 // The pages that must stay free of the caller's own sequences, for every request to be able to finish.

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <set>
 
 #include "engine/engine_parts.h"
 #include "support/faulty_disk.h"
@@ -24,7 +25,7 @@ namespace {
 
 struct FaultyEngine {
   FaultyEngine(const Model& model, const Options& options, Faults faults) {
-    auto faulty = std::make_unique<FaultyDisk>(must(open_disk(model.parts().catalogue.files)), faults);
+    auto faulty = std::make_unique<FaultyDisk>(must(open_disk(model.parts().catalogue.files)), std::move(faults));
     disk = faulty.get();
     engine = load_engine(model, must(make_plan(model, options)), std::move(faulty));
   }
@@ -68,6 +69,86 @@ TEST(Streaming, EveryReadFailsOnceAndNothingIsLost) {
   }
   EXPECT_GT(failed_loads, 10);
   EXPECT_GT(failed_replies, 10);
+}
+
+TEST(Streaming, EveryReadComesLastOnceAndNoBitChanges) {
+  const Model model = tiny_model("qwen3moe.gguf");
+  const Options options = tight(model, {.context = 64, .threads = 1}, KiB(512));
+  const Request request = sampled_request(random_tokens(1, 30), 2);
+  const Reply expected = must(must(Engine::load(model, roomy_options())).generate(request));
+  for (uint64_t n = 0;; ++n) {
+    FaultyEngine slow(model, options, {.seed = n, .delay_at = n});
+    EXPECT_TRUE(same_bits(must(slow.engine->generate(request)), expected));
+    ASSERT_EQ(slow.disk->in_flight(), 0);
+    if (slow.disk->submitted() > n) continue;
+    EXPECT_GT(n, 50);
+    break;
+  }
+}
+
+// Two requests that share each of their steps.
+class BatchMates : public testing::Test {
+ protected:
+  std::vector<Result<Reply>> run_together(FaultyEngine& faulty) const {
+    std::vector<Result<Reply>> replies(requests_.size(), cancelled());
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      must(faulty.engine->submit(requests_[i], [&replies, i](Result<Reply> reply) { replies[i] = std::move(reply); }));
+    }
+    while (faulty.engine->step()) continue;
+    EXPECT_EQ(faulty.disk->in_flight(), 0);
+    EXPECT_EQ(faulty.engine->parts().runner->experts().pinned(), 0);
+    EXPECT_EQ(faulty.engine->statistics().context, Bytes());
+    return replies;
+  }
+
+  struct Alone {
+    Reply reply;
+    std::set<uint64_t> offsets_read;
+  };
+  Alone run_alone(const Request& request) const {
+    Alone alone;
+    const auto note = [&](const Read& read) {
+      alone.offsets_read.insert(read.offset);
+      return false;
+    };
+    alone.reply = must(FaultyEngine(model_, options_, {.is_bad = note}).engine->generate(request));
+    return alone;
+  }
+
+  const Model model_ = tiny_model("qwen3moe.gguf");
+  const Options options_ = tight(model_, {.context = 128, .parallel = 2, .threads = 1}, KiB(512));
+  const std::array<Request, 2> requests_{sampled_request({1, 2}, 2), sampled_request({3}, 2)};
+  const std::array<Alone, 2> alone_{run_alone(requests_[0]), run_alone(requests_[1])};
+};
+
+TEST_F(BatchMates, FailOnlyIfTheyNeedWhatCannotBeRead) {
+  std::set<uint64_t> offsets = alone_[0].offsets_read;
+  offsets.insert(alone_[1].offsets_read.begin(), alone_[1].offsets_read.end());
+  int lone_failures = 0;
+  for (const uint64_t bad : offsets) {
+    FaultyEngine faulty(model_, options_, {.is_bad = [&](const Read& read) { return read.offset == bad; }});
+    if (!faulty.engine.ok()) continue;
+    const std::vector<Result<Reply>> replies = run_together(faulty);
+    for (size_t i = 0; i < replies.size(); ++i) {
+      ASSERT_EQ(replies[i].ok(), !alone_[i].offsets_read.contains(bad)) << "request " << i << ", offset " << bad;
+      EXPECT_TRUE(!replies[i].ok() || same_bits(*replies[i], alone_[i].reply));
+    }
+    lone_failures += replies[0].ok() != replies[1].ok();
+  }
+  EXPECT_GT(lone_failures, 10);
+}
+
+TEST_F(BatchMates, OutliveAReadThatFailsOnce) {
+  int faults = 0;
+  for (uint64_t n = 0;; ++n) {
+    FaultyEngine faulty(model_, options_, {.seed = n, .fail_at = n});
+    if (!faulty.engine.ok()) continue;
+    const std::vector<Result<Reply>> replies = run_together(faulty);
+    for (size_t i = 0; i < replies.size(); ++i) EXPECT_TRUE(same_bits(must(replies[i]), alone_[i].reply));
+    if (!faulty.disk->fired()) break;
+    ++faults;
+  }
+  EXPECT_GT(faults, 10);
 }
 
 TEST(Streaming, AChunkReadsEachExpertOnce) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <random>
@@ -16,7 +17,9 @@ namespace plimsoll {
 
 struct Faults {
   uint64_t seed = 0;
-  std::optional<uint64_t> fail_at;  // the read that fails, counted from 0 in the order submitted
+  std::optional<uint64_t> fail_at;          // the read that fails, counted from 0 in the order submitted
+  std::optional<uint64_t> delay_at;         // the read that ends only when it is waited for and no other is in flight
+  std::function<bool(const Read&)> is_bad;  // asked of every read; those that it picks fail
 };
 
 // Reads complete in a random order, and a reap that does not wait often finds nothing. A destination holds rubbish
@@ -24,24 +27,30 @@ struct Faults {
 class FaultyDisk final : public Disk {
  public:
   FaultyDisk(std::unique_ptr<Disk> inner, Faults faults)
-      : inner_(std::move(inner)), fail_at_(faults.fail_at), random_(faults.seed) {
+      : inner_(std::move(inner)), faults_(std::move(faults)), random_(faults_.seed) {
     held_.reserve(kDepth);
   }
 
   // Whether the read that fails has been submitted.
-  bool fired() const { return fail_at_ && submitted_ > *fail_at_; }
+  bool fired() const { return faults_.fail_at && submitted_ > *faults_.fail_at; }
   uint64_t submitted() const { return submitted_; }
-  size_t in_flight() const { return held_.size(); }
+  size_t in_flight() const { return held_.size() + (delayed_ ? 1 : 0); }
 
   void submit(std::span<const Read> reads) override {
-    CHECK(held_.size() + reads.size() <= kDepth);
+    CHECK(in_flight() + reads.size() <= kDepth);
     for (const Read& read : reads) {
       std::memset(read.destination, 0xff, read.size);  // a NaN in every float type
-      held_.push_back({.read = read, .fails = fail_at_ == submitted_++});
+      const bool fails = faults_.fail_at == submitted_ || (faults_.is_bad && faults_.is_bad(read));
+      if (faults_.delay_at == submitted_++) {
+        delayed_ = {read, fails};
+      } else {
+        held_.push_back({read, fails});
+      }
     }
   }
 
   size_t reap(std::span<Completion> out, bool wait) override {
+    if (wait && held_.empty() && delayed_) held_.push_back(*std::exchange(delayed_, std::nullopt));
     const size_t most = std::min(out.size(), held_.size());
     if (most == 0 || (!wait && random_() % 2 == 0)) return 0;
     const size_t count = 1 + random_() % most;
@@ -70,9 +79,10 @@ class FaultyDisk final : public Disk {
   }
 
   std::unique_ptr<Disk> inner_;
-  std::optional<uint64_t> fail_at_;
+  Faults faults_;
   std::mt19937_64 random_;
   std::vector<Held> held_;
+  std::optional<Held> delayed_;
   uint64_t submitted_ = 0;
 };
 
