@@ -31,7 +31,7 @@ void time_matmul(benchmark::State& state, std::string_view set, WeightType type)
   std::mt19937 random(1);
   const RandomWeights sample(random, type, kDistinctRows, kColumns);
   WeightView all = sample.view();
-  const size_t stride = row_bytes(type, kColumns), scale_stride = row_scale_bytes(kColumns, all.group_columns);
+  const size_t stride = row_bytes(type, kColumns), scale_stride = row_scale_bytes(type, kColumns, all.group_columns);
   const auto matrices = static_cast<uint32_t>(kWeightBytes.count() / (kRows * stride));
   all.rows = matrices * kRows;
   const auto codes = repeated(all.data, kDistinctRows * stride, all.rows / kDistinctRows);

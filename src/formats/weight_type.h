@@ -35,15 +35,17 @@ enum class WeightType : uint8_t {
   MXFP4,
   INT8_ROW,
   INT4_ROW,
-  INT4_GROUPED
+  INT4_GROUPED,
+  MXFP4_SPLIT
 };
 
 struct WeightTypeInfo {
   WeightType type;
   std::string_view name;
-  std::optional<uint32_t> gguf_code;  // nothing for Colibri's types
+  std::optional<uint32_t> gguf_code;  // nothing for those with separate scales
   uint32_t block_values;
   uint32_t block_bytes;
+  uint32_t scale_bytes = 0;  // of each separate scale
 };
 
 // In the order of the enum.
@@ -71,24 +73,25 @@ inline constexpr auto kWeightTypes = std::to_array<WeightTypeInfo>({
     {WeightType::IQ4_NL, "IQ4_NL", 20, 32, 18},
     {WeightType::IQ4_XS, "IQ4_XS", 23, 256, 136},
     {WeightType::MXFP4, "MXFP4", 39, 32, 17},
-    {WeightType::INT8_ROW, "int8-row", std::nullopt, 32, 32},
-    {WeightType::INT4_ROW, "int4-row", std::nullopt, 32, 16},
-    {WeightType::INT4_GROUPED, "int4-grouped", std::nullopt, 32, 16},
+    {WeightType::INT8_ROW, "int8-row", std::nullopt, 32, 32, 4},
+    {WeightType::INT4_ROW, "int4-row", std::nullopt, 32, 16, 4},
+    {WeightType::INT4_GROUPED, "int4-grouped", std::nullopt, 32, 16, 4},
+    {WeightType::MXFP4_SPLIT, "mxfp4-split", std::nullopt, 32, 16, 1},
 });
 
 constexpr const WeightTypeInfo& info(WeightType type) { return kWeightTypes[static_cast<size_t>(type)]; }
 
-// Colibri's types keep their scales in a second tensor, and their rows may end inside a block.
-constexpr bool has_separate_scales(WeightType type) { return type >= WeightType::INT8_ROW; }
+// Colibri's types and a checkpoint's MXFP4 keep their scales in a second tensor. Their rows may end inside a block.
+constexpr bool has_separate_scales(WeightType type) { return info(type).scale_bytes != 0; }
 
 // Without separate scales.
 constexpr uint64_t row_bytes(WeightType type, uint32_t columns) {
   return (uint64_t{columns} * info(type).block_bytes + info(type).block_values - 1) / info(type).block_values;
 }
 
-// Separate scales are floats, one for each `group_columns` of a row. Zero means that there are none.
-constexpr uint64_t row_scale_bytes(uint32_t columns, uint32_t group_columns) {
-  return group_columns == 0 ? 0 : (uint64_t{columns} + group_columns - 1) / group_columns * sizeof(float);
+// There is one separate scale for each `group_columns` of a row. Zero means that there are none.
+constexpr uint64_t row_scale_bytes(WeightType type, uint32_t columns, uint32_t group_columns) {
+  return group_columns == 0 ? 0 : (uint64_t{columns} + group_columns - 1) / group_columns * info(type).scale_bytes;
 }
 
 }  // namespace plimsoll

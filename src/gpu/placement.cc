@@ -13,16 +13,24 @@ bool multiplies_all(std::initializer_list<StoredMatrix> matrices) {
 
 bool can_run(const StoredMlp& mlp) { return multiplies_all({mlp.gate, mlp.up, mlp.down}); }
 
+bool is_plain(const JoinSpec& join) { return !join.residual.scale.present() && !join.branch.scale.present(); }
+bool is_plain(const GqaSpec& gqa) { return !gqa.gated && gqa.window == 0 && !gqa.sinks.present() && !gqa.cca; }
+bool is_plain(const MoeSpec& moe) {
+  return !moe.router_bias.present() && !moe.shared_gate.present() && !moe.clamped && !moe.router_net;
+}
+
 bool can_attend(const LayerSpec& layer) {
   const auto* gqa = std::get_if<GqaSpec>(&layer.attention);
-  return gqa != nullptr && gqa->head_size <= Accelerator::kLargestHead &&
-         multiplies_all({gqa->query, gqa->key, gqa->value, gqa->output});
+  return gqa != nullptr && is_plain(*gqa) && is_plain(layer.attention_join) &&
+         gqa->head_size <= Accelerator::kLargestHead && multiplies_all({gqa->query, gqa->key, gqa->value, gqa->output});
 }
 
 bool can_feed_forward(const LayerSpec& layer) {
+  if (!is_plain(layer.feed_forward_join)) return false;
   if (const auto* dense = std::get_if<DenseSpec>(&layer.feed_forward)) return can_run(dense->mlp);
   const auto& moe = std::get<MoeSpec>(layer.feed_forward);
-  return gpu_multiplies(moe.router) && can_run(moe.experts.front()) && (!moe.shared || can_run(*moe.shared));
+  return is_plain(moe) && gpu_multiplies(moe.router) && can_run(moe.experts.front()) &&
+         (!moe.shared || can_run(*moe.shared));
 }
 
 void add_attention(ResidentList& list, const LayerSpec& layer) {

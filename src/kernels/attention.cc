@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/errors.h"
+#include "base/function_ref.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention.cc"
@@ -181,15 +182,24 @@ void multiply(const float* const* factors, const Matrix& matrix, const float* ke
   multiply_as<kQueries, ValueCodes>(factors, matrix, keep, out);
 }
 
+struct Tile {
+  const int32_t* positions;  // null in a ring
+  Matrix keys, values;
+  int32_t first_row;
+  int32_t window;
+  float score_scale;
+};
+
 // Turns one page's scores into weights, and returns the factor that earlier pages' results shrink by.
-HWY_NOINLINE float weigh(float* scores, const int32_t* positions, int32_t first_row, const Query& query, float scale,
-                         Softmax& softmax) {
+HWY_NOINLINE float weigh(float* scores, const Tile& tile, const Query& query, Softmax& softmax) {
+  const int32_t end = static_cast<int32_t>(query.rows) - tile.first_row;
   Floats highest = hn::Set(kF32, softmax.highest);
   for (size_t i = 0; i < kPageRows; i += kLanes) {
-    const auto later = hn::Gt(hn::LoadU(kI32, positions + i), hn::Set(kI32, query.position));
-    const auto beyond = hn::Ge(hn::Iota(kI32, i), hn::Set(kI32, static_cast<int32_t>(query.rows) - first_row));
-    const auto hidden = hn::RebindMask(kF32, hn::Or(later, beyond));
-    const Floats scaled = hn::Mul(hn::LoadU(kF32, scores + i), hn::Set(kF32, scale));
+    const auto unseen = tile.positions != nullptr
+                            ? hn::Gt(hn::LoadU(kI32, tile.positions + i), hn::Set(kI32, query.position))
+                            : hn::Lt(hn::Iota(kI32, i), hn::Set(kI32, end - tile.window));
+    const auto hidden = hn::RebindMask(kF32, hn::Or(unseen, hn::Ge(hn::Iota(kI32, i), hn::Set(kI32, end))));
+    const Floats scaled = hn::Mul(hn::LoadU(kF32, scores + i), hn::Set(kF32, tile.score_scale));
     const Floats score = hn::IfThenElse(hidden, hn::Set(kF32, 2 * kLowestScore), scaled);
     hn::StoreU(score, kF32, scores + i);
     highest = hn::Max(highest, score);
@@ -211,13 +221,6 @@ HWY_NOINLINE float weigh(float* scores, const int32_t* positions, int32_t first_
   return hn::GetLane(keep);
 }
 
-struct Tile {
-  const int32_t* positions;
-  Matrix keys, values;
-  int32_t first_row;
-  float score_scale;
-};
-
 template <size_t kQueries>
 void attend_tile(const Tile& tile, std::span<const Query> queries, Softmax* softmaxes) {
   for (; queries.size() >= kQueries; queries = queries.subspan(kQueries), softmaxes += kQueries) {
@@ -231,9 +234,7 @@ void attend_tile(const Tile& tile, std::span<const Query> queries, Softmax* soft
       out_rows[q] = queries[q].out;
     }
     multiply<kQueries>(query_rows, tile.keys, nullptr, score_rows);
-    for (size_t q = 0; q < kQueries; ++q) {
-      keep[q] = weigh(scores[q], tile.positions, tile.first_row, queries[q], tile.score_scale, softmaxes[q]);
-    }
+    for (size_t q = 0; q < kQueries; ++q) keep[q] = weigh(scores[q], tile, queries[q], softmaxes[q]);
     multiply<kQueries>(score_rows, tile.values, keep, out_rows);
   }
   if constexpr (kQueries > 1) attend_tile<kQueries / 2>(tile, queries, softmaxes);
@@ -241,23 +242,26 @@ void attend_tile(const Tile& tile, std::span<const Query> queries, Softmax* soft
 
 }  // namespace
 
-void attend_simd(const KvHead& head, std::span<std::byte* const> pages, float score_scale,
-                 std::span<const Query> queries) {
+// `page_of` gives the page or tile of a row. A `window` of 0 means pages.
+void attend_simd(const KvHead& head, FunctionRef<const std::byte*(uint32_t)> page_of, uint32_t window,
+                 float score_scale, std::span<const Query> queries) {
   const uint32_t rows = queries.back().rows;
+  const uint32_t oldest = window == 0 ? 0 : queries.front().rows - std::min(window, queries.front().rows);
   Softmax softmaxes[kAttendMostQueries];
   for (size_t q = 0; q < queries.size(); ++q) {
-    softmaxes[q] = {hn::Zero(kF32), kLowestScore};
+    const float sink_weight = queries[q].sink > kLowestScore ? 1 : 0;
+    softmaxes[q] = {hn::LoadN(kF32, &sink_weight, 1), std::max(queries[q].sink, kLowestScore)};
     std::fill_n(queries[q].out, head.head_size, 0.0F);
   }
   const Plane keys = head.keys(), values = head.values();
   const Plane key_scales = head.key_scales(), value_scales = head.value_scales();
   const int block_bits = std::countr_zero(head.block());
   HWY_ALIGN float scales[2][kMostScales];
-  for (size_t index = 0; index * kPageRows < rows; ++index) {
-    const size_t left = rows - index * kPageRows;
-    std::byte* page = pages[index];
-    const std::byte* next = left > kPageRows ? pages[index + 1] : page;
-    const Tile tile{.positions = page_positions(page),
+  for (uint32_t first_row = oldest / kPageRows * kPageRows; first_row < rows; first_row += kPageRows) {
+    const size_t left = rows - first_row;
+    const std::byte* page = page_of(first_row);
+    const std::byte* next = left > kPageRows ? page_of(first_row + kPageRows) : page;
+    const Tile tile{.positions = window == 0 ? reinterpret_cast<const int32_t*>(page) : nullptr,
                     .keys = {.type = head.types.keys,
                              .is_keys = true,
                              .elements = page + keys.offset,
@@ -274,7 +278,8 @@ void attend_simd(const KvHead& head, std::span<std::byte* const> pages, float sc
                                .scales = widen_scales(value_scales, page, next, scales[1]),
                                .block_bits = block_bits,
                                .upcoming = next + keys.offset},
-                    .first_row = static_cast<int32_t>(index * kPageRows),
+                    .first_row = static_cast<int32_t>(first_row),
+                    .window = static_cast<int32_t>(window),
                     .score_scale = score_scale};
     attend_tile<kManyRegisters ? 8 : 4>(tile, queries, softmaxes);
   }
@@ -339,7 +344,15 @@ void load_key(const KvHead& head, const std::byte* page, uint32_t row, float* ke
 
 void attend(const KvHead& head, std::span<std::byte* const> pages, float score_scale, std::span<const Query> queries) {
   CHECK(queries.size() <= kAttendMostQueries && head.head_size <= kLargestKvHead);
-  HWY_DYNAMIC_DISPATCH(attend_simd)(head, pages, score_scale, queries);
+  const auto page_of = [&](uint32_t row) -> const std::byte* { return pages[row / kPageRows]; };
+  HWY_DYNAMIC_DISPATCH(attend_simd)(head, page_of, 0, score_scale, queries);
+}
+
+void attend_in_ring(const KvHead& head, const std::byte* first_tile, Ring ring, float score_scale,
+                    std::span<const Query> queries) {
+  CHECK(queries.size() <= kAttendMostQueries && head.head_size <= kLargestKvHead && ring.window > 0);
+  const auto tile_of = [&](uint32_t row) { return first_tile + ring.tile_offset(row); };
+  HWY_DYNAMIC_DISPATCH(attend_simd)(head, tile_of, ring.window, score_scale, queries);
 }
 
 }  // namespace plimsoll

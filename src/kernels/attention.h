@@ -65,6 +65,7 @@ struct Query {
   float* out;
   int32_t position;
   uint32_t rows;  // it sees those of the sequence's first `rows` rows whose position is not later than its own
+  float sink = -std::numeric_limits<float>::infinity();  // a score that joins the softmax, and has no value
 };
 
 // Queries are best passed in groups of this many, which then share each page while it is in the cache.
@@ -72,5 +73,21 @@ inline constexpr uint32_t kAttendMostQueries = 32;
 
 // The queries belong to one sequence, and come in the order of its rows.
 void attend(const KvHead& head, std::span<std::byte* const> pages, float score_scale, std::span<const Query> queries);
+
+// The rows of a sliding-window layer. They lie in tiles that are laid out as pages without a header, and that are used
+// again in turn.
+struct Ring {
+  uint32_t window = 0;
+  size_t tile_bytes = 0;
+
+  // Enough that a tile's worth of new rows can be stored before any of them attends.
+  uint32_t tiles() const { return (window + 2 * kPageRows - 2) / kPageRows; }
+  size_t bytes() const { return tiles() * tile_bytes; }
+  size_t tile_offset(uint32_t row) const { return row / kPageRows % tiles() * tile_bytes; }
+};
+
+// As attend(), but each query sees the last `ring.window` of its rows, whatever their positions.
+void attend_in_ring(const KvHead& head, const std::byte* first_tile, Ring ring, float score_scale,
+                    std::span<const Query> queries);
 
 }  // namespace plimsoll

@@ -46,6 +46,18 @@ HWY_INLINE Words pick_bytes(Words words) {
   return hn::BitCast(kI32, hn::TableLookupBytes(hn::BitCast(kU8, words), hn::BitCast(kU8, places)));
 }
 
+// Of two bytes that each come twice, the low nibble and then the high one.
+HWY_INLINE Words low_then_high(Words doubled_bytes) {
+  return hn::OrAnd(hn::And(doubled_bytes, hn::Set(kI32, 0x000F000F)), shift_right<4>(doubled_bytes),
+                   hn::Set(kI32, 0x0F000F00));
+}
+
+// 2 to the power of (exponent - 128); the two smallest are subnormal.
+HWY_INLINE Floats mxfp4_scale(Words exponent) {
+  const Words one = hn::Set(kI32, 1), normal = hn::ShiftLeft<23>(hn::Sub(exponent, one));
+  return hn::BitCast(kF32, hn::IfThenElse(hn::Gt(exponent, one), normal, hn::ShiftLeft<21>(hn::Add(exponent, one))));
+}
+
 }  // namespace plimsoll::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

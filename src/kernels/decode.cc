@@ -186,6 +186,14 @@ void decode_mxfp4(const uint8_t* block, float* out) {
   decode_table_nibbles(kFp4Values, block + 1, std::ldexp(1.0F, block[0] - 128), out);
 }
 
+void decode_split_mxfp4(const WeightView& row, float* out) {
+  const auto* codes = reinterpret_cast<const uint8_t*>(row.data);
+  for (uint32_t i = 0; i < row.columns; ++i) {
+    const float value = kFp4Values[nibble(codes, static_cast<int>(i))];
+    out[i] = std::ldexp(value, static_cast<int>(row.scales[i / 32]) - 128);
+  }
+}
+
 void decode_with_separate_scales(const WeightView& row, float* out) {
   const auto* codes = reinterpret_cast<const uint8_t*>(row.data);
   const auto* scales = reinterpret_cast<const uint8_t*>(row.scales);
@@ -253,6 +261,7 @@ BlockDecoder decoder_of(WeightType type) {
     case WeightType::INT8_ROW:
     case WeightType::INT4_ROW:
     case WeightType::INT4_GROUPED:
+    case WeightType::MXFP4_SPLIT:
       break;
   }
   return nullptr;
@@ -261,6 +270,7 @@ BlockDecoder decoder_of(WeightType type) {
 }  // namespace
 
 void decode_row(const WeightView& weights, uint32_t row, float* out) {
+  if (weights.type == WeightType::MXFP4_SPLIT) return decode_split_mxfp4(weights.band(row, 1), out);
   if (has_separate_scales(weights.type)) return decode_with_separate_scales(weights.band(row, 1), out);
   const WeightTypeInfo& type = info(weights.type);
   const BlockDecoder decode = decoder_of(weights.type);

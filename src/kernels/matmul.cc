@@ -41,6 +41,8 @@ void matmul(const WeightView& weights, const InputRows& inputs, float* out, size
     case INT4_ROW:
     case INT4_GROUPED:
       return matmul_colibri(weights, inputs, out, out_stride);
+    case MXFP4_SPLIT:
+      return matmul_split_mxfp4(weights, inputs, out, out_stride);
   }
 }
 

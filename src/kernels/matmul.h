@@ -26,7 +26,7 @@ struct WeightView {
     WeightView part = *this;
     part.rows = row_count;
     part.data += first_row * row_bytes(type, columns);
-    part.scales += first_row * row_scale_bytes(columns, group_columns);
+    part.scales += first_row * row_scale_bytes(type, columns, group_columns);
     return part;
   }
 };

@@ -83,13 +83,8 @@ struct Mxfp4Type {
   static constexpr CodeTable kCodes = code_table(kFp4Values, 16);
 
   static HWY_INLINE void unpack(PanelReader reader, size_t columns, Scheme::Panel& panel) {
-    const Words one = hn::Set(kI32, 1);
     for (size_t b = 0; b < columns / 32; ++b) {
-      // The scale is 2 to the power of (exponent - 128); the two smallest are subnormal.
-      const Words exponent = unsigned_byte(reader.read(17 * b).at[0], 0);
-      const Words normal = hn::ShiftLeft<23>(hn::Sub(exponent, one));
-      panel.blocks[b].scale =
-          hn::BitCast(kF32, hn::IfThenElse(hn::Gt(exponent, one), normal, hn::ShiftLeft<21>(hn::Add(exponent, one))));
+      panel.blocks[b].scale = mxfp4_scale(unsigned_byte(reader.read(17 * b).at[0], 0));
       look_up_32_nibbles(kCodes, reader.read(17 * b + 1), panel.blocks[b].codes);
     }
   }

@@ -20,7 +20,7 @@ struct SeparateScales {
   // Lanes past the last row repeat it.
   static HWY_INLINE void load_scales(const WeightView& weights, size_t first_row, size_t first_column,
                                      typename Scheme::Panel& panel) {
-    const size_t stride = row_scale_bytes(weights.columns, weights.group_columns);
+    const size_t stride = row_scale_bytes(weights.type, weights.columns, weights.group_columns);
     const size_t end = std::min<size_t>(first_column + Scheme::kColumns, weights.columns);
     size_t column = first_column;
     auto* block = panel.blocks;
@@ -73,11 +73,6 @@ struct Int4Type : SeparateScales<Block32Scheme<15, 8, kColumnsPerScale>> {
         codes[1] = low_then_high(pick_bytes<2, 2, 3, 3>(nibbles.at[i]));
       }
     }
-  }
-
-  static HWY_INLINE Words low_then_high(Words doubled_bytes) {
-    return hn::OrAnd(hn::And(doubled_bytes, hn::Set(kI32, 0x000F000F)), shift_right<4>(doubled_bytes),
-                     hn::Set(kI32, 0x0F000F00));
   }
 };
 

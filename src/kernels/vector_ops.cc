@@ -10,30 +10,13 @@
 #define HWY_TARGET_INCLUDE "kernels/vector_ops.cc"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
-#include "kernels/simd-inl.h"
+#include "kernels/elementwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
-// out[i] = combine(a[i], b[i])
-template <class Combine>
-HWY_INLINE void transform(const float* a, const float* b, size_t count, float* out, Combine combine) {
-  size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    hn::StoreU(combine(hn::LoadU(kF32, a + i), hn::LoadU(kF32, b + i)), kF32, out + i);
-  if (i == count) return;
-  hn::StoreN(combine(hn::LoadN(kF32, a + i, count - i), hn::LoadN(kF32, b + i, count - i)), kF32, out + i, count - i);
-}
-
 void rms_norm_simd(const float* values, const float* weights, uint32_t count, float epsilon, float* out) {
-  Floats squares = hn::Zero(kF32);
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Floats value = hn::LoadN(kF32, values + i, count - i);
-    squares = hn::MulAdd(value, value, squares);
-  }
-  const float factor = 1 / std::sqrt(hn::ReduceSum(kF32, squares) / static_cast<float>(count) + epsilon);
+  const float factor = 1 / std::sqrt(add_squares(values, count) / static_cast<float>(count) + epsilon);
   transform(values, weights, count, out, [&](Floats value, Floats weight) HWY_ATTR {
     return hn::Mul(hn::Mul(value, hn::Set(kF32, factor)), weight);
   });
@@ -45,10 +28,7 @@ void add_scaled_simd(const float* values, float factor, uint32_t count, float* t
 }
 
 void swiglu_simd(float* gate, const float* up, uint32_t count) {
-  transform(gate, up, count, gate, [](Floats g, Floats u) HWY_ATTR {
-    const Floats exponent = hn::Min(hn::Neg(g), hn::Set(kF32, 80));  // keeps Exp finite
-    return hn::Mul(hn::Div(g, hn::Add(hn::Set(kF32, 1), hn::Exp(kF32, exponent))), u);
-  });
+  transform(gate, up, count, gate, [](Floats g, Floats u) HWY_ATTR { return hn::Mul(times_sigmoid(g, g), u); });
 }
 
 void rotate_simd(float* head, const float* rotation, uint32_t pairs, RopeStyle style) {

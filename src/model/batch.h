@@ -17,6 +17,10 @@ struct Segment {
   // after the final norm.
   std::span<const float> previous_state;  // of the row before the first token; if empty, zeros stand in
   std::span<float> states;                // receives those of the last tokens, as many as it has room for
+
+  // PageLayout::state_bytes() of memory, aligned to 64, and all zeros for an empty sequence. The step advances it over
+  // the tokens in place, so a step that fails or is cancelled leaves it good for nothing.
+  std::byte* state_block = nullptr;
 };
 
 // The step's rows are the segments' tokens, in order.

@@ -13,6 +13,16 @@ void add(ResidentList& list, const GqaSpec& gqa) {
   list.matrices.insert(list.matrices.end(), {gqa.query, gqa.key, gqa.value, gqa.output});
   list.vectors.insert(list.vectors.end(),
                       {gqa.query_bias, gqa.key_bias, gqa.value_bias, gqa.output_bias, gqa.query_norm, gqa.key_norm});
+  list.vectors.push_back(gqa.sinks);
+  if (!gqa.cca) return;
+  const CcaSpec& cca = *gqa.cca;
+  list.matrices.insert(list.matrices.end(), {cca.head_taps, cca.delayed_value});
+  list.vectors.insert(list.vectors.end(), {cca.channel_taps, cca.channel_bias, cca.head_bias, cca.key_scales});
+}
+
+void add(ResidentList& list, const DeltaNetSpec& net) {
+  list.matrices.insert(list.matrices.end(), {net.input, net.strength, net.step, net.gate, net.output});
+  list.vectors.insert(list.vectors.end(), {net.taps, net.step_bias, net.rates, net.norm});
 }
 
 void add(ResidentList& list, const MlaSpec& mla) {
@@ -27,13 +37,28 @@ void add(ResidentList& list, const MlaSpec& mla) {
 void add(ResidentList& list, const DenseSpec& dense) { add(list, dense.mlp); }
 
 void add(ResidentList& list, const MoeSpec& moe) {
-  list.matrices.push_back(moe.router);
-  list.vectors.push_back(moe.choice_bias);
+  list.matrices.insert(list.matrices.end(), {moe.router, moe.shared_gate});
+  list.vectors.insert(list.vectors.end(), {moe.choice_bias, moe.router_bias});
   if (moe.shared) add(list, *moe.shared);
+  if (const auto& clamped = moe.clamped) {
+    list.vectors.insert(list.vectors.end(), {clamped->gate_bias, clamped->up_bias, clamped->down_bias});
+  }
+  if (const auto& net = moe.router_net) {
+    list.matrices.insert(list.matrices.end(), {net->first, net->second, net->output});
+    list.vectors.insert(list.vectors.end(), {net->carry_scale, net->norm, net->first_bias, net->second_bias});
+  }
+}
+
+void add(ResidentList& list, const Rescaling& rescaling) {
+  list.vectors.insert(list.vectors.end(), {rescaling.bias, rescaling.scale});
 }
 
 void add(ResidentList& list, const LayerSpec& layer) {
   list.vectors.insert(list.vectors.end(), {layer.attention_norm, layer.feed_forward_norm});
+  for (const JoinSpec& join : {layer.attention_join, layer.feed_forward_join}) {
+    add(list, join.residual);
+    add(list, join.branch);
+  }
   std::visit([&](const auto& block) { add(list, block); }, layer.attention);
   std::visit([&](const auto& block) { add(list, block); }, layer.feed_forward);
 }
@@ -50,6 +75,7 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   ResidentList list = draft_resident_list(spec);
   list.matrices.push_back(head_of(spec));
   list.vectors.insert(list.vectors.end(), {spec.final_norm, spec.rope.divisors});
+  add(list, spec.embedding_rescaling);
   if (with_embedding) list.matrices.push_back(spec.embedding);
   for (const LayerSpec& layer : spec.layers) add(list, layer);
   return list;

@@ -10,12 +10,12 @@ Plane plane_of(const KeyRows& keys) { return {keys.offset, 1, static_cast<uint32
 std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout) {
   std::vector<RowPlane> planes;
   for (uint32_t layer = 0; layer < spec.layer_count(); ++layer) {
-    const auto* gqa = std::get_if<GqaSpec>(&spec.layer(layer).attention);
-    if (gqa == nullptr) {
+    if (std::holds_alternative<MlaSpec>(spec.layer(layer).attention)) {
       planes.push_back({plane_of(layout.latent(layer)), RowKind::kLatents});
       planes.push_back({plane_of(layout.indexer_keys(layer)), RowKind::kIndexerKeys});
-      continue;
     }
+    const auto* gqa = std::get_if<GqaSpec>(&spec.layer(layer).attention);
+    if (gqa == nullptr || gqa->window > 0) continue;
     for (uint32_t kv_head = 0; kv_head < gqa->kv_heads; ++kv_head) {
       const KvHead head = layout.head(layer, kv_head);
       planes.insert(planes.end(), {{head.keys(), RowKind::kKeys},

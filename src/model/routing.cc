@@ -64,39 +64,52 @@ float weigh_by_sigmoid(const MoeSpec& moe, std::span<const float> logits, std::s
   return moe.renormalize ? total : 1;
 }
 
+// The bias joins the scores themselves, so here they must all be known before choosing.
+void choose_by_biased_softmax(std::span<const float> logits, const float* bias, std::span<float> merits,
+                              std::span<Route> routes) {
+  const float highest = std::ranges::max(logits);
+  float total = 0;
+  for (const float logit : logits) total += std::exp(logit - highest);
+  const auto score_of = [&](size_t choice) { return std::exp(logits[choice] - highest) / total; };
+  for (size_t choice = 0; choice < logits.size(); ++choice) merits[choice] = score_of(choice) + bias[choice];
+  find_best(merits, routes);
+  for (Route& route : routes) route.weight = score_of(route.expert);
+}
+
 }  // namespace
 
 void choose_experts(const MoeSpec& moe, const float* logits, const float* bias, Route* routes) {
   const bool softmax = moe.score == RouterScore::kSoftmax;
-  float storage[kMostExperts];
-  const std::span merits(storage, moe.experts.size());
+  float storage[kMostExperts + 1];
+  const std::span merits(storage, choices_of(moe));
+  const std::span chosen(routes, moe.experts_used);
+  if (moe.router_net) return choose_by_biased_softmax({logits, merits.size()}, bias, merits, chosen);
   for (size_t expert = 0; expert < merits.size(); ++expert) {
     merits[expert] = softmax ? logits[expert] : sigmoid(logits[expert]) + (bias != nullptr ? bias[expert] : 0);
   }
   if (moe.groups_used < moe.groups) rule_out_weak_groups(moe, merits);
-  const std::span chosen(routes, moe.experts_used);
   find_best(merits, chosen);
   const float total = (softmax ? weigh_by_softmax : weigh_by_sigmoid)(moe, {logits, merits.size()}, chosen);
   for (Route& route : chosen) route.weight = route.weight / total * moe.weight_scale;
 }
 
-RouteTable RouteTable::carve(Arena& arena, uint32_t rows, uint32_t experts, uint32_t experts_used) {
+RouteTable RouteTable::carve(Arena& arena, uint32_t rows, uint32_t choices, uint32_t experts_used) {
   RouteTable table;
   table.routes_ = arena.take<Route>(rows, experts_used);
   table.route_slots_ = arena.take<uint32_t>(rows, experts_used);
   table.slot_rows_ = arena.take<uint32_t>(rows, experts_used);
-  table.first_slots_ = arena.take<uint32_t>(experts + 2);
-  table.demands_ = arena.take<ExpertDemand>(experts);
+  table.first_slots_ = arena.take<uint32_t>(choices + 2);
+  table.demands_ = arena.take<ExpertDemand>(choices);
   return table;
 }
 
 std::span<const ExpertDemand> RouteTable::group(const MoeSpec& moe, uint32_t rows) {
-  const auto experts = static_cast<uint32_t>(moe.experts.size());
+  const auto experts = static_cast<uint32_t>(moe.experts.size()), choices = choices_of(moe);
   // A counting sort. Counts sit two places on and cursors one, so that the cursors end as the next experts' starts.
-  std::fill_n(first_slots_, experts + 2, 0);
+  std::fill_n(first_slots_, choices + 2, 0);
   for (const Route& route : std::span(routes_, size_t{rows} * moe.experts_used)) ++first_slots_[route.expert + 2];
-  std::partial_sum(first_slots_, first_slots_ + experts + 2, first_slots_);
-  for (uint32_t expert = 0; expert < experts; ++expert) demands_[expert] = {expert, 0};
+  std::partial_sum(first_slots_, first_slots_ + choices + 2, first_slots_);
+  for (uint32_t expert = 0; expert < choices; ++expert) demands_[expert] = {expert, 0};
 
   for (uint32_t row = 0; row < rows; ++row) {
     const std::span routes(routes_of(row, moe), moe.experts_used);

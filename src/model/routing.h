@@ -17,13 +17,18 @@ struct Route {
   float weight;
 };
 
+// How many logits the router has. A route to the one past the experts is no work, and adds nothing.
+inline uint32_t choices_of(const MoeSpec& moe) {
+  return static_cast<uint32_t>(moe.experts.size()) + (moe.router_net ? 1 : 0);
+}
+
 // One token's routes, best first. Ties go to the lower expert. `bias` is moe.choice_bias, or null.
 void choose_experts(const MoeSpec& moe, const float* logits, const float* bias, Route* routes);
 
 // A step's routes for one layer, grouped by expert. A route's place in that grouping is its slot.
 class RouteTable {
  public:
-  static RouteTable carve(Arena& arena, uint32_t rows, uint32_t experts, uint32_t experts_used);
+  static RouteTable carve(Arena& arena, uint32_t rows, uint32_t choices, uint32_t experts_used);
 
   // Where choose_experts() writes for a row.
   Route* routes_of(uint32_t row, const MoeSpec& moe) const { return routes_ + size_t{row} * moe.experts_used; }

@@ -8,7 +8,7 @@
 
 namespace plimsoll {
 
-inline bool can_shift(const ModelSpec& spec) { return !spec.rope.frequencies.empty(); }
+inline bool can_shift(const ModelSpec& spec) { return !spec.rope.frequencies.empty() && !has_state(spec); }
 
 class RowShifter {
  public:

@@ -116,6 +116,13 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
 }  // namespace
 }  // namespace families
 
+bool has_state(const ModelSpec& spec) {
+  return std::ranges::any_of(spec.layers, [](const LayerSpec& layer) {
+    const auto* gqa = std::get_if<GqaSpec>(&layer.attention);
+    return gqa != nullptr ? gqa->window > 0 || gqa->cca : std::holds_alternative<DeltaNetSpec>(layer.attention);
+  });
+}
+
 Result<ModelSpec> describe_model(const Catalogue& catalogue) {
   if (catalogue.tensors.empty()) return bad_model("{}: it holds no tensors, so it cannot be run", catalogue.path);
   TRY_ASSIGN(const families::Family* family, families::find_family(catalogue));

@@ -133,7 +133,8 @@ void GpuCosts::warn(Plan& plan) const {
   }
   if (all.feed_forward_count() < layers) {
     plan.warnings.push_back(
-        fmt::format("the feed-forward block stays on the CPU in {} of {} layers: the GPU lacks their weight type",
+        fmt::format("the feed-forward block stays on the CPU in {} of {} layers: the GPU lacks their kind of experts "
+                    "or weight type",
                     layers - all.feed_forward_count(), layers));
   }
   if (!all.head) plan.warnings.emplace_back("the head stays on the CPU: the GPU lacks its weight type");

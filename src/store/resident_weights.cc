@@ -52,7 +52,10 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& di
 
   for (const Entry& entry : weights.entries_) {
     for (uint32_t row = 0; entry.is_vector && row < entry.stored.rows; ++row) {
-      decode_row(view_of(entry.stored, entry.landing), row, entry.floats + size_t{row} * entry.stored.columns);
+      const std::span values(entry.floats + size_t{row} * entry.stored.columns, entry.stored.columns);
+      decode_row(view_of(entry.stored, entry.landing), row, values.data());
+      if (entry.stored.addend == 0) continue;
+      for (float& value : values) value += entry.stored.addend;
     }
   }
   return weights;

@@ -22,6 +22,11 @@ class RandomWeights {
  public:
   RandomWeights(std::mt19937& random, WeightType type, uint32_t rows, uint32_t columns, uint32_t group_columns = 64)
       : bytes_(1 + rows * row_bytes(type, columns)), view_{bytes_.data() + 1, type, rows, columns} {
+    if (type == WeightType::MXFP4_SPLIT) {
+      draw_with_scales(random, 32);
+      for (std::byte& exponent : scales_) exponent = static_cast<std::byte>(122 + random() % 8);
+      return;
+    }
     if (has_separate_scales(type)) {
       draw_with_scales(random, type == WeightType::INT4_GROUPED ? group_columns : columns);
       return;
@@ -44,7 +49,7 @@ class RandomWeights {
  private:
   void draw_with_scales(std::mt19937& random, uint32_t group_columns) {
     for (std::byte& byte : bytes_) byte = static_cast<std::byte>(random());
-    const size_t size = view_.rows * row_scale_bytes(view_.columns, group_columns);
+    const size_t size = view_.rows * row_scale_bytes(view_.type, view_.columns, group_columns);
     scales_.resize(1 + size);
     std::memcpy(&scales_[1], random_floats(random, size / sizeof(float)).data(), size);
     view_.scales = &scales_[1];

@@ -21,6 +21,7 @@ struct Rows {
   }
   float* operator[](size_t row) const { return data + row * stride; }
   Rows from(size_t row) const { return {(*this)[row], stride}; }
+  Rows from_column(size_t column) const { return {data + column, stride}; }
 };
 
 // Which quantised forms of an input some set of weights needs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/vector_ops.h"
+#include "model/cpu/delta_net_block.h"
 #include "model/cpu/draft_block.h"
 #include "model/cpu/feed_forward_block.h"
 #include "model/cpu/gqa_block.h"
@@ -21,12 +22,14 @@ struct Scratch {
   Activations normed;
   GqaBlock gqa;
   MlaBlock mla;
+  DeltaNetBlock delta_net;
   FeedForwardBlock feed_forward;
   DraftBlock draft;
   float* logits = nullptr;
 
   const GqaBlock& block_for(const GqaSpec&) const { return gqa; }
   const MlaBlock& block_for(const MlaSpec&) const { return mla; }
+  const DeltaNetBlock& block_for(const DeltaNetSpec&) const { return delta_net; }
 };
 
 Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
@@ -38,6 +41,7 @@ Scratch carve(Arena& arena, const ModelSpec& spec, uint32_t rows) {
           .normed = Activations::carve(arena, rows, spec.width),
           .gqa = GqaBlock::carve(arena, spec, rows),
           .mla = MlaBlock::carve(arena, spec, rows),
+          .delta_net = DeltaNetBlock::carve(arena, spec, rows),
           .feed_forward = FeedForwardBlock::carve(arena, spec, rows),
           .draft = DraftBlock::carve(arena, spec, rows),
           .logits = arena.take<float>(std::min(rows, Device::kMostLogitRows), spec.vocabulary)};
@@ -64,21 +68,25 @@ class CpuDevice final : public HostDevice {
   }
 
   Status begin(Batch batch) override {
-    batch_ = batch;
+    step_.batch = batch;
     in_draft_ = false;
     step_.rows = rows_of(batch);
     step_.experts.begin_step(step_.rows);
     RowPlace* place = scratch_.places;
     for (const Segment& segment : batch) {
+      CHECK(segment.state_block != nullptr || step_.layout.state_bytes() == Bytes());
       const uint32_t end = segment.context->rows();
       for (uint32_t row = end - static_cast<uint32_t>(segment.tokens.size()); row < end; ++row) {
-        *place++ = {segment.context, row, segment.context->position(row)};
+        *place++ = {segment.context, row, segment.context->position(row), segment.state_block};
       }
     }
     step_.pool.for_each(step_.rows, [&](uint32_t row) {
       fill_rotation(frequencies_, step_.places[row].position, step_.spec.rope.magnitude, step_.rotations[row]);
     });
     TRY(scratch_.embedder.embed(step_.spec, step_.weights, step_.disk, batch, step_.residual.data));
+    for (uint32_t row = 0; row < step_.rows; ++row) {
+      step_.rescale_row(step_.spec.embedding_rescaling, step_.residual[row]);
+    }
     if (step_.spec.drafting) scratch_.draft.take_inputs(step_, batch);
     return {};
   }
@@ -105,16 +113,20 @@ class CpuDevice final : public HostDevice {
 
   Status keep_states() override {
     step_.normalize(final_norm(), {});
-    copy_states(step_, batch_);
+    copy_states(step_, step_.batch);
     if (in_draft_) return {};
     // The trunk's residual is still wanted for the logits, so the draft layer gets another.
     Step draft_step = step_;
     draft_step.residual = step_.branch;
-    scratch_.draft.take_states(step_, batch_);
+    scratch_.draft.take_states(step_, step_.batch);
     scratch_.draft.join(step_, draft_step.residual);
     const uint32_t layer = step_.spec.layer_count() - 1;
-    std::visit([&](const auto& spec) { scratch_.block_for(spec).store(draft_step, layer, spec); },
-               step_.spec.layer(layer).attention);
+    const auto& attention = step_.spec.layer(layer).attention;
+    if (const auto* mla = std::get_if<MlaSpec>(&attention)) {
+      scratch_.mla.store(draft_step, layer, *mla);
+    } else {
+      scratch_.gqa.store(draft_step, layer, std::get<GqaSpec>(attention));
+    }
     return {};
   }
 
@@ -140,7 +152,6 @@ class CpuDevice final : public HostDevice {
   const StoredMatrix& final_norm() const { return in_draft_ ? step_.spec.draft->final_norm : step_.spec.final_norm; }
 
   Step step_;
-  Batch batch_;
   bool in_draft_ = false;
   std::vector<float> frequencies_;
   Mapping memory_;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "base/profile.h"
+#include "kernels/activations.h"
 #include "kernels/vector_ops.h"
 #include "model/cpu/products.h"
 
@@ -13,6 +15,13 @@ namespace {
 
 // A step with this many routes uses nearly every expert, so the disk need not wait for the next layer's router.
 constexpr uint64_t kRoutesPerExpertToReadAll = 16;
+
+void add_clamping(const ResidentWeights& weights, const ClampedExperts& clamped, size_t expert, MlpJob& job) {
+  const auto row_of = [&](const StoredMatrix& biases) { return weights.floats(biases) + expert * biases.columns; };
+  job.clamped = &clamped;
+  job.gate_bias = row_of(clamped.gate_bias);
+  job.up_bias = clamped.interleaved ? job.gate_bias + job.weights.gate.rows : row_of(clamped.up_bias);
+}
 
 }  // namespace
 
@@ -27,14 +36,15 @@ FeedForwardBlock FeedForwardBlock::carve(Arena& arena, const ModelSpec& spec, ui
     const auto& moe = std::get<MoeSpec>(layer.feed_forward);
     if (moe.shared) dense_width = std::max(dense_width, moe.shared->gate.rows);
     expert_width = std::max(expert_width, moe.experts.front().gate.rows);
-    experts = std::max(experts, moe.router.rows);
+    experts = std::max(experts, choices_of(moe));
     experts_used = std::max(experts_used, moe.experts_used);
   }
   FeedForwardBlock block;
   block.dense_ = MlpBlock::carve(arena, rows, dense_width);
   block.routed_ = MlpBlock::carve(arena, rows * std::min<uint64_t>(experts_used, MlpBlock::kMostJobs), expert_width);
-  block.router_logits_ = Rows::carve(arena, rows, experts);
+  block.router_ = RouterBlock::carve(arena, spec, rows);
   block.routes_ = RouteTable::carve(arena, rows, experts, experts_used);
+  block.shared_gates_ = arena.take<float>(rows);
   block.expert_results_ = Rows::carve(arena, uint64_t{rows} * experts_used, spec.width);
   block.foreseen_ = arena.take<uint32_t>(experts);
   return block;
@@ -45,35 +55,47 @@ void FeedForwardBlock::run_dense(const Step& step, uint32_t layer) const {
   const StoredMlp& mlp = std::get<DenseSpec>(spec.feed_forward).mlp;
   step.normalize(spec.feed_forward_norm, {mlp.gate.type, mlp.up.type});
   run_mlp(step, mlp);
-  step.add_branch();
+  step.add_branch(spec.feed_forward_join);
 }
 
 Status FeedForwardBlock::run_routed(const Step& step, uint32_t layer) {
   const LayerSpec& spec = step.spec.layer(layer);
   const auto& moe = std::get<MoeSpec>(spec.feed_forward);
   const StoredMlp &expert = moe.experts.front(), &shared = moe.shared ? *moe.shared : expert;
-  step.normalize(spec.feed_forward_norm,
-                 {moe.router.type, expert.gate.type, expert.up.type, shared.gate.type, shared.up.type});
+  step.normalize(spec.feed_forward_norm, {moe.router.type, expert.gate.type, expert.up.type, shared.gate.type,
+                                          shared.up.type, moe.shared_gate.type});
 
-  multiply_all(step.pool,
-               {{step.weights.matrix(moe.router), step.normed.input(moe.router.type, step.rows), router_logits_}});
+  router_.run(step, moe);
   const float* bias = step.weights.floats(moe.choice_bias);
   step.pool.for_each(
-      step.rows, [&](uint32_t row) { choose_experts(moe, router_logits_[row], bias, routes_.routes_of(row, moe)); });
+      step.rows, [&](uint32_t row) { choose_experts(moe, router_.logits(row), bias, routes_.routes_of(row, moe)); });
   step.experts.demand(layer, routes_.group(moe, step.rows));
   foresee_next_layer(step, layer);
 
   if (moe.shared) run_mlp(step, *moe.shared);
-  TRY(run_experts(step));
+  if (moe.shared_gate.present()) {
+    multiply_all(step.pool, {step.product(moe.shared_gate, step.normed, {shared_gates_, 1})});
+  }
+  TRY(run_experts(step, moe));
 
   step.pool.for_each(step.rows, [&](uint32_t row) {
-    if (!moe.shared) std::fill_n(step.branch[row], step.spec.width, 0.0F);
-    for (const Route& route : std::span(routes_.routes_of(row, moe), moe.experts_used)) {
-      add_scaled(expert_results_[routes_.slot_of(route)], route.weight, step.spec.width, step.branch[row]);
-    }
-    add_scaled(step.branch[row], step.spec.residual_scale, step.spec.width, step.residual[row]);
+    sum_experts(step, moe, row);
+    step.add_branch_row(spec.feed_forward_join, row);
   });
   return {};
+}
+
+void FeedForwardBlock::sum_experts(const Step& step, const MoeSpec& moe, uint32_t row) const {
+  const uint32_t width = step.spec.width;
+  float* sum = step.branch[row];
+  if (!moe.shared) std::fill_n(sum, width, 0.0F);
+  if (moe.shared_gate.present()) multiply_by(1 / (1 + std::exp(-shared_gates_[row])), sum, width);
+  const float* biases = moe.clamped ? step.weights.floats(moe.clamped->down_bias) : nullptr;
+  for (const Route& route : std::span(routes_.routes_of(row, moe), moe.experts_used)) {
+    if (route.expert == moe.experts.size()) continue;
+    add_scaled(expert_results_[routes_.slot_of(route)], route.weight, width, sum);
+    if (biases != nullptr) add_scaled(biases + size_t{route.expert} * width, route.weight, width, sum);
+  }
 }
 
 void FeedForwardBlock::run_mlp(const Step& step, const StoredMlp& mlp) const {
@@ -91,7 +113,7 @@ void FeedForwardBlock::foresee_next_layer(const Step& step, uint32_t layer) cons
   step.experts.foresee(layer + 1, all);
 }
 
-Status FeedForwardBlock::run_experts(const Step& step) const {
+Status FeedForwardBlock::run_experts(const Step& step, const MoeSpec& moe) const {
   const Profile::Scope computing(Activity::kExperts);
   const auto next_wave = [&] {
     const Profile::Scope waiting(Activity::kDiskWait);
@@ -105,6 +127,7 @@ Status FeedForwardBlock::run_experts(const Step& step) const {
       const auto rows = routes_.rows_of(wave[i].expert);
       jobs[i] = {wave[i].weights, rows, static_cast<uint32_t>(rows.size()),
                  expert_results_.from(routes_.first_slot(wave[i].expert))};
+      if (moe.clamped) add_clamping(step.weights, *moe.clamped, wave[i].expert, jobs[i]);
     }
     routed_.run(step.pool, step.normed, std::span(jobs).first(wave.size()));
   }

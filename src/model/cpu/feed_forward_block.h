@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/cpu/mlp_block.h"
+#include "model/cpu/router_block.h"
 #include "model/routing.h"
 
 namespace plimsoll {
@@ -16,11 +17,13 @@ class FeedForwardBlock {
  private:
   void run_mlp(const Step& step, const StoredMlp& mlp) const;
   void foresee_next_layer(const Step& step, uint32_t layer) const;
-  Status run_experts(const Step& step) const;
+  Status run_experts(const Step& step, const MoeSpec& moe) const;
+  void sum_experts(const Step& step, const MoeSpec& moe, uint32_t row) const;
 
   MlpBlock dense_, routed_;
-  Rows router_logits_;
+  RouterBlock router_;
   RouteTable routes_;
+  float* shared_gates_ = nullptr;
   Rows expert_results_;  // by slot: experts finish in any order, but are added in one
   uint32_t* foreseen_ = nullptr;
 };

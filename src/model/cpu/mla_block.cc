@@ -92,7 +92,7 @@ void MlaBlock::run(const Step& step, uint32_t layer, const MlaSpec& mla) const {
   expand_values(step, mla);
   step.pool.for_each(step.rows, [&](uint32_t row) { attended_.quantize(row, mla.output.columns, {mla.output.type}); });
   multiply_all(step.pool, {step.product(mla.output, attended_, step.branch)});
-  step.add_branch();
+  step.add_branch(step.spec.layer(layer).attention_join);
 }
 
 void MlaBlock::project_queries(const Step& step, const MlaSpec& mla) const {

@@ -2,10 +2,26 @@
 
 #include <array>
 
+#include "kernels/activations.h"
 #include "kernels/vector_ops.h"
 #include "model/cpu/products.h"
 
 namespace plimsoll {
+namespace {
+
+// Leaves the result in `gate`.
+void activate(const MlpJob& job, float* gate, float* up) {
+  const uint32_t width = job.weights.down.columns;
+  if (job.clamped == nullptr) return swiglu(gate, up, width);
+  add_scaled(job.gate_bias, 1, width, gate);
+  add_scaled(job.up_bias, 1, width, up);
+  const Clamp clamp{job.clamped->limit, job.clamped->sharpness};
+  if (!job.clamped->interleaved) return clamped_swiglu(gate, up, width, clamp);
+  clamped_swiglu_of_pairs(gate, width / 2, clamp, gate);
+  clamped_swiglu_of_pairs(up, width / 2, clamp, gate + width / 2);
+}
+
+}  // namespace
 
 MlpBlock MlpBlock::carve(Arena& arena, uint64_t rows, uint32_t hidden_width) {
   MlpBlock block;
@@ -35,7 +51,7 @@ void MlpBlock::run(ThreadPool& pool, const Activations& input, std::span<const M
     const MlpJob* job = jobs.data();
     for (uint32_t end = job->count; end <= row; end += job->count) ++job;
     const WeightView& down = job->weights.down;
-    swiglu(hidden_[row], up_[row], down.columns);
+    activate(*job, hidden_[row], up_[row]);
     hidden_.quantize(row, down.columns, {down.type});
   });
   multiply_all(pool, std::span(narrowing).first(jobs.size()));

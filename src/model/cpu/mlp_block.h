@@ -10,6 +10,9 @@ struct MlpJob {
   std::span<const uint32_t> picks;  // rows of the input; empty for its first `count`
   uint32_t count = 0;
   Rows out;
+  // For a clamped expert. Its down_bias is left to the caller.
+  const ClampedExperts* clamped = nullptr;
+  const float *gate_bias = nullptr, *up_bias = nullptr;
 };
 
 // Runs dense feed-forward layers, shared experts and waves of routed experts.

@@ -26,10 +26,18 @@ struct RowPlace {
   const PageTable* context;
   uint32_t row;
   int32_t position;
+  std::byte* state_block = nullptr;
+};
+
+// One sequence's rows of the step.
+struct Run {
+  uint32_t first, count;
+  std::byte* state_block;
 };
 
 struct Step : Resources {
   uint32_t rows = 0;
+  Batch batch;
   const RowPlace* places = nullptr;
   Rows rotations;
   Rows residual;
@@ -41,8 +49,12 @@ struct Step : Resources {
   }
   // normed = rms_norm(residual), also in the given quantised forms.
   void normalize(const StoredMatrix& norm, InputFormats formats) const;
-  // residual += residual_scale * (branch + bias)
-  void add_branch(const StoredMatrix& bias = {}) const;
+  // residual += residual_scale * (branch + bias), each side rescaled first if `join` says so.
+  void add_branch(const JoinSpec& join, const StoredMatrix& bias = {}) const;
+  void add_branch_row(const JoinSpec& join, uint32_t row) const;
+  void rescale_row(const Rescaling& rescaling, float* values) const;
+  // For work that must take a sequence's rows in order: the threads share out sequences and parts.
+  void for_each_run(uint32_t parts, FunctionRef<void(const Run&, uint32_t part)> work) const;
 };
 
 }  // namespace plimsoll

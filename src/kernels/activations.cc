@@ -1,0 +1,106 @@
+#include "kernels/activations.h"
+
+#include <cmath>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/activations.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/elementwise-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plimsoll::HWY_NAMESPACE {
+
+HWY_INLINE Floats clamped_product(Floats gate, Floats up, Clamp clamp) {
+  const Floats limit = hn::Set(kF32, clamp.limit), g = hn::Min(gate, limit);
+  const Floats u = hn::Add(hn::Clamp(up, hn::Neg(limit), limit), hn::Set(kF32, 1));
+  return hn::Mul(times_sigmoid(g, hn::Mul(g, hn::Set(kF32, clamp.sharpness))), u);
+}
+
+void gate_by_sigmoid_simd(const float* values, const float* gates, uint32_t count, float* out) {
+  transform(values, gates, count, out, [](Floats value, Floats gate) HWY_ATTR { return times_sigmoid(value, gate); });
+}
+
+void clamped_swiglu_simd(float* gate, const float* up, uint32_t count, Clamp clamp) {
+  transform(gate, up, count, gate, [&](Floats g, Floats u) HWY_ATTR { return clamped_product(g, u, clamp); });
+}
+
+void clamped_swiglu_of_pairs_simd(const float* pairs, uint32_t count, Clamp clamp, float* out) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const size_t left = 2 * (count - i);
+    const Floats low = hn::LoadN(kF32, pairs + 2 * i, left);
+    const Floats high = left > kLanes ? hn::LoadN(kF32, pairs + 2 * i + kLanes, left - kLanes) : hn::Zero(kF32);
+    const Floats product = clamped_product(hn::ConcatEven(kF32, high, low), hn::ConcatOdd(kF32, high, low), clamp);
+    hn::StoreN(product, kF32, out + i, count - i);
+  }
+}
+
+void rescale_simd(float* values, const float* bias, const float* scale, uint32_t count) {
+  transform(values, bias, count, values, [](Floats value, Floats term) HWY_ATTR { return hn::Add(value, term); });
+  transform(values, scale, count, values, [](Floats value, Floats factor) HWY_ATTR { return hn::Mul(value, factor); });
+}
+
+void add_products_simd(const float* values, const float* factors, uint32_t count, float* total) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto load = [&](const float* from) HWY_ATTR { return hn::LoadN(kF32, from + i, count - i); };
+    hn::StoreN(hn::MulAdd(load(values), load(factors), load(total)), kF32, total + i, count - i);
+  }
+}
+
+float sum_of_squares_simd(const float* values, uint32_t count) { return add_squares(values, count); }
+
+void multiply_by_simd(float factor, float* values, uint32_t count) {
+  transform(values, values, count, values,
+            [&](Floats value, Floats) HWY_ATTR { return hn::Mul(value, hn::Set(kF32, factor)); });
+}
+
+}  // namespace plimsoll::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plimsoll {
+
+HWY_EXPORT(gate_by_sigmoid_simd);
+HWY_EXPORT(clamped_swiglu_simd);
+HWY_EXPORT(clamped_swiglu_of_pairs_simd);
+HWY_EXPORT(rescale_simd);
+HWY_EXPORT(add_products_simd);
+HWY_EXPORT(sum_of_squares_simd);
+HWY_EXPORT(multiply_by_simd);
+
+void gate_by_sigmoid(const float* values, const float* gates, uint32_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(gate_by_sigmoid_simd)(values, gates, count, out);
+}
+
+void clamped_swiglu(float* gate, const float* up, uint32_t count, Clamp clamp) {
+  HWY_DYNAMIC_DISPATCH(clamped_swiglu_simd)(gate, up, count, clamp);
+}
+
+void clamped_swiglu_of_pairs(const float* pairs, uint32_t count, Clamp clamp, float* out) {
+  HWY_DYNAMIC_DISPATCH(clamped_swiglu_of_pairs_simd)(pairs, count, clamp, out);
+}
+
+// Only routers use it, on a few hundred values.
+void gelu(float* values, uint32_t count) {
+  for (uint32_t i = 0; i < count; ++i) values[i] *= (1 + std::erf(values[i] / std::numbers::sqrt2_v<float>)) / 2;
+}
+
+void rescale(float* values, const float* bias, const float* scale, uint32_t count) {
+  HWY_DYNAMIC_DISPATCH(rescale_simd)(values, bias, scale, count);
+}
+
+void add_products(const float* values, const float* factors, uint32_t count, float* total) {
+  HWY_DYNAMIC_DISPATCH(add_products_simd)(values, factors, count, total);
+}
+
+float sum_of_squares(const float* values, uint32_t count) {
+  return HWY_DYNAMIC_DISPATCH(sum_of_squares_simd)(values, count);
+}
+
+void multiply_by(float factor, float* values, uint32_t count) {
+  HWY_DYNAMIC_DISPATCH(multiply_by_simd)(factor, values, count);
+}
+
+}  // namespace plimsoll
+#endif

@@ -1,0 +1,43 @@
+// What the kernels on rows of floats share.
+#if defined(PLIMSOLL_KERNELS_ELEMENTWISE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLIMSOLL_KERNELS_ELEMENTWISE_INL_H
+#undef PLIMSOLL_KERNELS_ELEMENTWISE_INL_H
+#else
+#define PLIMSOLL_KERNELS_ELEMENTWISE_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plimsoll::HWY_NAMESPACE {
+
+// out[i] = combine(a[i], b[i])
+template <class Combine>
+HWY_INLINE void transform(const float* a, const float* b, size_t count, float* out, Combine combine) {
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    hn::StoreU(combine(hn::LoadU(kF32, a + i), hn::LoadU(kF32, b + i)), kF32, out + i);
+  if (i == count) return;
+  hn::StoreN(combine(hn::LoadN(kF32, a + i, count - i), hn::LoadN(kF32, b + i, count - i)), kF32, out + i, count - i);
+}
+
+HWY_INLINE float add_squares(const float* values, size_t count) {
+  Floats squares = hn::Zero(kF32);
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats value = hn::LoadN(kF32, values + i, count - i);
+    squares = hn::MulAdd(value, value, squares);
+  }
+  return hn::ReduceSum(kF32, squares);
+}
+
+HWY_INLINE Floats times_sigmoid(Floats value, Floats gate) {
+  const Floats exponent = hn::Min(hn::Neg(gate), hn::Set(kF32, 80));  // keeps Exp finite
+  return hn::Div(value, hn::Add(hn::Set(kF32, 1), hn::Exp(kF32, exponent)));
+}
+
+}  // namespace plimsoll::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

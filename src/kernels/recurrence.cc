@@ -1,0 +1,128 @@
+#include "kernels/recurrence.h"
+
+#include <hwy/cache_control.h>
+
+#include "base/errors.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/recurrence.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/elementwise-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plimsoll::HWY_NAMESPACE {
+namespace {
+
+// The columns of S do not affect each other, so it is kept in strips of this many vectors. A strip stays in the
+// first-level cache while all the rows pass over it.
+constexpr size_t kStripVectors = 2, kStripColumns = kStripVectors * kLanes;
+static_assert(kDeltaHeadStep % kStripColumns == 0);
+
+// S'key, for the first row. It also fetches the strip that comes next.
+HWY_INLINE void recall(const float* strip, size_t head_size, const float* key, Floats* recalled) {
+  for (size_t v = 0; v < kStripVectors; ++v) recalled[v] = hn::Zero(kF32);
+  for (size_t i = 0; i < head_size; ++i) {
+    PLIMSOLL_UNROLL
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      const float* at = strip + i * kStripColumns + v * kLanes;
+      prefetch_to_l2(at + head_size * kStripColumns);
+      recalled[v] = hn::MulAdd(hn::LoadU(kF32, at), hn::Set(kF32, key[i]), recalled[v]);
+    }
+  }
+}
+
+// One pass over the strip updates it, reads it with the query, and recalls for the next row.
+void advance_strip(float* strip, size_t head_size, size_t column, const DeltaRows& rows) {
+  Floats recalled[kStripVectors];
+  recall(strip, head_size, rows.keys, recalled);
+  for (size_t row = 0; row < rows.count; ++row) {
+    const float *query = rows.queries + row * rows.stride, *key = rows.keys + row * rows.stride;
+    const float* value = rows.values + row * rows.stride + column;
+    const size_t onward = row + 1 < rows.count ? rows.stride : 0;
+    const Floats decay = hn::Set(kF32, rows.decays[row * rows.gate_stride]);
+    const Floats strength = hn::Set(kF32, rows.strengths[row * rows.gate_stride]);
+    Floats correction[kStripVectors], result[kStripVectors];
+    PLIMSOLL_UNROLL
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      correction[v] = hn::Mul(hn::NegMulAdd(decay, recalled[v], hn::LoadU(kF32, value + v * kLanes)), strength);
+      recalled[v] = result[v] = hn::Zero(kF32);
+      hwy::Prefetch(value + onward + v * kLanes);
+    }
+    // Rows lie too far apart for the hardware to foresee.
+    for (size_t i = 0; i < head_size; i += 16) {
+      hwy::Prefetch(query + onward + i);
+      hwy::Prefetch(key + 2 * onward + i);
+    }
+    for (size_t i = 0; i < head_size; ++i) {
+      const Floats k = hn::Set(kF32, key[i]), q = hn::Set(kF32, query[i]), next_k = hn::Set(kF32, key[onward + i]);
+      PLIMSOLL_UNROLL
+      for (size_t v = 0; v < kStripVectors; ++v) {
+        float* at = strip + i * kStripColumns + v * kLanes;
+        const Floats updated = hn::MulAdd(k, correction[v], hn::Mul(hn::LoadU(kF32, at), decay));
+        hn::StoreU(updated, kF32, at);
+        result[v] = hn::MulAdd(updated, q, result[v]);
+        recalled[v] = hn::MulAdd(updated, next_k, recalled[v]);
+      }
+    }
+    PLIMSOLL_UNROLL
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      hn::StoreU(result[v], kF32, rows.out + row * rows.out_stride + column + v * kLanes);
+    }
+  }
+}
+
+}  // namespace
+
+void convolve_simd(const Convolution& convolution, float* values, size_t stride, uint32_t rows) {
+  const size_t count = convolution.tap_count, channels = convolution.channels;
+  HWY_ALIGN float taps[kMostTaps][kMostConvolvedChannels];
+  const Words places = hn::Mul(hn::Iota(kI32, 0), hn::Set(kI32, static_cast<int32_t>(count)));
+  for (size_t c = 0; c < channels; c += kLanes) {
+    for (size_t tap = 0; tap < count; ++tap) {
+      hn::Store(hn::GatherIndex(kF32, convolution.taps + c * count + tap, places), kF32, &taps[tap][c]);
+    }
+  }
+  for (size_t row = 0; row < rows; ++row, values += stride) {
+    for (size_t c = 0; c < channels; c += kLanes) {
+      hwy::Prefetch(values + 2 * stride + c);
+      Floats newer = hn::LoadU(kF32, values + c);
+      Floats sum = hn::Mul(newer, hn::Load(kF32, &taps[count - 1][c]));
+      for (size_t tap = count - 1; tap-- > 0;) {
+        float* kept = convolution.history + tap * channels + c;
+        const Floats older = hn::LoadU(kF32, kept);
+        hn::StoreU(newer, kF32, kept);
+        sum = hn::MulAdd(older, hn::Load(kF32, &taps[tap][c]), sum);
+        newer = older;
+      }
+      hn::StoreU(convolution.silu ? times_sigmoid(sum, sum) : sum, kF32, values + c);
+    }
+  }
+}
+
+void apply_delta_rule_simd(float* state, uint32_t head_size, const DeltaRows& rows) {
+  for (size_t column = 0; column < head_size; column += kStripColumns) {
+    advance_strip(state + column * head_size, head_size, column, rows);
+  }
+}
+
+}  // namespace plimsoll::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plimsoll {
+
+HWY_EXPORT(convolve_simd);
+HWY_EXPORT(apply_delta_rule_simd);
+
+void convolve(const Convolution& convolution, float* values, size_t stride, uint32_t rows) {
+  CHECK(convolution.tap_count <= kMostTaps && convolution.channels <= kMostConvolvedChannels);
+  HWY_DYNAMIC_DISPATCH(convolve_simd)(convolution, values, stride, rows);
+}
+
+void apply_delta_rule(float* state, uint32_t head_size, const DeltaRows& rows) {
+  HWY_DYNAMIC_DISPATCH(apply_delta_rule_simd)(state, head_size, rows);
+}
+
+}  // namespace plimsoll
+#endif

@@ -1,0 +1,42 @@
+// Kernels that carry state from row to row. Each row sees the same operations however the rows are divided into calls.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plimsoll {
+
+inline constexpr uint32_t kMostTaps = 8;
+inline constexpr uint32_t kMostConvolvedChannels = 256;
+
+// A causal convolution of each channel with its own taps.
+struct Convolution {
+  const float* taps;  // [channels][tap_count], oldest first
+  uint32_t tap_count;
+  uint32_t channels;  // a multiple of 16
+  float* history;     // [tap_count - 1][channels]: the rows before, oldest first
+  bool silu;          // whether SiLU follows
+};
+
+// In place.
+void convolve(const Convolution& convolution, float* values, size_t stride, uint32_t rows);
+
+// A delta net's head size is a multiple of this.
+inline constexpr uint32_t kDeltaHeadStep = 32;
+
+// One value head's share of consecutive rows. Each pointer is the first row's.
+struct DeltaRows {
+  const float *queries, *keys, *values;
+  size_t stride;
+  const float *decays, *strengths;
+  size_t gate_stride;
+  float* out;
+  size_t out_stride;
+  uint32_t count;
+};
+
+// For each row: S *= decay; S += strength * key * (value - S'key)'; out = S'query.
+// `state` is S: head_size squared floats, in an order that is the instruction set's own.
+void apply_delta_rule(float* state, uint32_t head_size, const DeltaRows& rows);
+
+}  // namespace plimsoll
