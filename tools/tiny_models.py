@@ -13,6 +13,9 @@ from modelgen.tiny import Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
+from modelgen.tiny_gpt_oss import write_gpt_oss
+from modelgen.tiny_qwen35 import write_qwen35
+from modelgen.tiny_zaya import write_zaya
 
 LLAMA3_SCALING = {
     "rope_type": "llama3",
@@ -219,6 +222,9 @@ def write_models(out: Path) -> None:
     middle = len(tensors) // 2
     write_split(out / "split", gguf_keys(QWEN3MOE), [[], tensors[:middle], tensors[middle:]])
     write_single(out / "quantized.gguf", gguf_keys(QUANTIZED), mixed_tensors(QUANTIZED))
+    write_qwen35(out)
+    write_gpt_oss(out)
+    write_zaya(out)
 
 
 def main() -> None:

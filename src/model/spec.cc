@@ -10,11 +10,12 @@ namespace families {
 namespace {
 
 // These keep packed integers and scales under names of their own, so "tensor missing" would hide the cause.
-void refuse_quantized_checkpoint(Settings& settings) {
+void refuse_quantized_checkpoint(Settings& settings, const Family& family) {
   const bool is_mlx = !settings.members("quantization").empty();
   if (!is_mlx && settings.members("quantization_config").empty()) return;
   const std::string_view method =
       settings.text_or({"", "quantization_config.quant_method"}, is_mlx ? "MLX" : "unnamed");
+  if (!method.empty() && method == family.quantization) return;
   settings.refuse(
       "{} in config.json says that the weights are in {} quantization, which is not supported; use the "
       "unquantized model or a GGUF of it",
@@ -23,6 +24,7 @@ void refuse_quantized_checkpoint(Settings& settings) {
 
 // Within its window a sliding layer is a full one, so the window is the longest context that comes out right.
 uint32_t read_window(Settings& settings, const Family& family) {
+  if (family.reads_windows) return kMostContext;
   if (!settings.is_gguf() && !settings.flag_or({"", "use_sliding_window"}, family.slides_by_default)) {
     return kMostContext;
   }
@@ -36,22 +38,22 @@ uint32_t read_window(Settings& settings, const Family& family) {
 void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& model) {
   const std::string_view head = settings.pick({"output.weight", "lm_head.weight"});
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
-  std::string_view embedding = settings.pick({"token_embd.weight", "model.embed_tokens.weight"});
+  std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
   // Of two tied tensors, safetensors keeps either.
   if (tied && !tensors.has(embedding) && tensors.has(head)) embedding = head;
   constexpr Name kVocabulary{"", "vocab_size"};
   model.vocabulary = settings.has(kVocabulary) ? settings.count(kVocabulary, kMostVocabulary)
                                                : tensors.rows_of(embedding, kMostVocabulary);
   model.embedding = tensors.matrix(embedding, model.vocabulary, model.width);
-  model.final_norm = tensors.vector(settings.pick({"output_norm.weight", "model.norm.weight"}), model.width);
+  model.final_norm = tensors.norm(tensors.in_trunk({"output_norm.weight", "norm.weight"}), model.width);
   if (!tied) model.head = tensors.matrix(head, model.vocabulary, model.width);
 }
 
 LayerSpec read_layer(const Layer& layer, const Family& family) {
   LayerSpec spec;
-  spec.attention_norm = layer.tensors.vector(layer.weight({"attn_norm", "input_layernorm"}), layer.width);
+  spec.attention_norm = layer.tensors.norm(layer.weight({"attn_norm", "input_layernorm"}), layer.width);
   spec.feed_forward_norm =
-      layer.tensors.vector(layer.weight({family.gguf_feed_forward_norm, "post_attention_layernorm"}), layer.width);
+      layer.tensors.norm(layer.weight({family.gguf_feed_forward_norm, "post_attention_layernorm"}), layer.width);
   family.read_blocks(layer, spec);
   return spec;
 }
@@ -77,9 +79,9 @@ void read_draft(const Catalogue& catalogue, const Family& family, ModelSpec& mod
 
 Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   Settings settings(catalogue, family.gguf_name);
-  Tensors tensors(catalogue, settings);
+  Tensors tensors(catalogue, settings, family.norms_less_one && !settings.is_gguf());
   // Colibri's converter keeps the config.json of the checkpoint that it read.
-  if (catalogue.container != Container::kColibri) refuse_quantized_checkpoint(settings);
+  if (catalogue.container != Container::kColibri) refuse_quantized_checkpoint(settings, family);
 
   ModelSpec model{.family = std::string(family.gguf_name)};
   model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);
@@ -105,7 +107,9 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
     tensors.skip(Layer{settings, tensors, index}.path(""));
   tensors.refuse_unused();
   TRY(settings.status());
-  if (drafts > 0) {
+  if (has_state(model)) {
+    model.why_no_draft = "this family's state cannot take back a wrong guess";
+  } else if (drafts > 0) {
     read_draft(catalogue, family, model);
   } else {
     model.why_no_draft = "the model has no MTP layer";

@@ -109,7 +109,7 @@ def _experts(model: Model, layer: Weights) -> Iterator[tuple[str, np.ndarray]]:
 
 def _renamed(weights: Weights) -> Iterator[tuple[str, np.ndarray]]:
     for name, values in weights.items():
-        stem, suffix = name.rsplit(".", 1)
+        stem, _, suffix = name.rpartition(".")
         if stem in _NAMES:
             yield f"{_NAMES[stem]}.{suffix}", values
 

@@ -10,6 +10,7 @@ Needs torch, transformers, gguf, a C++ compiler and a build of llama.cpp.
 import argparse
 import inspect
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -19,7 +20,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 from transformers.models.glm_moe_dsa.modeling_glm_moe_dsa import GlmMoeDsaIndexer
 
 HERE = Path(__file__).resolve().parent
@@ -30,8 +33,13 @@ from modelgen.tiny_checkpoint import write_checkpoint  # noqa: E402
 from tiny_models import MODELS, QUANTIZED, write_models  # noqa: E402
 
 POSITIONS = (2, 41, 79)  # the last lies beyond a page of 64 tokens
-TOKENS: list[int] = np.random.default_rng(1).integers(0, len(VOCABULARY.tokens), POSITIONS[-1] + 1).tolist()
+LONG_POSITIONS = (2, 79, 299)  # for the models with state: the last lies beyond two turns of a window's ring
+STATEFUL = ("qwen35", "qwen35moe", "gptoss", "zaya", "zaya_wide")
 TOLERANCE = 1e-4  # of the largest logit
+
+
+def tokens_up_to(positions: tuple[int, ...]) -> list[int]:
+    return [int(token) for token in np.random.default_rng(1).integers(0, len(VOCABULARY.tokens), positions[-1] + 1)]
 
 
 def load_in_transformers(folder: Path) -> torch.nn.Module:
@@ -46,12 +54,17 @@ def load_in_transformers(folder: Path) -> torch.nn.Module:
     for name, module in model.named_modules():
         if name.endswith("_a_layernorm"):
             module.variance_epsilon = model.config.rms_norm_eps
+    # While loading, it also puts its initial -1 over ZAYA's stored bias for choosing no expert.
+    for name, buffer in model.named_buffers():
+        if name.endswith(".balancing_biases"):
+            buffer.copy_(load_file(folder / "model.safetensors")[name])
     return model
 
 
-def transformers_logits(folder: Path) -> np.ndarray:
+def transformers_logits(folder: Path, positions: tuple[int, ...]) -> np.ndarray:
+    tokens = torch.tensor([tokens_up_to(positions)])
     with torch.inference_mode():
-        return np.asarray(load_in_transformers(folder)(torch.tensor([TOKENS])).logits[0, list(POSITIONS)])
+        return np.asarray(load_in_transformers(folder)(tokens).logits[0, list(positions)])
 
 
 def require_interleaved_indexer() -> None:
@@ -65,9 +78,9 @@ def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
     subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", "-lllama"], check=True)
 
 
-def llamacpp_logits(driver: Path, model: Path) -> np.ndarray:
-    bounds = itertools.pairwise([0, *(position + 1 for position in POSITIONS)])
-    lines = "".join(" ".join(map(str, TOKENS[begin:end])) + "\n" for begin, end in bounds)
+def llamacpp_logits(driver: Path, model: Path, positions: tuple[int, ...] = POSITIONS) -> np.ndarray:
+    bounds = itertools.pairwise([0, *(position + 1 for position in positions)])
+    lines = "".join(" ".join(map(str, tokens_up_to(positions)[begin:end])) + "\n" for begin, end in bounds)
     run = subprocess.run([driver, model], input=lines, capture_output=True, text=True, errors="replace", check=False)
     if run.returncode != 0:
         sys.exit(f"llama.cpp failed on {model.name}:\n{run.stderr}")
@@ -79,9 +92,21 @@ def write_dequantized(source: Path, folder: Path) -> None:
     write_checkpoint(folder, QUANTIZED, weights)
 
 
-def save(path: Path, logits: np.ndarray) -> None:
-    lines = [" ".join(map(str, TOKENS))]
-    lines += [" ".join([str(at), *(f"{x:.6g}" for x in row)]) for at, row in zip(POSITIONS, logits, strict=True)]
+def unpack_mxfp4(folder: Path) -> None:
+    """With transformers' own decoder, so that the model loads on any machine, and in float32."""
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    for stem in [name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")]:
+        blocks, scales = tensors.pop(f"{stem}_blocks"), tensors.pop(f"{stem}_scales")
+        tensors[stem] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32).contiguous()
+    save_file(tensors, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    del config["quantization_config"]
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def save(path: Path, logits: np.ndarray, positions: tuple[int, ...]) -> None:
+    lines = [" ".join(map(str, tokens_up_to(positions)))]
+    lines += [" ".join([str(at), *(f"{x:.6g}" for x in row)]) for at, row in zip(positions, logits, strict=True)]
     path.write_text("\n".join(lines) + "\n")
 
 
@@ -92,16 +117,20 @@ def gap(first: np.ndarray, second: np.ndarray) -> float:
 def remake(models: Path, driver: Path, out: Path) -> None:
     write_models(models)
     write_dequantized(models / "quantized.gguf", models / "quantized")
-    for model in (*MODELS, QUANTIZED):
-        reference = transformers_logits(models / model.name)
-        save(out / f"{model.name}.transformers.txt", reference)
-        if not model.architecture:
+    unpack_mxfp4(models / "gptoss")
+    for name in (*(model.name for model in (*MODELS, QUANTIZED)), *STATEFUL):
+        positions = LONG_POSITIONS if name in STATEFUL else POSITIONS
+        reference = transformers_logits(models / name, positions)
+        save(out / f"{name}.transformers.txt", reference, positions)
+        if not (models / f"{name}.gguf").exists():
             continue
-        logits = llamacpp_logits(driver, models / f"{model.name}.gguf")
-        print(f"{model.name}: the oracles differ by {gap(reference, logits):.1e} of the largest logit")
-        if model is not QUANTIZED and not gap(reference, logits) <= TOLERANCE:
+        logits = llamacpp_logits(driver, models / f"{name}.gguf", positions)
+        print(f"{name}: the oracles differ by {gap(reference, logits):.1e} of the largest logit")
+        if name != QUANTIZED.name and not gap(reference, logits) <= TOLERANCE:
             sys.exit(f"that is more than {TOLERANCE}")
-        save(out / f"{model.name}.llamacpp.txt", logits)
+        save(out / f"{name}.llamacpp.txt", logits, positions)
+    packed = llamacpp_logits(driver, models / "gptoss_mxfp4.gguf", LONG_POSITIONS)
+    save(out / "gptoss_mxfp4.llamacpp.txt", packed, LONG_POSITIONS)
     split, whole = (llamacpp_logits(driver, models / name) for name in ("split-00001-of-00003.gguf", "qwen3moe.gguf"))
     if not np.array_equal(split, whole):
         sys.exit("llama.cpp reads another model from the split GGUF than from the whole one")

@@ -13,7 +13,7 @@ namespace {
 
 llama_context* open_exact_context(llama_model* model) {
   llama_context_params params = llama_context_default_params();
-  params.n_ctx = 256;
+  params.n_ctx = 512;
   params.n_threads = params.n_threads_batch = 1;
   params.type_k = params.type_v = GGML_TYPE_F32;
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;

@@ -17,7 +17,8 @@ constexpr Name kValue{"attn_v", "self_attn.v_proj"};
 constexpr Name kFused{"attn_qkv", "self_attn.qkv_proj"};
 constexpr Name kOutput{"attn_output", "self_attn.o_proj"};
 
-uint32_t query_width(const GqaSpec& gqa) { return gqa.heads * gqa.head_size; }
+uint32_t result_width(const GqaSpec& gqa) { return gqa.heads * gqa.head_size; }
+uint32_t query_width(const GqaSpec& gqa) { return result_width(gqa) * (gqa.gated ? 2 : 1); }
 uint32_t kv_width(const GqaSpec& gqa) { return gqa.kv_heads * gqa.head_size; }
 
 StoredMatrix stretch_of(const StoredMatrix& vector, uint32_t first, uint32_t length) {
@@ -57,13 +58,40 @@ void read_fused_projections(const Layer& layer, bool biased, GqaSpec& gqa) {
 void read_norms(const Layer& layer, QueryKeyNorm norm, GqaSpec& gqa) {
   if (norm == QueryKeyNorm::kNone) return;
   const bool per_head = norm == QueryKeyNorm::kPerHead;
-  gqa.query_norm = layer.tensors.vector(layer.weight({"attn_q_norm", "self_attn.q_norm"}),
-                                        per_head ? gqa.head_size : query_width(gqa));
+  gqa.query_norm = layer.tensors.norm(layer.weight({"attn_q_norm", "self_attn.q_norm"}),
+                                      per_head ? gqa.head_size : query_width(gqa));
   gqa.key_norm =
-      layer.tensors.vector(layer.weight({"attn_k_norm", "self_attn.k_norm"}), per_head ? gqa.head_size : kv_width(gqa));
+      layer.tensors.norm(layer.weight({"attn_k_norm", "self_attn.k_norm"}), per_head ? gqa.head_size : kv_width(gqa));
 }
 
-GqaSpec read_geometry(const Layer& layer) {
+}  // namespace
+
+uint32_t read_head_size(Settings& settings, uint32_t width) {
+  const uint32_t size =
+      settings.has(kHeadSize) ? settings.count(kHeadSize, kMostWidth) : width / settings.count(kHeads, kMostHeads);
+  if (size > 0 && size <= kMostHeadSize && size % kHeadSizeStep == 0) return size;
+  settings.refuse("the head size ({}, or else the width over {}) is {}, but must be a multiple of {} up to {}",
+                  settings.key(kHeadSize), settings.key(kHeads), size, kHeadSizeStep, kMostHeadSize);
+  return kHeadSizeStep;
+}
+
+uint32_t read_rotated_part(Settings& settings, uint32_t width, double default_share) {
+  constexpr uint32_t kStep = 8;
+  const uint32_t head_size = read_head_size(settings, width);
+  double share = default_share;
+  for (const std::string_view key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor",
+                                     "rope_parameters.hybrid.partial_rotary_factor"}) {
+    share = settings.positive_or({"", key}, share);
+  }
+  const double size = settings.is_gguf() ? settings.count({"rope.dimension_count", ""}, head_size) : head_size * share;
+  if (size >= kStep && size <= head_size && static_cast<uint32_t>(size) % kStep == 0)
+    return static_cast<uint32_t>(size);
+  settings.refuse("{} asks to rotate {} values of each head, but that must be a multiple of {} up to {}",
+                  settings.key({"rope.dimension_count", "partial_rotary_factor"}), size, kStep, head_size);
+  return kStep;
+}
+
+GqaSpec read_gqa_geometry(const Layer& layer) {
   Settings& settings = layer.settings;
   GqaSpec gqa;
   gqa.heads = settings.count(kHeads, kMostHeads);
@@ -82,28 +110,37 @@ GqaSpec read_geometry(const Layer& layer) {
   return gqa;
 }
 
-}  // namespace
-
-uint32_t read_head_size(Settings& settings, uint32_t width) {
-  const uint32_t size =
-      settings.has(kHeadSize) ? settings.count(kHeadSize, kMostWidth) : width / settings.count(kHeads, kMostHeads);
-  if (size > 0 && size <= kMostHeadSize && size % kHeadSizeStep == 0) return size;
-  settings.refuse("the head size ({}, or else the width over {}) is {}, but must be a multiple of {} up to {}",
-                  settings.key(kHeadSize), settings.key(kHeads), size, kHeadSizeStep, kMostHeadSize);
-  return kHeadSizeStep;
+bool is_layer_marked(const Layer& layer, std::string_view marked, std::string_view other, bool by_default) {
+  constexpr Name kKinds{"", "layer_types"};
+  if (!layer.settings.has(kKinds)) return by_default;
+  const StringList kinds = layer.settings.strings(kKinds);
+  if (layer.index >= kinds.size()) {
+    layer.settings.refuse("{} has {} entries, which is fewer than the layers", layer.settings.key(kKinds),
+                          kinds.size());
+    return by_default;
+  }
+  const std::string_view kind = kinds[layer.index];
+  if (kind != marked && kind != other) {
+    layer.settings.refuse("{} has \"{}\", but this family's layers are {} or {}", layer.settings.key(kKinds),
+                          printable(kind), marked, other);
+  }
+  return kind == marked;
 }
 
 GqaSpec read_gqa(const Layer& layer, const GqaOptions& options) {
-  GqaSpec gqa = read_geometry(layer);
+  GqaSpec gqa = read_gqa_geometry(layer);
+  gqa.gated = options.gated;
   const bool always = options.bias == AttentionBias::kQueryKeyValue;
-  const bool configured = !always && layer.settings.flag_or({"", "attention_bias"}, false);
+  const bool configured =
+      !always && layer.settings.flag_or({"", "attention_bias"}, options.bias == AttentionBias::kUnlessConfiguredOff);
   if (layer.tensors.has(layer.weight(kFused))) {
     read_fused_projections(layer, always || configured, gqa);
   } else {
     read_separate_projections(layer, always || configured, gqa);
   }
-  gqa.output = layer.tensors.matrix(layer.weight(kOutput), layer.width, query_width(gqa));
-  gqa.output_bias = read_bias(layer, kOutput, layer.width, configured && options.bias == AttentionBias::kAsConfigured);
+  gqa.output = layer.tensors.matrix(layer.weight(kOutput), layer.width, result_width(gqa));
+  gqa.output_bias =
+      read_bias(layer, kOutput, layer.width, configured && options.bias != AttentionBias::kAsConfiguredButOutput);
   read_norms(layer, options.norm, gqa);
   return gqa;
 }

@@ -7,23 +7,31 @@
 namespace plimsoll::families {
 
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
-    kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe;
+    kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
+    kZaya;
 
 namespace {
 
-constexpr std::array kFamilies{&kLlama,       &kMistral,     &kMixtral,          &kQwen2,      &kQwen3,      &kQwen3Moe,
-                               &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2, &kDeepseekV3, &kKimiK2,
-                               &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe};
+constexpr std::array kFamilies{
+    &kLlama,      &kMistral,          &kMixtral,    &kQwen2,      &kQwen3,  &kQwen3Moe,    &kOlmoe,
+    &kGraniteMoe, &kGraniteMoeShared, &kDeepseekV2, &kDeepseekV3, &kKimiK2, &kGlm4MoeLite, &kDeepseekV32,
+    &kGlmDsa,     &kGlm4Moe,          &kQwen35,     &kQwen35Moe,  &kGptOss, &kZaya};
 
-using FamilyName = std::string_view Family::*;
+// Empty where it has none.
+std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {
+  if (gguf) return {family.has_gguf ? family.gguf_name : "", ""};
+  return {family.model_type, family.multimodal_type};
+}
 
-std::string supported_names(FamilyName name) {
+std::string supported_names(bool gguf) {
   std::vector<std::string_view> seen;
   std::string names;
   for (const Family* family : kFamilies) {
-    if (std::ranges::count(seen, family->*name) > 0) continue;
-    seen.push_back(family->*name);
-    names.append(names.empty() ? "" : ", ").append(family->*name);
+    for (const std::string_view name : names_of(*family, gguf)) {
+      if (name.empty() || std::ranges::count(seen, name) > 0) continue;
+      seen.push_back(name);
+      names.append(names.empty() ? "" : ", ").append(name);
+    }
   }
   return names;
 }
@@ -33,14 +41,13 @@ std::string supported_names(FamilyName name) {
 Result<const Family*> find_family(const Catalogue& catalogue) {
   const bool gguf = catalogue.container == Container::kGguf;
   const std::string_view key = gguf ? "general.architecture" : "model_type";
-  const FamilyName name = gguf ? &Family::gguf_name : &Family::model_type;
   const auto stated = catalogue.metadata.text(key);
   if (!stated) return bad_model("{}: {} is missing, so the model's family is unknown", catalogue.path, key);
   for (const Family* family : kFamilies) {
-    if (family->*name == *stated) return family;
+    if (!stated->empty() && std::ranges::count(names_of(*family, gguf), *stated) > 0) return family;
   }
   return bad_model("{}: {} is \"{}\"; the supported families are {}", catalogue.path, key, printable(*stated),
-                   supported_names(name));
+                   supported_names(gguf));
 }
 
 }  // namespace plimsoll::families

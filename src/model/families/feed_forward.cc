@@ -118,7 +118,8 @@ MoeSpec read_moe(const Layer& layer, const MoeOptions& options) {
   const uint32_t inner_width = settings.count(options.width, kMostWidth);
   const ExpertLayout& layout =
       closest_layout(layer, settings.is_gguf() ? kGgufExpertLayouts : options.checkpoint_layouts);
-  moe.router = layer.tensors.matrix(layer.path(layout.router), count, layer.width);
+  moe.router = layer.tensors.matrix(layer.path(layout.router), options.router_rows > 0 ? options.router_rows : count,
+                                    layer.width);
   const bool stacked = layout.experts.gate.find('#') == std::string_view::npos;
   moe.experts = stacked ? read_stack(layer, layout.experts, inner_width, count)
                         : read_one_by_one(layer, layout.experts, inner_width, count);

@@ -40,6 +40,7 @@ struct MoeOptions {
   bool renormalize = false;
   std::span<const ExpertLayout> checkpoint_layouts = kCommonExpertLayouts;
   bool plain_router = true;  // if not, the caller reads the router's settings
+  uint32_t router_rows = 0;  // where the router's matrix does not give the logits
 };
 
 StoredMlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width);

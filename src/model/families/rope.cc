@@ -16,8 +16,10 @@ constexpr Name kContext{"context_length", "max_position_embeddings"};
 constexpr Name kLogMultiplier{"rope.scaling.yarn_log_multiplier", ""};
 constexpr std::string_view kDivisors = "rope_freqs.weight";
 
-// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts.
+// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA has an
+// object there for each kind of layer.
 std::string_view scaling_object(const Settings& settings) {
+  if (!settings.members("rope_parameters.hybrid").empty()) return "rope_parameters.hybrid";
   return settings.members("rope_scaling").empty() ? "rope_parameters" : "rope_scaling";
 }
 
@@ -124,7 +126,7 @@ struct Ramp {
   double first, last;
 };
 
-Ramp yarn_ramp(Settings& settings, double base, uint32_t head_size) {
+Ramp yarn_ramp(Settings& settings, const RopeOptions& options, double base, uint32_t head_size) {
   const double context = read_original_context(settings);
   const auto pair_with_turns = [&](double turns) {
     return head_size * std::log(context / (turns * kTurn)) / (2 * std::log(base));
@@ -132,7 +134,8 @@ Ramp yarn_ramp(Settings& settings, double base, uint32_t head_size) {
   Ramp ramp{
       pair_with_turns(settings.positive_or(ScalingName(settings, "rope.scaling.yarn_beta_fast", "beta_fast"), 32)),
       pair_with_turns(settings.positive_or(ScalingName(settings, "rope.scaling.yarn_beta_slow", "beta_slow"), 1))};
-  if (settings.flag_or(ScalingName(settings, "rope.scaling.yarn_truncate", "truncate"), true)) {
+  if (settings.flag_or(ScalingName(settings, "rope.scaling.yarn_truncate", "truncate"),
+                       !settings.is_gguf() || options.gguf_truncates)) {
     ramp = {std::floor(ramp.first), std::ceil(ramp.last)};
   }
   ramp = {std::max(ramp.first, 0.0), std::min(ramp.last, head_size - 1.0)};
@@ -140,9 +143,9 @@ Ramp yarn_ramp(Settings& settings, double base, uint32_t head_size) {
   return ramp;
 }
 
-void scale_as_yarn(Settings& settings, double base, uint32_t head_size, RopeSpec& rope) {
+void scale_as_yarn(Settings& settings, const RopeOptions& options, double base, uint32_t head_size, RopeSpec& rope) {
   const double factor = read_factor(settings);
-  const Ramp ramp = yarn_ramp(settings, base, head_size);
+  const Ramp ramp = yarn_ramp(settings, options, base, head_size);
   const std::vector<float> periods = unscaled_periods(base, head_size);
   for (size_t i = 0; i < periods.size(); ++i) {
     const float along =
@@ -170,7 +173,7 @@ RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& opti
   } else if (type == "llama3" && !settings.is_gguf()) {
     scale_as_llama3(settings, rope);
   } else if (type == "yarn") {
-    scale_as_yarn(settings, base, head_size, rope);
+    scale_as_yarn(settings, options, base, head_size, rope);
   } else if (type != "default" && type != "none") {
     settings.refuse("{} is \"{}\"; the supported RoPE scalings are linear, llama3 and yarn",
                     settings.key(type_name(settings)), printable(type));

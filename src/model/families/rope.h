@@ -11,7 +11,8 @@ namespace plimsoll::families {
 struct RopeOptions {
   RopeStyle gguf_style = RopeStyle::kHalves;  // kPairs where the converter permutes the rows of Q and K
   double default_base = 10000;                // transformers' value for a config.json without rope_theta
-  bool latent = false;  // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
+  bool latent = false;         // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
+  bool gguf_truncates = true;  // whether YaRN's ramp ends on whole pairs, where a GGUF does not say
   uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
 };
 

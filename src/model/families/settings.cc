@@ -7,10 +7,14 @@
 namespace plimsoll::families {
 
 Settings::Settings(const Catalogue& catalogue, std::string_view gguf_family)
-    : catalogue_(catalogue), gguf_prefix_(std::string(gguf_family) + ".") {}
+    : catalogue_(catalogue), prefix_(is_gguf() ? std::string(gguf_family) + "." : "") {
+  if (!members("text_config").empty()) prefix_ = "text_config.";
+}
 
 std::string Settings::key(Name name) const {
-  return is_gguf() ? gguf_prefix_ + std::string(name.gguf) : std::string(name.checkpoint);
+  std::string bare(pick(name)), prefixed = prefix_ + bare;
+  const Metadata& metadata = catalogue_.metadata;
+  return !is_gguf() && metadata.contains(bare) && !metadata.contains(prefixed) ? bare : prefixed;
 }
 
 bool Settings::has(Name name) const { return !pick(name).empty() && catalogue_.metadata.contains(key(name)); }
@@ -18,10 +22,12 @@ bool Settings::has(Name name) const { return !pick(name).empty() && catalogue_.m
 std::vector<std::string_view> Settings::members(std::string_view object) const {
   std::vector<std::string_view> found;
   if (is_gguf()) return found;
-  const std::string prefix = std::string(object) + ".";
   const auto& values = catalogue_.metadata.values();
-  for (auto entry = values.lower_bound(prefix); entry != values.end() && entry->first.starts_with(prefix); ++entry) {
-    found.push_back(std::string_view(entry->first).substr(prefix.size()));
+  for (const std::string& prefix : {prefix_ + std::string(object) + ".", std::string(object) + "."}) {
+    for (auto entry = values.lower_bound(prefix); entry != values.end() && entry->first.starts_with(prefix); ++entry) {
+      found.push_back(std::string_view(entry->first).substr(prefix.size()));
+    }
+    if (!found.empty()) break;
   }
   return found;
 }

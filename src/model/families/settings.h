@@ -66,7 +66,9 @@ class Settings {
   void require(Name name);
 
   const Catalogue& catalogue_;
-  std::string gguf_prefix_;
+  // The family's name in a GGUF. In a multimodal config.json, the text model's object, which the outer keys stand
+  // behind.
+  std::string prefix_;
   Status status_;
 };
 

@@ -30,10 +30,19 @@ std::string supported_types() {
   return names;
 }
 
+std::string trunk_of(const Catalogue& catalogue) {
+  if (catalogue.container == Container::kGguf) return "";
+  return catalogue.find("model.language_model.norm.weight") != nullptr ? "model.language_model." : "model.";
+}
+
 }  // namespace
 
-Tensors::Tensors(const Catalogue& catalogue, Settings& settings)
-    : catalogue_(catalogue), settings_(settings), used_(catalogue.tensors.size()) {}
+Tensors::Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less_one)
+    : catalogue_(catalogue),
+      settings_(settings),
+      trunk_(trunk_of(catalogue)),
+      norms_less_one_(norms_less_one),
+      used_(catalogue.tensors.size()) {}
 
 const TensorInfo* Tensors::take(std::string_view name) {
   const TensorInfo* tensor = catalogue_.find(name);
@@ -55,6 +64,7 @@ uint32_t Tensors::rows_of(std::string_view name, uint32_t most) {
 }
 
 StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t columns, uint32_t stack) {
+  if (!has(name) && has(std::string(name) + "_blocks")) return split_mxfp4(std::string(name), rows, columns, stack);
   const TensorInfo* tensor = take(name);
   if (tensor == nullptr) return {};
   if (const TensorInfo* scales = find_colibri_scales(catalogue_, name); scales != nullptr && stack == 1) {
@@ -69,16 +79,48 @@ StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t colu
                      supported_types());
     return {};
   }
-  if (const Shape expected{columns, rows, stack, 1}; tensor->shape != expected) {
-    settings_.refuse("tensor {} has shape {}, but the model's settings call for {}", name,
-                     shape_text(tensor->shape, settings_.is_gguf()), shape_text(expected, settings_.is_gguf()));
-    return {};
-  }
+  if (!check_shape(*tensor, {columns, rows, stack, 1})) return {};
   return {*tensor->type, rows, columns, tensor->file, tensor->offset};
 }
 
-StoredMatrix Tensors::vector(std::string_view name, uint32_t length) {
-  const StoredMatrix stored = matrix(name, 1, length);
+StoredMatrix Tensors::split_mxfp4(const std::string& name, uint32_t rows, uint32_t columns, uint32_t stack) {
+  constexpr WeightTypeInfo kType = info(WeightType::MXFP4_SPLIT);
+  const TensorInfo *blocks = take(name + "_blocks"), *scales = take(name + "_scales");
+  if (scales == nullptr) return {};
+  if (blocks->type_name != "U8" || scales->type_name != "U8" || columns % kType.block_values != 0) {
+    settings_.refuse("tensors {0}_blocks and {0}_scales must be U8, and hold whole blocks of MXFP4", name);
+    return {};
+  }
+  const uint32_t count = columns / kType.block_values;
+  if (!check_shape(*blocks, {kType.block_bytes, count, rows, stack})) return {};
+  if (!check_shape(*scales, {count, rows, stack, 1})) return {};
+  return {kType.type, rows, columns, blocks->file, blocks->offset, kType.block_values, scales->file, scales->offset};
+}
+
+bool Tensors::check_shape(const TensorInfo& tensor, const Shape& expected) {
+  if (tensor.shape == expected) return true;
+  settings_.refuse("tensor {} has shape {}, but the model's settings call for {}", tensor.name,
+                   shape_text(tensor.shape, settings_.is_gguf()), shape_text(expected, settings_.is_gguf()));
+  return false;
+}
+
+StoredMatrix Tensors::floats(std::string_view name, uint32_t rows, uint32_t columns) {
+  return require_floats(name, matrix(name, rows, columns));
+}
+
+StoredMatrix Tensors::norm(std::string_view name, uint32_t length) {
+  StoredMatrix stored = vector(name, length);
+  stored.addend = norms_less_one_ ? 1 : 0;
+  return stored;
+}
+
+StoredMatrix Tensors::taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count) {
+  if (settings_.is_gguf()) return floats(name, outputs, inputs * count);
+  const StoredMatrix first = require_floats(name, matrix(name, inputs, count, outputs));
+  return {first.type, outputs, inputs * count, first.file, first.offset};
+}
+
+StoredMatrix Tensors::require_floats(std::string_view name, const StoredMatrix& stored) {
   if (info(stored.type).block_values == 1) return stored;
   settings_.refuse("tensor {} has type {}, but norms and biases must be floats", name, info(stored.type).name);
   return {};
@@ -96,7 +138,7 @@ void Tensors::skip(std::string_view prefix) {
 // Checkpoints carry buffers, copies of a tied head, and the heads of other tasks, all of which transformers skips.
 bool Tensors::is_harmless(std::string_view unused_name) const {
   if (settings_.is_gguf() || unused_name == "lm_head.bias") return false;
-  return !unused_name.starts_with(kLayerPrefix.checkpoint) || unused_name.ends_with(".rotary_emb.inv_freq");
+  return !unused_name.starts_with(layers_prefix()) || unused_name.ends_with(".rotary_emb.inv_freq");
 }
 
 void Tensors::refuse_unused() {

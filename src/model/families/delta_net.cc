@@ -1,0 +1,72 @@
+#include "model/families/delta_net.h"
+
+#include <tuple>
+#include <utility>
+
+#include "kernels/recurrence.h"
+
+namespace plimsoll::families {
+namespace {
+
+constexpr Name kHeadSize{"ssm.state_size", "linear_key_head_dim"};
+constexpr Name kKeyHeads{"ssm.group_count", "linear_num_key_heads"};
+constexpr Name kValueHeads{"ssm.time_step_rank", "linear_num_value_heads"};
+
+DeltaNetSpec read_geometry(Settings& settings) {
+  DeltaNetSpec net{.key_heads = settings.count(kKeyHeads, kMostHeads),
+                   .value_heads = settings.count(kValueHeads, kMostHeads),
+                   .head_size = settings.count(kHeadSize, kMostConvolvedChannels)};
+  if (net.head_size % kDeltaHeadStep != 0) {
+    settings.refuse("{} is {}, but must be a multiple of {}", settings.key(kHeadSize), net.head_size, kDeltaHeadStep);
+  }
+  if (net.value_heads % net.key_heads != 0) {
+    settings.refuse("{} is {}, which is not a multiple of {}, {}", settings.key(kValueHeads), net.value_heads,
+                    settings.key(kKeyHeads), net.key_heads);
+  }
+  settings.require_neutral({"ssm.inner_size", "linear_value_head_dim"},
+                           net.head_size * (settings.is_gguf() ? net.value_heads : 1),
+                           "values of another size than keys");
+  return net;
+}
+
+struct Part {
+  Name name;
+  uint32_t rows;
+};
+
+// Two projections, which newer GGUFs keep as one.
+std::pair<StoredMatrix, StoredMatrix> read_pair(const Layer& layer, Part first, Part second, std::string_view joined) {
+  const std::string path = layer.weight({joined, joined});
+  if (!layer.tensors.has(path)) {
+    return {layer.tensors.matrix(layer.weight(first.name), first.rows, layer.width),
+            layer.tensors.matrix(layer.weight(second.name), second.rows, layer.width)};
+  }
+  const StoredMatrix both = layer.tensors.matrix(path, first.rows + second.rows, layer.width);
+  return {both.slice(0, first.rows), both.slice(first.rows, second.rows)};
+}
+
+}  // namespace
+
+DeltaNetSpec read_delta_net(const Layer& layer) {
+  Settings& settings = layer.settings;
+  Tensors& tensors = layer.tensors;
+  DeltaNetSpec net = read_geometry(settings);
+  net.grouped_heads = net.logarithmic_rates = !settings.is_gguf();
+  const uint32_t value_width = net.value_heads * net.head_size;
+  const uint32_t channels = 2 * net.key_heads * net.head_size + value_width;
+  std::tie(net.input, net.gate) = read_pair(layer, {{"attn_qkv", "linear_attn.in_proj_qkv"}, channels},
+                                            {{"attn_gate", "linear_attn.in_proj_z"}, value_width}, "attn_qkv_gate");
+  std::tie(net.strength, net.step) =
+      read_pair(layer, {{"ssm_beta", "linear_attn.in_proj_b"}, net.value_heads},
+                {{"ssm_alpha", "linear_attn.in_proj_a"}, net.value_heads}, "ssm_beta_alpha");
+  net.taps = tensors.taps(layer.weight({"ssm_conv1d", "linear_attn.conv1d"}), channels, 1,
+                          settings.count({"ssm.conv_kernel", "linear_conv_kernel_dim"}, kMostTaps));
+  net.step_bias = tensors.vector(layer.path(settings.pick({"ssm_dt.bias", "linear_attn.dt_bias"})), net.value_heads);
+  net.rates = tensors.vector(layer.path(settings.pick({"ssm_a", "linear_attn.A_log"})), net.value_heads);
+  // This one norm is stored as it is used.
+  net.norm = tensors.vector(layer.weight({"ssm_norm", "linear_attn.norm"}), net.head_size);
+  net.output = tensors.matrix(layer.weight({"ssm_out", "linear_attn.out_proj"}), layer.width, value_width);
+  return net;
+}
+
+}  // namespace plimsoll::families
