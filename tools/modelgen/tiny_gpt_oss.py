@@ -47,7 +47,7 @@ class Packed:
         return np.concatenate([self.exponents[..., None], self.codes[..., :16] | self.codes[..., 16:] << 4], axis=-1)
 
     def in_checkpoint(self) -> np.ndarray:
-        return self.codes[..., ::2] | self.codes[..., 1::2] << 4
+        return np.asarray(self.codes[..., ::2] | self.codes[..., 1::2] << 4)
 
 
 def _draw() -> tuple[Weights, dict[str, Packed]]:
