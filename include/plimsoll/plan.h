@@ -62,8 +62,9 @@ struct Plan {
   // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
   // moment caches experts.
   Bytes pool;
-  Bytes heap;     // the part of `planned` that is held on the heap, or reserved for it
-  Bytes experts;  // all of the model's routed experts
+  Bytes pool_for_all;  // the least pool in which `parallel` sequences fill their contexts at once
+  Bytes heap;          // the part of `planned` that is held on the heap, or reserved for it
+  Bytes experts;       // all of the model's routed experts
   bool all_resident = false;
   uint32_t drafts = 0;  // the most tokens drafted in a step; with none, the MTP layer is not loaded
 

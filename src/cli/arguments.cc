@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <functional>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/machine.h"
@@ -22,6 +23,18 @@ KvType kv_type_named(const std::string& name) {
   throw CLI::ValidationError("--kv-type", "'" + name + "' is none of f16, f32 and q8_0");
 }
 
+// Each one that is left out is the preset's.
+struct ReasonFlags {
+  std::optional<std::string> preset;
+  std::optional<uint32_t> rounds, subsample, chunk_tokens, tail_tokens, width;
+  std::optional<double> memory_fraction;
+  bool no_auto_serial = false;
+
+  bool any() const {
+    return preset || rounds || subsample || chunk_tokens || tail_tokens || width || memory_fraction || no_auto_serial;
+  }
+};
+
 class Parser {
  public:
   Parser();
@@ -34,12 +47,15 @@ class Parser {
   };
 
   CLI::App* add_command(const char* name, Status (*command)(const Arguments&), const char* summary,
-                        const char* example);
+                        std::initializer_list<const char*> examples);
   void add_memory_flags(CLI::App* command);
   void add_sampling_flags(CLI::App* command);
   void add_prompt_flags(CLI::App* command);
+  void add_reply_flags(CLI::App* command);
+  void add_reason_flags(CLI::App* command);
   void add_server_flags(CLI::App* command);
   Status resolve_sizes();
+  Status resolve_reason_flags(const CLI::App& command);
 
   // Percentages depend on --machine-memory, so sizes are read once all flags are known.
   template <class Target>
@@ -68,6 +84,7 @@ class Parser {
 
   CLI::App app_{"Runs language models inside a memory limit that it never crosses.", "plimsoll"};
   Arguments arguments_;
+  ReasonFlags reason_;
   std::vector<GivenSize> sizes_;
 };
 
@@ -75,34 +92,59 @@ Parser::Parser() {
   Arguments& a = arguments_;
   app_.require_subcommand(1);
   app_.set_version_flag("--version", "plimsoll " PLIMSOLL_VERSION);
+  app_.footer(
+      "Examples:\n"
+      "  plimsoll plan hf:Qwen/Qwen3-30B-A3B-GGUF --memory 6GiB\n"
+      "  plimsoll run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Hello\"\n"
+      "  plimsoll run --help\n\n"
+      "Exit status: 0 done, 1 other failure, 2 bad usage, 3 does not fit, 4 unreadable or unsupported model.");
+  app_.get_formatter()->enable_footer_formatting(false);
   app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 
   CLI::App* plan = add_command("plan", plan_command, "Itemise the memory that a model needs, from its headers alone",
-                               "model.gguf --memory 6GiB --context 8192");
+                               {"model.gguf --memory 6GiB --context 8192", "model.gguf --memory 6GiB --probe",
+                                "model.gguf --memory 12GiB --preset paper-16k"});
   add_memory_flags(plan);
   add_prompt_flags(plan);
+  add_reply_flags(plan);
+  add_reason_flags(plan);
   plan->add_flag("--probe", a.probe, "Measure this machine for a second, and predict the decode speed");
   plan->add_flag("--serve", a.serves, "Plan for `serve`, with its connections and buffers");
   add_size(plan, "--machine-memory", a.options.machine_memory, "Plan for a machine with this much memory");
 
   CLI::App* run = add_command("run", run_command, "Answer a prompt; with none on a terminal, chat",
-                              "hf:HuggingFaceTB/SmolLM2-135M-Instruct --memory 512MiB \"What is a Plimsoll line?\"");
+                              {"hf:HuggingFaceTB/SmolLM2-135M-Instruct --memory 512MiB \"What is a Plimsoll line?\"",
+                               "model.gguf --prompt-file notes.txt --system \"Summarise this.\" --json"});
   add_memory_flags(run);
   add_prompt_flags(run);
+  add_reply_flags(run);
   add_sampling_flags(run);
   run->add_option("--stop", a.stop, "End the reply before this text; may be repeated")
       ->allow_extra_args(false)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   run->add_flag("--ignore-eos", a.ignore_eos, "Go on past the end of the model's turn");
 
+  CLI::App* reason =
+      add_command("reason", reason_command, "Solve a problem by rounds of sampled traces (Markovian RSA)",
+                  {R"(model.gguf --preset paper-16k "How many primes are below 500? Put the answer in \boxed{}.")",
+                   "model.gguf --memory 6GiB --rounds 3 --parallel 8 --chunk-tokens 2048 --prompt-file problem.txt"});
+  add_prompt_flags(reason);
+  add_reason_flags(reason);
+  add_memory_flags(reason);
+  reason->get_option("--parallel")->description("Traces in a round (2)");
+  reason->get_option("--context")->description("Refuse if a trace needs more tokens than this (the model's own)");
+  add_sampling_flags(reason);
+  reason->add_flag("--ignore-eos", a.ignore_eos, "Run every trace to --chunk-tokens");
+
   CLI::App* serve = add_command("serve", serve_command, "Serve the OpenAI and Anthropic APIs, and a chat page",
-                                "model.gguf --memory 6GiB --port 8080");
+                                {"model.gguf --memory 6GiB --port 8080", "model.gguf --host 0.0.0.0 --api-key KEY"});
   add_server_flags(serve);
   add_memory_flags(serve);
   add_sampling_flags(serve);
 
-  CLI::App* bench = add_command("bench", bench_command, "Measure prefill and decode on seeded random tokens",
-                                "model.gguf --memory 6GiB --prompt-tokens 512 --decode-tokens 64");
+  CLI::App* bench = add_command(
+      "bench", bench_command, "Measure prefill and decode on seeded random tokens",
+      {"model.gguf --memory 6GiB --prompt-tokens 512 --decode-tokens 64", "model.gguf --depth 4096 --profile"});
   add_memory_flags(bench);
   add_number<uint32_t>(bench, "--prompt-tokens", a.prompt_tokens, "Tokens to prefill (512)");
   add_number<uint32_t>(bench, "--decode-tokens", a.decode_tokens, "Tokens to decode one by one (64)");
@@ -111,22 +153,24 @@ Parser::Parser() {
   bench->add_flag("--profile", a.profile, "Split the time into disk wait, experts, attention and dense products");
   bench->add_option("--instruction-set", a.instruction_set, "Use this one, such as AVX2, and not the best");
 
-  CLI::App* tokenize =
-      add_command("tokenize", tokenize_command, "Print the token ids of a text", "model.gguf --prompt-file notes.txt");
+  CLI::App* tokenize = add_command("tokenize", tokenize_command, "Print the token ids of a text",
+                                   {"model.gguf --prompt-file notes.txt"});
   tokenize->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
 
   CLI::App* perplexity = add_command("perplexity", perplexity_command, "Measure how well the model predicts a text",
-                                     "model.gguf --prompt-file book.txt --context 2048");
+                                     {"model.gguf --prompt-file book.txt --context 2048"});
   add_memory_flags(perplexity);
   perplexity->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
 
-  add_command("pull", pull_command, "Download a model, and print where it is", "hf:Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M");
+  add_command("pull", pull_command, "Download a model, and print where it is", {"hf:Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M"});
 }
 
 CLI::App* Parser::add_command(const char* name, Status (*command)(const Arguments&), const char* summary,
-                              const char* example) {
+                              std::initializer_list<const char*> examples) {
   CLI::App* app = app_.add_subcommand(name, summary);
-  app->footer(std::string("Example: plimsoll ") + name + " " + example);
+  std::string footer = "Examples:";
+  for (const char* example : examples) footer.append("\n  plimsoll ").append(name).append(" ").append(example);
+  app->footer(footer);
   app->callback([this, command] { arguments_.command = command; });
   app->add_option("MODEL", arguments_.model, "A GGUF file, a model folder or hf:OWNER/NAME[:QUANT]")
       ->required()
@@ -165,9 +209,30 @@ void Parser::add_prompt_flags(CLI::App* command) {
                             ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   command->add_option("--prompt-file", arguments_.prompt_file, "Read the prompt from a file; - is standard input")
       ->excludes(prompt);
-  CLI::Option* system = command->add_option("--system", arguments_.system, "The system message");
-  command->add_flag("--raw", arguments_.raw, "Continue the text as it is, with no chat template")->excludes(system);
+  command->add_option("--system", arguments_.system, "The system message");
+}
+
+void Parser::add_reply_flags(CLI::App* command) {
+  command->add_flag("--raw", arguments_.raw, "Continue the text as it is, with no chat template")->excludes("--system");
   add_number<uint32_t>(command, "--max-tokens", arguments_.max_tokens, "The longest reply (what the context leaves)");
+}
+
+void Parser::add_reason_flags(CLI::App* command) {
+  ReasonFlags& r = reason_;
+  for (CLI::Option* flag :
+       {command->add_option("--preset", r.preset, "default-16gb, paper-16k or paper-headline-40k")->type_name("NAME"),
+        add_number<uint32_t>(command, "--rounds", r.rounds, "Rounds, counting the first, which sees no tails (2)"),
+        add_number<uint32_t>(command, "--subsample", r.subsample,
+                             "Tails that a trace sees (4, or all if there are fewer)"),
+        add_number<uint32_t>(command, "--chunk-tokens", r.chunk_tokens, "The longest trace (16384)"),
+        add_number<uint32_t>(command, "--tail-tokens", r.tail_tokens,
+                             "What is kept of a trace (4096, or half the chunk)"),
+        add_number<uint32_t>(command, "--width", r.width, "The most traces at once (all of a round)"),
+        add_number<double>(command, "--memory-fraction", r.memory_fraction, "Keep within this share of the limit (1)"),
+        command->add_flag("--no-auto-serial", r.no_auto_serial,
+                          "Refuse where memory would run fewer traces at once")}) {
+    flag->group("REASONING");
+  }
 }
 
 void Parser::add_sampling_flags(CLI::App* command) {
@@ -209,6 +274,25 @@ Status Parser::resolve_sizes() {
   return {};
 }
 
+Status Parser::resolve_reason_flags(const CLI::App& command) {
+  if (command.get_name() != "reason" && !reason_.any()) return {};
+  if (arguments_.serves || arguments_.raw || arguments_.max_tokens) {
+    return bad_usage(
+        "--serve, --raw and --max-tokens do not go with the flags of `reason`; leave out one or the other");
+  }
+  TRY_ASSIGN(const ReasonSettings preset, reason_.preset ? reason_preset(*reason_.preset) : ReasonSettings());
+  const uint32_t parallel = std::exchange(arguments_.options.parallel, 1);
+  arguments_.reason = {.rounds = reason_.rounds.value_or(preset.rounds),
+                       .parallel = command.count("--parallel") > 0 ? parallel : preset.parallel,
+                       .subsample = reason_.subsample,
+                       .chunk_tokens = reason_.chunk_tokens.value_or(preset.chunk_tokens),
+                       .tail_tokens = reason_.tail_tokens,
+                       .width = reason_.width,
+                       .memory_fraction = reason_.memory_fraction.value_or(preset.memory_fraction),
+                       .auto_serial = !reason_.no_auto_serial};
+  return {};
+}
+
 Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
   try {
     app_.parse(count, words);
@@ -220,6 +304,7 @@ Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
   }
   TRY(resolve_sizes());
   const CLI::App* command = app_.get_subcommands().front();
+  TRY(resolve_reason_flags(*command));
   arguments_.serves |= command->get_name() == "serve";
   if (arguments_.serves && command->count("--parallel") == 0) arguments_.options.parallel = kServerParallel;
   // These feed given tokens, so a draft layer would only take memory.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plimsoll/plan.h"
+#include "plimsoll/reason.h"
 #include "plimsoll/sampling.h"
 #include "server/settings.h"
 
@@ -31,6 +32,8 @@ struct Arguments {
   std::vector<std::string> stop;
   bool raw = false;
   bool ignore_eos = false;
+
+  std::optional<ReasonSettings> reason;
 
   bool serves = false;
   server::Settings server;

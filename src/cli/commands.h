@@ -6,6 +6,7 @@ namespace plimsoll::cli {
 
 Status plan_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
+Status reason_command(const Arguments& arguments);
 Status serve_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
 Status tokenize_command(const Arguments& arguments);

@@ -33,6 +33,9 @@ JsonObject& JsonObject::number(std::string_view key, double value) { return add(
 JsonObject& JsonObject::list(std::string_view key, std::span<const Token> values) {
   return add(key, encode_list(values));
 }
+JsonObject& JsonObject::list(std::string_view key, std::span<const uint32_t> values) {
+  return add(key, encode_list(values));
+}
 JsonObject& JsonObject::list(std::string_view key, std::span<const double> values) {
   return add(key, encode_list(values));
 }
@@ -44,5 +47,22 @@ JsonObject& JsonObject::list(std::string_view key, std::span<const JsonObject> v
 }
 
 void JsonObject::print() const { fmt::print("{{{}}}\n", members_); }
+
+void JsonObject::print_with(std::string_view key, FunctionRef<void()> print_value) const {
+  fmt::print("{{{}, {}: ", members_, encode(key));
+  print_value();
+  fmt::print("}}\n");
+}
+
+std::string_view name_of(Finish finish) {
+  switch (finish) {
+    case Finish::kLength:
+      return "length";
+    case Finish::kCancelled:
+      return "cancelled";
+    default:
+      return "stop";
+  }
+}
 
 }  // namespace plimsoll::cli

@@ -16,8 +16,6 @@ namespace {
 // What malloc holds beyond the bytes that are counted, and what C libraries take from it.
 constexpr Bytes kUncountedHeap = MiB(2);
 
-void warn(std::string_view message) { fmt::print(stderr, "plimsoll: warning: {}\n", message); }
-
 Result<Plan> plan_and_guard(const Model& model, const Options& options,
                             FunctionRef<Status(const Model&, const Plan&)> guard) {
   TRY_ASSIGN(Plan plan, plan_process(model, options));
@@ -47,24 +45,36 @@ Result<std::string> fetch_model(const std::string& name) {
   });
 }
 
-Result<Plan> plan_process(const Model& model, Options options) {
+Options process_options(Options options) {
   options.host_items.insert(options.host_items.begin(),
                             {"program and libraries", mapped_code_bytes() + kUncountedHeap});
-  return make_plan(model, options);
+  return options;
+}
+
+Result<Plan> plan_process(const Model& model, Options options) {
+  return make_plan(model, process_options(std::move(options)));
 }
 
 Result<LoadedModel> load(const std::string& name, const Options& options,
                          FunctionRef<Status(const Model&, const Plan&)> guard) {
+  return load(name, [&](const Model& model) { return plan_and_guard(model, options, guard); });
+}
+
+Result<LoadedModel> load(const std::string& name, FunctionRef<Result<Plan>(const Model&)> plan_for) {
+  const auto fitting_plan = [&](const Model& model) {
+    Result<Plan> plan = plan_for(model);
+    return plan.ok() && plan->refusal ? *plan->refusal : plan;
+  };
   Result<Model> model = open_headers(name);
   TRY(model);
   if (model->parts().catalogue.source != local_files()) {
-    TRY(plan_and_guard(*model, options, guard));
+    TRY(fitting_plan(*model));
     model = cancelled();  // frees the remote headers before the local ones are read
     TRY_ASSIGN(const std::string path, fetch_model(name));
     model = Model::open(path);
     TRY(model);
   }
-  TRY_ASSIGN(const Plan plan, plan_and_guard(*model, options, guard));
+  TRY_ASSIGN(const Plan plan, fitting_plan(*model));
   for (const std::string& warning : plan.warnings) warn(warning);
 
   limit_heap(plan.heap);

@@ -7,11 +7,19 @@
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/prompt.h"
+#include "cli/reasoning.h"
 #include "cli/terminal.h"
 #include "engine/forecast.h"
 
 namespace plimsoll::cli {
 namespace {
+
+// With the flags of `reason`, also its problem and the memory guard's decision.
+struct Workload {
+  Plan plan;
+  std::optional<Problem> problem;
+  MemoryDecision memory;
+};
 
 struct Forecast {
   Traffic traffic;
@@ -51,7 +59,8 @@ std::vector<JsonObject> items_as_json(const std::vector<PlanItem>& items) {
   return objects;
 }
 
-void print_json(const Model& model, const Plan& plan, const Forecast& forecast) {
+void print_json(const Model& model, const Workload& workload, const Forecast& forecast) {
+  const Plan& plan = workload.plan;
   JsonObject json;
   json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
   if (plan.refusal) json.text("refusal", plan.refusal->message);
@@ -76,6 +85,9 @@ void print_json(const Model& model, const Plan& plan, const Forecast& forecast) 
       .count("parallel", plan.options.parallel)
       .count("threads", plan.options.threads.value_or(0))
       .list("warnings", plan.warnings);
+  if (workload.problem) {
+    json.flag("serial", workload.memory.serial).object("reason", guards_as_json(*workload.problem, workload.memory));
+  }
   if (plan.fits()) add_forecast(json, forecast);
   json.print();
 }
@@ -117,7 +129,18 @@ void print_forecast(const Plan& plan, const Forecast& forecast) {
   }
 }
 
-void print_table(const Model& model, const Plan& plan, const Forecast& forecast) {
+void print_reasoning(const Problem& problem, const MemoryDecision& memory) {
+  const ReasonContext context = problem.context();
+  fmt::print("\nReasoning: {}\n\n", describe_rounds(problem, memory));
+  print_line("longest trace", std::to_string(context.total()),
+             fmt::format("tokens: prompt {} + tails {} + chunk {} + template {}", context.prompt, context.tails,
+                         context.chunk, context.wording));
+  print_line(fmt::format("least memory for {} at a time", memory.width), to_string(memory.estimate),
+             fmt::format("of {}", memory.threshold));
+}
+
+void print_table(const Model& model, const Workload& workload, const Forecast& forecast) {
+  const Plan& plan = workload.plan;
   fmt::print("{}, context {}, chunk {}, {} at once, {} threads\n\n", model.family(), plan.options.context.value_or(0),
              plan.options.chunk.value_or(0), plan.options.parallel, plan.options.threads.value_or(0));
   print_items(plan.items, plan.planned, plan.limit);
@@ -130,6 +153,7 @@ void print_table(const Model& model, const Plan& plan, const Forecast& forecast)
     fmt::print("\nOn the GPU\n\n");
     print_items(plan.gpu_items, plan.gpu_planned, *plan.options.gpu_memory);
   }
+  if (workload.problem) print_reasoning(*workload.problem, workload.memory);
   if (plan.fits()) print_forecast(plan, forecast);
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);
 }
@@ -143,19 +167,31 @@ Status check_prompt(const Model& model, const Plan& plan, const Arguments& argum
   return check_request(plan, request);
 }
 
+Result<Workload> plan_replies(const Model& model, const Arguments& arguments) {
+  TRY_ASSIGN(const Options options, arguments.serves ? server_options(model, arguments) : arguments.options);
+  TRY_ASSIGN(Plan plan, plan_process(model, options));
+  if (const Status request = check_prompt(model, plan, arguments); !request.ok()) {
+    if (request.error().kind != ErrorKind::kDoesNotFit) return request.error();
+    plan.refusal = plan.refusal.value_or(request.error());
+  }
+  return Workload{std::move(plan)};
+}
+
+Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
+  TRY_ASSIGN(const std::optional<std::string> text, given_prompt(arguments));
+  TRY_ASSIGN(const Problem problem, given_problem(model, arguments, text.value_or("")));
+  TRY_ASSIGN(ReasonPlan planned, plan_reasoning(problem, process_options(arguments.options)));
+  return Workload{std::move(planned.plan), problem, planned.memory};
+}
+
 }  // namespace
 
 Status plan_command(const Arguments& arguments) {
   TRY_ASSIGN(const Model model, open_headers(arguments.model));
-  TRY_ASSIGN(const Options options, arguments.serves ? server_options(model, arguments) : arguments.options);
-  TRY_ASSIGN(Plan plan, plan_process(model, options));
-  if (const Status request = check_prompt(model, plan, arguments); !request.ok()) {
-    if (request.error().kind != ErrorKind::kDoesNotFit) return request;
-    plan.refusal = plan.refusal.value_or(request.error());
-  }
-  TRY_ASSIGN(const Forecast forecast, make_forecast(model, plan, arguments.probe));
-  (arguments.json ? print_json : print_table)(model, plan, forecast);
-  if (plan.refusal) return *plan.refusal;
+  TRY_ASSIGN(const Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
+  TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments.probe));
+  (arguments.json ? print_json : print_table)(model, workload, forecast);
+  if (workload.plan.refusal) return *workload.plan.refusal;
   return {};
 }
 

@@ -14,17 +14,6 @@
 namespace plimsoll::cli {
 namespace {
 
-std::string_view name_of(Finish finish) {
-  switch (finish) {
-    case Finish::kLength:
-      return "length";
-    case Finish::kCancelled:
-      return "cancelled";
-    default:
-      return "stop";
-  }
-}
-
 double per_second(size_t tokens, double seconds) { return seconds > 0 ? static_cast<double>(tokens) / seconds : 0; }
 double prefill_speed(const Reply& reply) {
   return per_second(reply.prompt_tokens - reply.cached_tokens, reply.prefill_seconds);

@@ -15,6 +15,8 @@ std::atomic<bool> interrupted{false};
 
 }  // namespace
 
+void warn(std::string_view message) { fmt::print(stderr, "plimsoll: warning: {}\n", message); }
+
 std::string bar(double share, int width) {
   const auto filled = std::lround(std::clamp(share, 0.0, 1.0) * width);
   std::string text;

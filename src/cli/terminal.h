@@ -1,4 +1,4 @@
-// Progress on standard error, and Ctrl-C.
+// Warnings and progress on standard error, and Ctrl-C.
 #pragma once
 
 #include <string>
@@ -7,6 +7,8 @@
 #include "base/stopwatch.h"
 
 namespace plimsoll::cli {
+
+void warn(std::string_view message);
 
 // "██████░░░░", `width` characters wide.
 std::string bar(double share, int width);

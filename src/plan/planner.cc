@@ -102,6 +102,9 @@ void share_the_rest(Plan& plan, const Costs& costs) {
       {"prefix cache", options.prefix_cache.value_or(other_contexts + costs.logits + costs.page)}};
   const std::vector<PlanItem> roomy = costs.floor_items(context, costs.weights_with_embedding);
   plan.all_resident = !streamed && total_of(roomy) + wanted[0].bytes + wanted[1].bytes <= plan.limit;
+  // The embedding table stays on disk if that is what lets every sequence run at once.
+  const Bytes for_all = plan.pool_for_all - plan.pool;
+  if (plan.min_memory + for_all <= plan.limit && total_of(roomy) + for_all > plan.limit) plan.all_resident = false;
   if (plan.all_resident) plan.items = roomy;
   for (const PlanItem& item : wanted) {
     plan.items.push_back({item.name, std::min(item.bytes, plan.limit - total_of(plan.items))});
@@ -128,6 +131,9 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   plan.min_memory = costs.least(context);
   plan.items = costs.floor_items(context, costs.weights);
   plan.pool = costs.pool_floor(context);
+  const uint32_t rows_for_all = std::min(options.parallel, options.chunk.value_or(kMostChunk));
+  plan.pool_for_all = plan.pool + costs.context_bytes(context) * (options.parallel - 1) +
+                      (costs.scratch(rows_for_all).total - costs.least_scratch - costs.verify_scratch);
   plan.heap = costs.headers + costs.heap_reserve(context);
   plan.experts = costs.all_experts;
   plan.largest_buffer = largest_buffer(costs, 1);

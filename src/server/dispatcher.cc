@@ -9,6 +9,7 @@ using namespace std::chrono_literals;
 void Dispatcher::run(Engine& engine) {
   while (true) {
     submit_waiting(engine);
+    advance_reasoners();
     const bool stepped = engine.step();
     std::unique_lock lock(mutex_);
     activity_.engine = engine.statistics();
@@ -41,10 +42,22 @@ void Dispatcher::submit_waiting(Engine& engine) {
 
 void Dispatcher::submit(Engine& engine, const std::shared_ptr<Generation>& generation, Budget::Lease reply_heap) {
   generation->relation = history_.add(generation->number, generation->prompt());
+  Request request = generation->start(std::move(reply_heap), [this] { return goes_on(); });
+  if (generation->problem) {
+    reasoners_.emplace_back(engine, generation, std::move(request));
+    return;
+  }
   const Result<RequestId> id =
-      engine.submit(generation->start(std::move(reply_heap), [this] { return goes_on(); }),
-                    [this, generation](const Result<Reply>& reply) { end(generation, reply); });
+      engine.submit(std::move(request), [this, generation](const Result<Reply>& reply) { end(generation, reply); });
   if (!id.ok()) end(generation, id.error());
+}
+
+void Dispatcher::advance_reasoners() {
+  reasoners_.remove_if([&](Reasoner& reasoner) {
+    const std::optional<Result<Reply>> reply = reasoner.advance();
+    if (reply) end(reasoner.generation(), *reply);
+    return reply.has_value();
+  });
 }
 
 // The counts come first, so that a client that has its reply finds it among them.

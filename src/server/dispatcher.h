@@ -6,6 +6,7 @@
 #include "server/generation.h"
 #include "server/limits.h"
 #include "server/prompt_history.h"
+#include "server/reasoner.h"
 
 namespace plimsoll::server {
 
@@ -48,6 +49,7 @@ class Dispatcher {
   bool goes_on();
   void submit_waiting(Engine& engine);
   void submit(Engine& engine, const std::shared_ptr<Generation>& generation, Budget::Lease reply_heap);
+  void advance_reasoners();
   void end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply);
 
   const std::atomic<bool>& stop_;
@@ -56,6 +58,7 @@ class Dispatcher {
   Budget replies_;
   PromptHistory history_;
   Generations waiting_;  // for room in `replies_`
+  std::list<Reasoner> reasoners_;
 
   mutable std::mutex mutex_;
   std::condition_variable arrived_;

@@ -18,7 +18,9 @@ Generation::Generation(uint64_t request_number, Request request, std::optional<R
       max_tokens_(*request_.max_tokens),
       scores_(scores) {}
 
-Bytes Generation::reply_heap() const { return Limits::reply_heap(max_tokens_, scores_); }
+Bytes Generation::reply_heap() const {
+  return Limits::reply_heap(max_tokens_, scores_) + (problem ? problem->running_heap() : Bytes());
+}
 
 Request Generation::start(Budget::Lease reply_heap, std::function<bool()> server_goes_on) {
   const std::lock_guard lock(mutex_);
@@ -85,7 +87,7 @@ const Outcome& Generation::settle(const Result<Reply>& reply) {
     record(parser_->finish());
     outcome.stop_string = parser_->stop_string();
     outcome.calls = parser_->calls();
-    outcome.reasoning_tokens = parser_->reasoning_tokens();
+    outcome.reasoning_tokens = parser_->reasoning_tokens() + unshown_tokens;
   }
   outcome.finish = full() ? Finish::kLength : reply->finish;
   outcome.cached_tokens = reply->cached_tokens;

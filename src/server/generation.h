@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "server/budget.h"
+#include "server/served_problem.h"
 #include "server/transcript.h"
 #include "text/chat/reply_parser.h"
 
@@ -50,6 +51,9 @@ class Generation {
   std::atomic<bool> abandoned = false;
   std::string relation;  // to earlier prompts; set before it starts
   Budget::Lease place, queue_heap;
+  // For Markovian RSA. The tokens of the traces that are not shown count as reasoning.
+  uint32_t unshown_tokens = 0;
+  std::unique_ptr<ServedProblem> problem;
 
  private:
   bool take_token(const ReplyToken& token);

@@ -4,6 +4,8 @@
 
 #include "base/errors.h"
 #include "engine/chat_request.h"
+#include "reason/guards.h"
+#include "reason/problem.h"
 
 namespace plimsoll::server {
 
@@ -19,13 +21,23 @@ Status Intake::tokenize() {
   return std::visit([&](auto& given) { return take_prompt(given); }, prompt);
 }
 
-Status Intake::take_prompt(const Conversation& chat) {
+Status Intake::take_prompt(Conversation& chat) {
   Result<ChatRequest> prepared = prepare_chat(model_.vocabulary(), chat, limits_.prompt_text);
   if (!prepared.ok()) return prepared.error().kind == ErrorKind::kDoesNotFit ? too_much_text() : prepared.error();
   task.request.prompt = std::move(prepared->request.prompt);
   task.request.grammar = std::move(prepared->request.grammar);
   task.request.continues_text = prepared->request.continues_text;
   parser = std::move(prepared->parser);
+  return task.reason ? take_problem(std::move(chat)) : Status();
+}
+
+Status Intake::take_problem(Conversation chat) {
+  if (task.request.prompt.size() >= limits_.context) return {};  // fit() refuses it as it does any other
+  const Result<Problem> prepared = prepare_problem(model_, std::move(chat), *task.reason, limits_.prompt_text);
+  if (!prepared.ok()) {
+    return prepared.error().kind == ErrorKind::kDoesNotFit ? too_much_text() : in_terms_of_fields(prepared.error());
+  }
+  problem = std::make_unique<ServedProblem>(*prepared);
   return {};
 }
 
@@ -58,7 +70,21 @@ Status Intake::fit() {
   }
   request.prompt.shrink_to_fit();
   request.max_tokens = std::min(request.max_tokens.value_or(UINT32_MAX), limits_.longest_reply(tokens, scores()));
-  return check_request(plan_, request);
+  TRY(check_request(plan_, request));
+  return problem ? fit_problem() : Status();
+}
+
+Status Intake::fit_problem() {
+  const Result<MemoryDecision> memory = guard_loaded(plan_, problem->problem);
+  if (!memory.ok()) return in_terms_of_fields(memory.error());
+  problem->memory = *memory;
+  task.request.max_tokens = problem->problem.settings().chunk_tokens;
+  const Bytes needed = Limits::reply_heap(*task.request.max_tokens, 0) + problem->running_heap();
+  if (needed <= limits_.replies) return {};
+  return bad_usage(
+      "the traces need {}, and the server's plan has {} for replies; lower reason.rounds, reason.parallel or "
+      "reason.chunk_tokens",
+      needed, limits_.replies);
 }
 
 Status Intake::keep(Status outcome, Budget& queue) {
@@ -66,12 +92,13 @@ Status Intake::keep(Status outcome, Budget& queue) {
     task.prompt = Conversation();
     task.request = {};
     parser.reset();
+    problem.reset();
   };
   if (!outcome.ok()) free_prompt();
   if (outcome.ok() || outcome.error().kind == ErrorKind::kDoesNotFit) {
     const Request& request = task.request;
-    const Bytes held =
-        Limits::request_heap(request.prompt.size(), request.grammar != nullptr) + task.writer->heap_bytes();
+    const Bytes held = Limits::request_heap(request.prompt.size(), request.grammar != nullptr) +
+                       task.writer->heap_bytes() + (problem ? heap_bytes(problem->problem) : Bytes());
     heap = queue.take(held.count());
     if (heap) return outcome;
     free_prompt();

@@ -27,11 +27,14 @@ class Intake {
   Task task;
   std::string model_name;  // as the client gave it
   std::optional<ReplyParser> parser;
+  std::unique_ptr<ServedProblem> problem;  // if the task is to reason
 
  private:
-  Status take_prompt(const Conversation& chat);
+  Status take_prompt(Conversation& chat);
+  Status take_problem(Conversation chat);
   Status take_prompt(const std::string& text);
   Status take_prompt(std::vector<Token>& tokens);
+  Status fit_problem();
   Error too_much_text() const;
 
   const Model& model_;

@@ -97,13 +97,20 @@ Service::Answer Service::generate(const HttpRequest& request, const Api& api) {
   if (failure && !(failure->kind == Failure::Kind::kOverflow && api.streams_overflow && intake.task.stream)) {
     return *failure;
   }
+  // Each trace that it runs at once takes a place in the engine's queue.
+  if (const uint32_t width = intake.problem ? intake.problem->memory.width : 1; width > 1) {
+    place.reset();
+    place = places_.take(width);
+    if (!place) return busy();
+  }
   intake.task.writer->context = {.id = id_prefix_ + std::to_string(number),
                                  .model = intake.model_name,
                                  .created = std::time(nullptr),
                                  .prompt_tokens = static_cast<uint32_t>(intake.task.request.prompt.size()),
                                  .scores = intake.scores(),
                                  .vocabulary = &loaded_->model.vocabulary(),
-                                 .workshop = &workshop_};
+                                 .workshop = &workshop_,
+                                 .problem = intake.problem.get()};
   if (!failure) return deliver(request, number, std::move(place), intake);
   note_refusal(request, *failure);
   return failed_stream(std::move(intake), *failure);
@@ -113,6 +120,7 @@ Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Bu
   const uint32_t scores = intake.scores();
   const auto generation =
       std::make_shared<Generation>(number, std::move(intake.task.request), std::move(intake.parser), scores);
+  generation->problem = std::move(intake.problem);
   generation->place = std::move(place);
   generation->queue_heap = std::move(intake.heap);
   if (!dispatcher_.enqueue(generation)) return stopping();

@@ -35,25 +35,26 @@ def write_random(path: Path, context: int = 4096) -> Path:
     return path
 
 
-def write_scripted(path: Path, pieces: Sequence[str | bytes]) -> Path:
-    """It answers anything with these tokens, which must differ, and then ends its turn.
+def write_scripted(path: Path, pieces: Sequence[str | bytes | list[str]], added: Sequence[str] = ()) -> Path:
+    """It answers anything with these tokens, which must differ, and then ends its turn. Of a list it samples one.
 
     Its layers add nothing, so each token is followed by the one that its embedding names.
     """
-    spelled = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
+    steps = [(at, one) for at, piece in enumerate(pieces) for one in (piece if isinstance(piece, list) else [piece])]
+    spelled = [piece.encode() if isinstance(piece, str) else piece for _, piece in steps]
     script = ["".join(VOCABULARY.tokens[byte] for byte in piece) for piece in spelled]
     known = VOCABULARY.tokens
     tokens = known + [token for token in script if token not in known]
-    ids = [tokens.index(token) for token in script]
+    ids, places = [tokens.index(token) for token in script], [at for at, _ in steps]
 
     weights = {name: np.full_like(values, "norm" in name) for name, values in float_weights(MODEL).items()}
     step = np.zeros(len(tokens), int)
-    step[ids] = range(1, len(ids) + 1)
+    step[ids] = [at + 1 for at in places]
     weights["token_embd.weight"] = np.eye(MODEL.width, dtype="<f4")[step]
     weights["output.weight"] = np.zeros((len(tokens), MODEL.width), "<f4")
-    weights["output.weight"][[*ids, VOCABULARY.eos], range(len(ids) + 1)] = 10
+    weights["output.weight"][[*ids, VOCABULARY.eos], [*places, len(pieces)]] = 10
 
     keys = gguf_keys(MODEL) | {"tokenizer.chat_template": TEMPLATE, "tokenizer.ggml.tokens": tokens}
-    types = [3 if token in SPECIAL else 1 for token in tokens]
+    types = [3 if token in SPECIAL else 4 if token in added else 1 for token in tokens]
     write_single(path, keys | {"tokenizer.ggml.token_type": types}, float_tensors(MODEL, weights))
     return path

@@ -8,6 +8,7 @@
 #include "server/failure.h"
 #include "server/json_input.h"
 #include "server/json_writer.h"
+#include "server/served_problem.h"
 #include "server/transcript.h"
 #include "text/chat/conversation.h"
 
@@ -25,6 +26,7 @@ struct ReplyContext {
   const Vocabulary* vocabulary = nullptr;
   Workshop* workshop = nullptr;
   const Transcript* transcript = nullptr;  // of which only what is final may be read
+  const ServedProblem* problem = nullptr;  // if the request is for Markovian RSA
 };
 
 // Writes one reply: either whole(), or begin(), each part's open(), delta()s and close(), and then end() or fail().
@@ -61,6 +63,7 @@ class ReplyWriter {
 struct Task {
   std::variant<Conversation, std::string, std::vector<Token>> prompt;
   Request request;  // its settings; sampling starts as the server's defaults
+  std::optional<ReasonSettings> reason;
   bool logprobs = false;
   bool stream = false;
   std::unique_ptr<ReplyWriter> writer;

@@ -116,6 +116,14 @@ void read_tools(const Field& body, Conversation& chat) {
   chat.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
 }
 
+void read_reason(const Field& reason, const Conversation& chat, Task& task) {
+  if (!reason.present()) return;
+  task.reason = read_reason_settings(reason, task.request.max_tokens);
+  if (!chat.tools.empty() || chat.response_schema || task.logprobs) {
+    reason.refuse("does not go with tools, response_format or logprobs; leave out one or the other");
+  }
+}
+
 void read_chat(const Field& body, Task& task) {
   Conversation& chat = task.prompt.emplace<Conversation>();
   body["messages"].required().for_each([&](const Field& message) { chat.messages.push_back(read_message(message)); });
@@ -132,6 +140,7 @@ void read_chat(const Field& body, Task& task) {
   read_settings(body, body["max_completion_tokens"] | body["max_tokens"], task);
   task.request.top_logprobs = body["top_logprobs"].integer(0, kMostTopLogprobs).value_or(0);
   task.logprobs = body["logprobs"].flag().value_or(false) || task.request.top_logprobs > 0;
+  read_reason(body["reason"], chat, task);
   task.writer = std::make_unique<ChatWriter>(body);
 }
 

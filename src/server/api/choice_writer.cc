@@ -13,19 +13,21 @@ ChoiceWriter::ChoiceWriter(Names names, const Field& body)
 void ChoiceWriter::whole(JsonWriter& json) {
   open_envelope(json, names_.whole).object().field("index", 0);
   write_reply(json);
-  close_choice(json, finish_reason());
+  close_last_choice(json);
   write_usage(json);
   json.end();
 }
 
 void ChoiceWriter::keep_alive(JsonWriter& json) {
   write_nothing(open_chunk(json));
-  close_chunk(json);
+  close_choice(json, {});
+  if (context.problem != nullptr) context.problem->write_progress(json);
+  json.end_event();
 }
 
 void ChoiceWriter::end(JsonWriter& json) {
   write_nothing(open_chunk(json));
-  close_choice(json, finish_reason());
+  close_last_choice(json);
   if (usage_chunk_) {
     json.end_event();
     open_envelope(json.event(), names_.chunk).end();
@@ -62,6 +64,11 @@ void ChoiceWriter::close_choice(JsonWriter& json, std::optional<const char*> rea
     json.end();
   }
   json.field("finish_reason", reason).end().end();
+}
+
+void ChoiceWriter::close_last_choice(JsonWriter& json) {
+  close_choice(json, finish_reason());
+  if (context.problem != nullptr) context.problem->write_result(json);
 }
 
 void ChoiceWriter::write_usage(JsonWriter& json) const {

@@ -34,6 +34,7 @@ class ChoiceWriter : public ReplyWriter {
  private:
   JsonWriter& open_envelope(JsonWriter& json, const char* object);
   void close_choice(JsonWriter& json, std::optional<const char*> reason);
+  void close_last_choice(JsonWriter& json);
   void write_usage(JsonWriter& json) const;
   const char* finish_reason() const;
 

@@ -131,6 +131,7 @@ ReplyParser make_reply_parser(ReplyForm form) {
 }
 
 ReplyParser::ReplyParser(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+ReplyParser::ReplyParser(const ReplyParser& other) : parts_(std::make_unique<Parts>(*other.parts_)) {}
 ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;

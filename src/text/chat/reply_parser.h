@@ -32,6 +32,7 @@ class ReplyParser {
   struct Parts;
 
   explicit ReplyParser(std::unique_ptr<Parts> parts);
+  ReplyParser(const ReplyParser& other);
   ReplyParser(ReplyParser&&) noexcept;
   ReplyParser& operator=(ReplyParser&&) noexcept;
   ~ReplyParser();

@@ -1,0 +1,133 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/errors.h"
+#include "base/machine.h"
+#include "cli/commands.h"
+#include "cli/heap.h"
+#include "cli/loading.h"
+#include "cli/prompt.h"
+#include "cli/reasoning.h"
+#include "cli/terminal.h"
+#include "engine/model_parts.h"
+#include "engine/sampler.h"
+
+namespace plimsoll::cli {
+namespace {
+
+// A model that prefers greedy decoding would write one trace many times.
+Sampling sampling_for(const Model& model, const Arguments& arguments) {
+  Sampling defaults = model.default_sampling();
+  if (defaults.temperature == 0) defaults.temperature = 1;
+  if (defaults.top_k == 1) defaults.top_k = 0;
+  return arguments.sampling.over(defaults);
+}
+
+JsonObject as_json(const Problem& problem, const Trace& trace) {
+  const TraceText text = text_of(problem, trace);
+  JsonObject json;
+  trace.answer ? json.text("answer", *trace.answer) : json.null("answer");
+  json.list("tails", trace.tails).text("finish_reason", name_of(trace.finish));
+  json.count("prompt_tokens", trace.prompt_tokens).count("cached_tokens", trace.cached_tokens);
+  json.text("reasoning", text.reasoning).text("text", text.reply).list("tokens", trace.tokens);
+  return json;
+}
+
+// A trace at a time, since all of their text together has no place in the plan.
+void print_rounds(const Problem& problem, const ReasonResult& result) {
+  const char* before_round = "[[";
+  for (const std::vector<Trace>& round : result.rounds) {
+    const char* before_trace = std::exchange(before_round, "], [");
+    for (const Trace& trace : round)
+      fmt::print("{}{}", std::exchange(before_trace, ", "), as_json(problem, trace).dump());
+  }
+  fmt::print("]]");
+}
+
+void print_json(const Engine& engine, const Problem& problem, const MemoryDecision& memory,
+                const ReasonResult& result) {
+  JsonObject json;
+  json.text("answer", result.answer).count("votes", result.votes).flag("serial", memory.serial);
+  json.flag("cancelled", result.cancelled).object("reason", guards_as_json(problem, memory));
+  json.count("generated_tokens", result.tokens).list("round_seconds", result.round_seconds);
+  result.aggregation ? json.object("aggregation", as_json(problem, *result.aggregation)) : json.null("aggregation");
+  json.number("expert_hit_rate", engine.statistics().expert_hit_rate()).bytes("read_bytes", engine.statistics().read);
+  json.bytes("limit_bytes", memory.limit).bytes("planned_bytes", engine.plan().planned);
+  json.bytes("peak_bytes", peak_resident_bytes());
+  json.print_with("rounds", [&] { print_rounds(problem, result); });
+}
+
+void print_summary(const Problem& problem, const MemoryDecision& memory, const ReasonResult& result, double seconds) {
+  std::string source = fmt::format("{} of {} traces agree", result.votes, problem.settings().parallel);
+  if (result.votes == 0) source = result.cancelled ? "no majority yet" : "no majority, so aggregated once more";
+  fmt::print(stderr, "{}{} | {} tokens, {:.1f} tok/s | peak {} of limit {}\n", result.cancelled ? "interrupted: " : "",
+             source, result.tokens, static_cast<double>(result.tokens) / seconds, peak_resident_bytes(), memory.limit);
+  if (result.answer.empty() && !result.cancelled) warn("the model did not reach an answer; raise --chunk-tokens");
+}
+
+std::string round_name(const Problem& problem, uint32_t round) {
+  return round == problem.settings().rounds ? "final aggregation" : fmt::format("round {}", round);
+}
+
+Result<ReasonResult> reason_with_progress(Engine& engine, const Problem& problem, ReasonRequest request) {
+  const InterruptGuard interrupt;
+  ProgressLine line;
+  request.keep_going = [&] { return !interrupt.fired(); };
+  request.on_progress = [&](const ReasonProgress& now) {
+    line.show(fmt::format("{}: {} of {} traces, {} tokens", round_name(problem, now.round), now.traces_done, now.traces,
+                          now.round_tokens),
+              now.round_tokens, uint64_t{now.traces} * problem.settings().chunk_tokens);
+  };
+  request.on_trace = [&](uint32_t round, uint32_t index, const Trace& trace) {
+    line.clear();
+    fmt::print(stderr, "{}, trace {}: {} tokens{}, {}\n", round_name(problem, round), index, trace.tokens.size(),
+               trace.finish == Finish::kLength ? " (at the limit)" : "",
+               trace.answer ? fmt::format("answer {:?}", *trace.answer) : "no answer");
+  };
+  return reason(engine, problem, std::move(request));
+}
+
+}  // namespace
+
+Status reason_command(const Arguments& arguments) {
+  TRY_ASSIGN(std::optional<std::string> text, given_prompt(arguments));
+  if (!text && isatty(STDIN_FILENO) == 0) {
+    TRY_ASSIGN(text, read_lines("-"));
+  }
+  if (!text || text->empty()) return bad_usage("the problem is empty; give PROMPT or --prompt-file");
+
+  std::optional<Problem> problem;
+  MemoryDecision memory;
+  const auto plan_for = [&](const Model& model) -> Result<Plan> {
+    TRY(validate(sampling_for(model, arguments)));
+    // Until the weights are loaded, the pool's memory is free to tokenize the problem.
+    TRY_ASSIGN(const Plan plain, plan_process(model, arguments.options));
+    limit_heap(plain.heap + plain.pool);
+    TRY_ASSIGN(const Problem prepared, given_problem(model, arguments, *text));
+    limit_heap(Bytes::max());
+    TRY_ASSIGN(ReasonPlan planned, plan_reasoning(prepared, process_options(arguments.options)));
+    if (model.parts().catalogue.source == local_files()) problem = prepared;  // it would keep remote headers alive
+    memory = planned.memory;
+    return std::move(planned.plan);
+  };
+  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, plan_for));
+
+  const ReasonRequest request{sampling_for(loaded.model, arguments), arguments.ignore_eos};
+  if (request.sampling.temperature == 0 || request.sampling.top_k == 1) {
+    warn("without sampling, traces that see the same prompt are the same; raise --temperature or --top-k");
+  }
+  fmt::print(stderr, "{}\n", describe_rounds(*problem, memory));
+  const Stopwatch stopwatch;
+  TRY_ASSIGN(const ReasonResult result, reason_with_progress(loaded.engine, *problem, request));
+  const double seconds = stopwatch.seconds();
+  if (arguments.json) {
+    print_json(loaded.engine, *problem, memory, result);
+  } else if (!result.answer.empty()) {
+    fmt::print("{}{}", result.answer, result.answer.ends_with('\n') ? "" : "\n");
+  }
+  std::fflush(stdout);
+  print_summary(*problem, memory, result, seconds);
+  return {};
+}
+
+}  // namespace plimsoll::cli

@@ -1,0 +1,44 @@
+#include "cli/reasoning.h"
+
+#include <fmt/format.h>
+
+#include "cli/prompt.h"
+
+namespace plimsoll::cli {
+
+Result<Problem> given_problem(const Model& model, const Arguments& arguments, const std::string& text) {
+  std::vector<Message> messages = opening_messages(arguments);
+  messages.push_back({"user", text});
+  return Problem::prepare(model, messages, *arguments.reason);
+}
+
+JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory) {
+  const ReasonSettings& settings = problem.settings();
+  const ReasonContext context = problem.context();
+  return JsonObject()
+      .count("rounds", settings.rounds)
+      .count("parallel", settings.parallel)
+      .count("subsample", *settings.subsample)
+      .count("chunk_tokens", settings.chunk_tokens)
+      .count("tail_tokens", *settings.tail_tokens)
+      .count("prompt_tokens", context.prompt)
+      .count("template_tokens", context.wording)
+      .count("context_tokens", context.total())
+      .flag("fits", memory.fits)
+      .count("width", memory.width)
+      .flag("serial", memory.serial)
+      .bytes("estimate_bytes", memory.estimate)
+      .bytes("limit_bytes", memory.limit)
+      .bytes("threshold_bytes", memory.threshold);
+}
+
+std::string describe_rounds(const Problem& problem, const MemoryDecision& memory) {
+  const ReasonSettings& settings = problem.settings();
+  const auto counted = [](uint32_t count, const char* noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  return fmt::format("{} of {}, {} at a time{}", counted(settings.rounds, "round"), counted(settings.parallel, "trace"),
+                     memory.width, memory.fits && memory.width < *settings.width ? ", as memory allows no more" : "");
+}
+
+}  // namespace plimsoll::cli

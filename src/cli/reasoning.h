@@ -1,0 +1,18 @@
+// What `reason` and `plan` share.
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/json_output.h"
+
+namespace plimsoll::cli {
+
+// `text` after the --system message, with the reasoning flags.
+Result<Problem> given_problem(const Model& model, const Arguments& arguments, const std::string& text);
+
+// The settings, and both guards' figures.
+JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory);
+
+// "2 rounds of 8 traces, 3 at a time, as memory allows no more".
+std::string describe_rounds(const Problem& problem, const MemoryDecision& memory);
+
+}  // namespace plimsoll::cli

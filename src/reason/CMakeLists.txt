@@ -1,0 +1,1 @@
+plimsoll_layer(reason LINKS plimsoll_engine)

@@ -1,0 +1,43 @@
+#include "reason/settings.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr uint32_t kMostRounds = 64, kMostTraces = 1024, kLongestChunk = 1U << 24;
+constexpr uint32_t kUsualSubsample = 4, kUsualTail = 4096;
+
+Status check_range(const char* flag, uint32_t value, uint32_t most, const char* bound = "") {
+  if (value >= 1 && value <= most) return {};
+  return bad_usage("{} must lie between 1 and {}{}, not {}", flag, most, bound, value);
+}
+
+}  // namespace
+
+Result<ReasonSettings> reason_preset(std::string_view name) {
+  if (name == "default-16gb") return ReasonSettings{};
+  if (name == "paper-16k") return ReasonSettings{.parallel = 4};
+  if (name == "paper-headline-40k") return ReasonSettings{.parallel = 16, .chunk_tokens = 40960};
+  return bad_usage("there is no preset {:?}; use default-16gb, paper-16k or paper-headline-40k", name.substr(0, 60));
+}
+
+Result<ReasonSettings> completed(ReasonSettings settings) {
+  TRY(check_range("--rounds", settings.rounds, kMostRounds));
+  TRY(check_range("--parallel", settings.parallel, kMostTraces));
+  TRY(check_range("--chunk-tokens", settings.chunk_tokens, kLongestChunk));
+  settings.subsample = settings.subsample.value_or(std::min(kUsualSubsample, settings.parallel));
+  TRY(check_range("--subsample", *settings.subsample, settings.parallel, " (--parallel)"));
+  settings.tail_tokens = settings.tail_tokens.value_or(std::clamp(settings.chunk_tokens / 2, 1U, kUsualTail));
+  TRY(check_range("--tail-tokens", *settings.tail_tokens, settings.chunk_tokens, " (--chunk-tokens)"));
+  TRY(check_range("--width", settings.width.value_or(1), kMostTraces));
+  settings.width = std::min(settings.width.value_or(kMostTraces), settings.parallel);
+  if (!(settings.memory_fraction > 0 && settings.memory_fraction <= 1)) {
+    return bad_usage("--memory-fraction must be above 0 and at most 1, not {}", settings.memory_fraction);
+  }
+  return settings;
+}
+
+}  // namespace plimsoll
