@@ -1,44 +1,37 @@
 #include "cli/heap.h"
 
-#include <malloc.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <new>
 
+#include "base/system.h"
+
 namespace plimsoll::cli {
 namespace {
-
-constexpr size_t kChunkHeaderBytes = 8;
 
 std::atomic<uint64_t> used_bytes{0};
 std::atomic<uint64_t> most_bytes{Bytes::max().count()};
 
 void* allocate(size_t size, size_t alignment) {
   if (Bytes(used_bytes) + Bytes(size) > Bytes(most_bytes)) throw std::bad_alloc();
-  void* memory = alignment <= alignof(std::max_align_t) ? std::malloc(size) : memalign(alignment, size);
+  void* memory = alignment <= alignof(std::max_align_t)
+                     ? std::malloc(size)
+                     : std::aligned_alloc(alignment, Bytes(size).rounded_up(alignment).count());
   if (memory == nullptr) throw std::bad_alloc();
-  used_bytes += malloc_usable_size(memory) + kChunkHeaderBytes;
+  used_bytes += malloc_cost(memory);
   return memory;
 }
 
 void release(void* memory) {
   if (memory == nullptr) return;
-  used_bytes -= malloc_usable_size(memory) + kChunkHeaderBytes;
+  used_bytes -= malloc_cost(memory);
   std::free(memory);
 }
 
 }  // namespace
 
-void configure_malloc() {
-  mallopt(M_ARENA_MAX, 1);
-  // Setting these also stops malloc from raising them as it goes.
-  mallopt(M_MMAP_THRESHOLD, 64 << 10);
-  mallopt(M_TRIM_THRESHOLD, 128 << 10);
-}
-
 void limit_heap(Bytes limit) {
-  malloc_trim(0);
+  trim_malloc();
   most_bytes = limit.count();
 }
 

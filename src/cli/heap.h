@@ -5,9 +5,6 @@
 
 namespace plimsoll::cli {
 
-// Makes malloc hand freed memory back, and keep one arena whatever the number of threads.
-void configure_malloc();
-
 // From now on, `new` throws std::bad_alloc if it would take the heap past `limit`.
 void limit_heap(Bytes limit);
 

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "cli/arguments.h"
 #include "cli/heap.h"
 
@@ -42,7 +43,7 @@ Status run(int count, char** words) try {
 }  // namespace plimsoll::cli
 
 int main(int count, char** words) {
-  plimsoll::cli::configure_malloc();
+  plimsoll::configure_malloc();
   const plimsoll::Status status = plimsoll::cli::run(count, words);
   if (status.ok()) return 0;
   std::fflush(stdout);

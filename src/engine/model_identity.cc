@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/errors.h"
+#include "base/system.h"
 
 namespace plimsoll {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kSamplesPerModel = 32, kLeastSamplesPerFile = 2, kSampleBytes =
 Result<Digest> add_file(Digest digest, const Source& source, const std::string& path, size_t samples) {
   struct stat facts{};
   if (stat(path.c_str(), &facts) != 0) return bad_model("cannot open {}: {}", path, describe_errno(errno));
-  digest = digest.then(facts.st_size, facts.st_ino, facts.st_mtim, facts.st_ctim);
+  digest = digest.then(facts.st_size, facts.st_ino, modified_at(facts), changed_at(facts));
 
   const auto size = static_cast<size_t>(facts.st_size);
   std::vector<std::byte> sample(std::min(size, kSampleBytes));

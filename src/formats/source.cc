@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "formats/paths.h"
 
 namespace plimsoll {
@@ -25,23 +26,15 @@ Error unreadable(const std::string& path) {
   return error;
 }
 
-// The kernel keeps any page that the range covers only in part.
-void drop_from_page_cache(int file, uint64_t offset, uint64_t size) {
-  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  const uint64_t begin = offset - offset % page;
-  const uint64_t end = Bytes(offset + size).rounded_up(page).count();
-  posix_fadvise(file, static_cast<off_t>(begin), static_cast<off_t>(end - begin), POSIX_FADV_DONTNEED);
-}
-
 Status read_uncached(int file, const std::string& path, uint64_t offset, std::span<std::byte> out) {
-  posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
+  expect_random_reads(file);
   while (!out.empty()) {
     const ssize_t got = pread(file, out.data(), std::min(out.size(), kMostBytesCached), static_cast<off_t>(offset));
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) return unreadable(path);
     if (got == 0) return bad_model("{}: truncated: nothing at byte {}; download it again", path, offset);
     const auto count = static_cast<size_t>(got);
-    drop_from_page_cache(file, offset, count);
+    drop_cached_pages(file, offset, count);
     offset += count;
     out = out.subspan(count);
   }

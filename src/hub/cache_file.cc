@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/errors.h"
+#include "base/system.h"
 
 namespace plimsoll {
 namespace {
@@ -76,8 +77,7 @@ Status CacheFile::clear() {
 }
 
 Status CacheFile::flush() {
-  if (fdatasync(descriptor_) != 0) return cache_error(path_, errno);
-  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+  if (!flush_and_drop_pages(descriptor_)) return cache_error(path_, errno);
   unflushed_bytes_ = 0;
   return {};
 }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "formats/paths.h"
 #include "formats/source.h"
 #include "hub/text.h"
@@ -61,7 +62,8 @@ Result<HubSettings> HubSettings::from_environment() {
   if (settings.cache_folder.starts_with("~/")) return bad_usage("there is nowhere to keep models; set HOME or HF_HOME");
 
   TRY_ASSIGN(settings.token, find_token(hub_home));
-  settings.certificate_file = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE"));
+  // A bundled libcurl would look for its own certificates on the machine that built it.
+  settings.certificate_file = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", system_certificate_file()));
   if (const long seconds = std::strtol(variable("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr, 10); seconds > 0) {
     settings.stall_seconds = std::min(seconds, kMostStallSeconds);
   }

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "server/thread.h"
 
 namespace plimsoll::server {
@@ -64,10 +65,7 @@ class Connection final : public httplib::Stream {
   bool is_readable() const override { return !unread_.empty(); }
   bool wait_readable() const override { return wait_for(POLLIN); }
   bool wait_writable() const override { return wait_for(POLLOUT); }
-  bool is_peer_alive() const override {
-    pollfd state{.fd = socket_, .events = POLLRDHUP};
-    return poll(&state, 1, 0) <= 0;
-  }
+  bool is_peer_alive() const override { return !peer_hung_up(socket_); }
   void get_remote_ip_and_port(std::string&, int&) const override {}
   void get_local_ip_and_port(std::string&, int&) const override {}
   int socket() const override { return socket_; }
@@ -178,7 +176,7 @@ class Listener final : public HttpServer, private httplib::Server {
  private:
   void accept_until_stopped() {
     while (!stopping_) {
-      if (const int socket = accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
+      if (const int socket = accept_connection(svr_sock_); socket >= 0) {
         serve_connection(socket);
       } else if (!stopping_) {
         std::this_thread::sleep_for(50ms);  // out of file descriptors, most likely

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/system.h"
 
 namespace plimsoll {
 namespace {
@@ -46,7 +47,7 @@ std::array<timespec, 2> file_times(DiskCacheFolder::Time time) {
 // Moves all pieces with pread or pwrite, directly where the file system can. On failure errno says why.
 template <class Call>
 bool transfer(const Descriptor& file, DiskCacheFolder::Pieces pieces, Call call) {
-  bool direct = fcntl(file.number(), F_SETFL, O_DIRECT) == 0;
+  bool direct = set_direct(file.number(), true);
   off_t offset = 0;
   for (std::span<std::byte> rest : pieces) {
     while (!rest.empty()) {
@@ -55,16 +56,13 @@ bool transfer(const Descriptor& file, DiskCacheFolder::Pieces pieces, Call call)
         rest = rest.subspan(static_cast<size_t>(count));
         offset += count;
       } else if (count < 0 && errno == EINVAL && std::exchange(direct, false)) {
-        fcntl(file.number(), F_SETFL, 0);  // it wants a coarser alignment
+        set_direct(file.number(), false);  // it wants a coarser alignment
       } else if (count == 0 || errno != EINTR) {
         return false;
       }
     }
   }
-  if (direct) return true;
-  const bool clean = fdatasync(file.number()) == 0;
-  posix_fadvise(file.number(), 0, 0, POSIX_FADV_DONTNEED);
-  return clean;
+  return direct || flush_and_drop_pages(file.number());
 }
 
 // While this lives, passing the limit on file sizes is an error like a full disk, and does not end the process.
@@ -78,8 +76,7 @@ class FileSizeSignalGuard {
   FileSizeSignalGuard(const FileSizeSignalGuard&) = delete;
   FileSizeSignalGuard& operator=(const FileSizeSignalGuard&) = delete;
   ~FileSizeSignalGuard() {
-    const timespec at_once{};
-    sigtimedwait(&signal_, nullptr, &at_once);
+    discard_signal(SIGXFSZ);
     pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
   }
 
@@ -140,7 +137,7 @@ bool DiskCacheFolder::read(const std::string& name, Bytes size, Pieces pieces) c
   const std::optional<struct stat> facts = regular_file(folder_, name);
   if (!facts || Bytes(static_cast<uint64_t>(facts->st_size)) != size) return false;
   const Descriptor file(openat(folder_.number(), file_name(name).c_str(), O_RDONLY | O_CLOEXEC));
-  posix_fadvise(file.number(), 0, 0, POSIX_FADV_RANDOM);  // pages read ahead might not be dropped
+  expect_random_reads(file.number());  // pages read ahead might not be dropped
   return file.valid() && transfer(file, pieces, pread);
 }
 
@@ -169,12 +166,12 @@ Result<std::optional<Descriptor>> DiskCacheFolder::lock(std::chrono::millisecond
 // Nothing is synced: an entry that a power cut leaves incomplete fails its checksum.
 Status DiskCacheFolder::write(const std::string& name, Pieces pieces, Time time) const {
   const FileSizeSignalGuard guard;
-  off_t size = 0;
-  for (const std::span<std::byte> piece : pieces) size += std::ssize(piece);
+  uint64_t size = 0;
+  for (const std::span<std::byte> piece : pieces) size += piece.size();
   const int folder = folder_.number();
   const Descriptor file(openat(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (file.valid() && (TEMP_FAILURE_RETRY(fallocate(file.number(), 0, 0, size)) == 0 || errno == EOPNOTSUPP) &&
-      transfer(file, pieces, pwrite) && futimens(file.number(), file_times(time).data()) == 0 &&
+  if (file.valid() && reserve_space(file.number(), size) && transfer(file, pieces, pwrite) &&
+      futimens(file.number(), file_times(time).data()) == 0 &&
       renameat(folder, kUnfinished, folder, file_name(name).c_str()) == 0) {
     return {};
   }
@@ -192,7 +189,8 @@ void DiskCacheFolder::shrink_to(Bytes size) const {
       if (!facts) return;
       const Bytes bytes(static_cast<uint64_t>(facts->st_size));
       total += bytes;
-      oldest.push_back({{facts->st_mtim.tv_sec, facts->st_mtim.tv_nsec}, std::string(name), bytes});
+      const timespec used = modified_at(*facts);
+      oldest.push_back({{used.tv_sec, used.tv_nsec}, std::string(name), bytes});
       std::push_heap(oldest.begin(), oldest.end());
       if (oldest.size() < kMostEvictionsPerScan) return;
       std::pop_heap(oldest.begin(), oldest.end());
