@@ -81,7 +81,8 @@ def print_table(runs: dict[str, list[Speeds]], plan: dict[str, Any]) -> None:
     memory, disk, products = (probe[f"{name}_per_second"] for name in ("memory_bytes", "disk_bytes", "int8_products"))
     print(f"memory {memory / 1e9:.1f} GB/s, disk {disk / 1e9:.1f} GB/s, int8 {products / 1e9:.0f} G multiply-adds/s\n")
     print(
-        "| Runtime | Prefill tok/s | Of int8 peak | Plimsoll's lead | Decode tok/s | Of memory limit | Plimsoll's lead |"
+        "| Runtime | Prefill tok/s | Of int8 peak | Plimsoll's lead "
+        "| Decode tok/s | Of memory limit | Plimsoll's lead |"
     )
     print("|---|---|---|---|---|---|---|")
     ours = runs["Plimsoll"]

@@ -140,7 +140,8 @@ class SplitDevice final : public GpuDevice {
   Status end() override {
     const Status stored = scratch().attention.empty_outbox(step_);
     gpu_->set_mark(0);
-    const Status idle = gpu_->wait_for_mark(0), ended = cpu_->end();
+    const Status idle = gpu_->wait_for_mark(0);
+    Status ended = cpu_->end();
     TRY(stored);
     TRY(idle);
     return ended;

@@ -49,7 +49,8 @@ Status PageMirror::prepare(Batch batch, std::span<std::byte*> table, GpuPlace* p
       for (size_t i = 0; i < count; ++i) {
         TRY_ASSIGN(copies[i], copy_of(pages[first + i], (first + i) * kPageRows < old_rows));
       }
-      gpu_.upload(&table[first], copies.data(), count * sizeof(std::byte*));
+      gpu_.upload(static_cast<void*>(&table[first]), static_cast<const void*>(copies.data()),
+                  count * sizeof(std::byte*));
     }
     for (uint32_t row = old_rows; row < rows; ++row) *places++ = {table.data(), row, segment.context->position(row)};
     table = table.subspan(pages.size());

@@ -304,6 +304,7 @@ TEST_F(DiskTierTest, SurvivesTwoWritersAndTheirDeaths) {
   options_.cache_dir_size = page_entry() * 7;
   options_.prefix_entries = 0;
   std::vector<std::pair<std::vector<Token>, Reply>> cases;
+  cases.reserve(4);
   for (uint32_t seed = 0; seed < 4; ++seed)
     cases.emplace_back(random_tokens(seed, 130), cold(random_tokens(seed, 130)));
 

@@ -150,7 +150,7 @@ TEST_P(SameBits, BesideAnyBatchMates) {
   const std::vector<std::vector<Token>> texts = {random_tokens(1, 3), random_tokens(2, 131), random_tokens(3, 70)};
   std::vector<Sequence> sequences;
   std::vector<std::vector<float>> together(texts.size());
-  for (size_t i = 0; i < texts.size(); ++i) sequences.push_back(engine.new_sequence());
+  while (sequences.size() < texts.size()) sequences.push_back(engine.new_sequence());
   for (const bool last_token : {false, true}) {
     std::vector<Feed> feeds;
     for (size_t i = 0; i < texts.size(); ++i) {

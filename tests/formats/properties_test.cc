@@ -46,6 +46,7 @@ namespace {
 
 std::vector<std::string> tensor_names(int shard, int count) {
   std::vector<std::string> names;
+  names.reserve(count);
   for (int i = 0; i < count; ++i) {
     names.push_back("model.layers." + std::to_string(shard) + ".mlp.experts." + std::to_string(i) + ".up_proj.weight");
   }

@@ -144,7 +144,7 @@ TEST_P(OnGpu, ForksAndEditsGiveTheCpusBits) {
     std::mt19937 random(7);
     std::vector<float> all;
     std::vector<Sequence> sequences;
-    for (int i = 0; i < 3; ++i) sequences.push_back(engine.new_sequence());
+    while (sequences.size() < 3) sequences.push_back(engine.new_sequence());
     for (uint32_t step = 0; step < 200; ++step) {
       const size_t first = random() % 3, second = (first + 1 + random() % 2) % 3;
       if (random() % 8 == 0) sequences[first] = sequences[second].fork();
