@@ -23,9 +23,20 @@ foreach(layer base io formats text kernels store model gpu cuda plan engine reas
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()
+  if(layer STREQUAL PLIMSOLL_LAST_LAYER)
+    break()
+  endif()
 endforeach()
+
+if(TARGET plimsoll)
+  include(cmake/install.cmake)
+endif()
 
 if(PLIMSOLL_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(CMAKE_BUILD_TYPE STREQUAL Quick)
+  include(cmake/quick.cmake)
 endif()

@@ -1,19 +1,19 @@
-# `make` builds build/plimsoll. See README.md for the other targets.
+# `make` builds build/plimsoll. docs/development.md lists the other targets.
 TOOLCHAIN ?= $(CURDIR)/.env
 ORACLE_ENV ?= $(CURDIR)/.env-oracle
+CLIENTS ?= $(CURDIR)/.env-clients
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 JOBS ?= $(shell nproc)
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
 
-CXX_FILES = $(shell find $(wildcard include src tests bench tools) -regex '.*\.\(h\|cc\|cuh\|cu\)')
 TOOL_FILES = $(shell find tools -name '*.py')
 CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 
-.PHONY: all configure test lint demo check-long clean
+.PHONY: all configure test demo check-long check-oracles check-clients clean
 
 all: configure
-	cmake --build build -j $(JOBS) --target plimsoll
+	cmake --build build -j $(JOBS) --target plimsoll plimsoll_library
 
 configure: build/build.ninja
 
@@ -22,27 +22,27 @@ test: build/test-models/.created
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	pytest tests
 
-# clang-tidy replays GCC's commands, so it is told what that GCC searches by itself, and leaves warnings to it.
-lint: configure
-	@clang-format --dry-run --Werror $(CXX_FILES)
-	ruff check .
-	ruff format --check .
-	mypy --strict tools
-	cmake --build build --target build.ninja
-	run-clang-tidy -quiet -hide-progress -p build -j $(JOBS) -extra-arg=-isystem"$(TOOLCHAIN)/include" -extra-arg=-w '\.cc$$'
-
 demo: all
 	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
 
-check-long: all $(ORACLE_ENV)/.created
+# The checks that are too slow for CI, or need the network.
+check-long: check-oracles check-clients check-install check-arm64 sanitize-all
+
+check-oracles: all $(ORACLE_ENV)/.created
 	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
 
--include cmake/cuda.mk
+check-clients: all build/test-models/.created $(CLIENTS)/.created
+	"$(CLIENTS)/bin/python" tools/server_page.py build/plimsoll
+	python tools/server_load.py build/plimsoll build/test-models/qwen3moe.gguf
+	moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
+	  python tools/server_agent.py build/plimsoll "$$moe" --codex "$(CLIENTS)/bin/codex"
+
+include $(wildcard cmake/*.mk)
 
 clean:
-	rm -rf build
+	rm -rf build build-*
 
 # A new environment starts the build afresh: its headers keep their old dates, so Ninja would not notice them.
 build/build.ninja: $(TOOLCHAIN)/.created
@@ -58,10 +58,17 @@ build/test-models/.created: $(TOOL_FILES) $(TOOLCHAIN)/.created | build/build.ni
 # Only the checkout's own environments are ever replaced. One elsewhere may be shared, and is made just once.
 $(CURDIR)/.env/.created: environment.yml
 $(CURDIR)/.env-oracle/.created: environment-oracle.yml
-$(TOOLCHAIN)/.created: RECIPE = environment.yml
-$(ORACLE_ENV)/.created: RECIPE = environment-oracle.yml
-$(TOOLCHAIN)/.created $(ORACLE_ENV)/.created:
-	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
-	$(if $^,rm -rf "$(@D)")
-	"$(CONDA)" env create --yes --quiet --prefix "$(@D)" --file $(RECIPE)
-	touch "$@"
+$(CURDIR)/.env-clients/.created: environment-clients.yml
+$(TOOLCHAIN)/.created:
+	$(call create_environment,environment.yml)
+$(ORACLE_ENV)/.created:
+	$(call create_environment,environment-oracle.yml)
+$(CLIENTS)/.created:
+	$(call create_environment,environment-clients.yml)
+
+define create_environment
+@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }
+$(if $^,rm -rf "$(@D)")
+"$(CONDA)" env create --yes --quiet --prefix "$(@D)" --file $1
+touch "$@"
+endef

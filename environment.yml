@@ -5,6 +5,7 @@ channels:
 dependencies:
   # Toolchain
   - gxx=14
+  - binutils=2.46
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
@@ -35,6 +36,6 @@ dependencies:
   # Linters
   - clang-format=22.1
   - clang-tools=22.1
-  - clang-22=22.1 # for the built-in headers that clang-tidy needs
+  - clang-22=22.1 # also builds with the sanitizers
   - ruff=0.16
   - mypy=1.20

@@ -14,5 +14,5 @@ target_link_libraries(plimsoll_server PRIVATE simdjson::simdjson nlohmann_json::
 target_include_directories(plimsoll_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(plimsoll_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 # Nothing here is hot, and smaller code is a smaller line in the plan.
-target_compile_options(plimsoll_server PRIVATE -Os -ffunction-sections)
+target_compile_options(plimsoll_server PRIVATE $<$<CONFIG:Release>:-Os> -ffunction-sections)
 target_link_options(plimsoll_server INTERFACE -Wl,--gc-sections)

@@ -1,0 +1,1 @@
+include(${TOOLCHAIN}/lib/cmake/hwy/hwy-config-version.cmake)

@@ -1,0 +1,25 @@
+# What is made from an install.
+.PHONY: examples archive check-install
+
+TINY_MODEL = build/test-models/qwen3moe.gguf
+
+examples: all build/test-models/.created
+	rm -rf build/installed build/examples
+	cmake --install build --prefix build/installed >/dev/null
+	cmake -S examples -B build/examples -G Ninja -DCMAKE_PREFIX_PATH="$(CURDIR)/build/installed" \
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++" -DCMAKE_CXX_FLAGS="-Wall -Wextra -Wshadow -Werror"
+	cmake --build build/examples -j $(JOBS)
+	build/examples/plan $(TINY_MODEL) 128MiB
+	build/examples/generate $(TINY_MODEL) 128MiB "Hello" >build/examples/generate.txt
+	build/examples/fork $(TINY_MODEL) "Once upon a time" >build/examples/fork.txt
+
+archive: all
+	rm -rf build/archive
+	name=$$(build/plimsoll --version | tr ' ' -)-linux-$$(uname -m) && \
+	  cmake --install build --prefix build/archive/$$name >/dev/null && \
+	  python tools/bundled_licenses.py "$(TOOLCHAIN)" build/archive/$$name && \
+	  tar -C build/archive --owner=0 --group=0 --numeric-owner -czf build/archive/$$name.tar.gz $$name
+	@ls build/archive/*.tar.gz
+
+check-install: archive
+	packaging/check-install.sh build/archive/*.tar.gz "$(TOOLCHAIN)" $(CHAT_MODEL)
