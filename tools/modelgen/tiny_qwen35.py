@@ -14,6 +14,8 @@ KEY_HEADS, VALUE_HEADS, HEAD_SIZE, TAPS = 2, 6, 32, 4
 KEY_WIDTH, VALUE_WIDTH = KEY_HEADS * HEAD_SIZE, VALUE_HEADS * HEAD_SIZE
 CHANNELS = 2 * KEY_WIDTH + VALUE_WIDTH
 SECTIONS = [3, 3, 2]
+# As published. With any other, the oracles differ: llama.cpp also takes it for the lengths of queries and keys.
+NORM_EPSILON = 1e-6
 
 DENSE = Model(
     "qwen35",
@@ -88,6 +90,7 @@ def _draws(model: Model) -> Iterator[Draw]:
 
 def _config(model: Model) -> dict[str, object]:
     config: dict[str, object] = {
+        "rms_norm_eps": NORM_EPSILON,
         "linear_num_key_heads": KEY_HEADS,
         "linear_num_value_heads": VALUE_HEADS,
         "linear_key_head_dim": HEAD_SIZE,
@@ -153,6 +156,7 @@ def _converted(name: str, values: np.ndarray) -> np.ndarray:
 def _write_gguf(path: Path, model: Model, weights: Weights) -> None:
     weights = {name.replace("ffn_norm", "post_attention_norm"): _converted(name, v) for name, v in weights.items()}
     keys: dict[str, object] = {
+        "attention.layer_norm_rms_epsilon": NORM_EPSILON,
         "ssm.state_size": HEAD_SIZE,
         "ssm.group_count": KEY_HEADS,
         "ssm.time_step_rank": VALUE_HEADS,

@@ -75,7 +75,8 @@ def require_interleaved_indexer() -> None:
 def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
     command = [os.environ.get("CXX", "c++"), "-std=c++17", "-Wno-deprecated-declarations", "-o", str(program)]
     command += [str(HERE / "logits_llamacpp.cc"), *(f"-I{folder}" for folder in includes)]
-    subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", "-lllama"], check=True)
+    libraries = ["-Wl,--no-as-needed", "-lllama", "-lggml", "-lggml-cpu", "-lggml-base"]
+    subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", *libraries], check=True)
 
 
 def llamacpp_logits(driver: Path, model: Path, positions: tuple[int, ...] = POSITIONS) -> np.ndarray:
