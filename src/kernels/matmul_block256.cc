@@ -156,7 +156,7 @@ void multiply_format(const WeightView& weights, const InputRows& inputs, float* 
   constexpr size_t kBlockBytes = info(Format::kType).block_bytes;
   const size_t blocks = weights.columns / InputBlock::kValues, stride = blocks * kBlockBytes;
   const auto* input = reinterpret_cast<const InputBlock*>(inputs.row(0));
-  for (size_t at = 0; at < kLanes * stride; at += 64) prefetch_to_l2(weights.data + at);
+  prefetch_first_tile(weights, kLanes);
   for (size_t row = 0; row < weights.rows; row += kLanes) {
     const std::byte* first = weights.data + row * stride;
     const std::byte* upcoming = row + kLanes < weights.rows ? first + kLanes * stride : first;

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/errors.h"
 #include "kernels/matmul.h"
@@ -36,12 +37,9 @@ class PanelReader {
       : first_row_(first_row), stride_(stride), upcoming_(upcoming), upcoming_step_(upcoming_step) {}
 
   HWY_INLINE FourWords read(size_t offset) {
-    PLIMSOLL_UNROLL
-    for (size_t line = 0; line < kLanes / 4; ++line) prefetch_to_l2(upcoming_ + 64 * line);
-    upcoming_ += upcoming_step_;
-
     const hn::ScalableTag<int64_t> wide;
     const auto [a, b, c, d] = every_fourth_row(first_row_ + offset).at;
+    upcoming_ += upcoming_step_;
     const auto ab_low = hn::BitCast(wide, hn::InterleaveLower(kI32, a, b));
     const auto cd_low = hn::BitCast(wide, hn::InterleaveLower(kI32, c, d));
     const auto ab_high = hn::BitCast(wide, hn::InterleaveUpper(kI32, a, b));
@@ -52,29 +50,46 @@ class PanelReader {
              hn::BitCast(kI32, hn::InterleaveUpper(wide, ab_high, cd_high))}};
   }
 
+  // Copies 64 bytes of each row, and returns a reader of the copy that takes over the next four reads' prefetches.
+  HWY_INLINE PanelReader stage(size_t offset, std::byte (&lines)[kLanes][64]) {
+    const auto* from = reinterpret_cast<const uint8_t*>(first_row_ + offset);
+    PLIMSOLL_UNROLL
+    for (size_t row = 0; row < kLanes; ++row, from += stride_) {
+      PLIMSOLL_UNROLL
+      for (size_t at = 0; at < 64; at += 4 * kLanes) {
+        hn::Store(hn::LoadU(kU8, from + at), kU8, reinterpret_cast<uint8_t*>(lines[row] + at));
+      }
+    }
+    return {lines[0], 64, std::exchange(upcoming_, upcoming_ + 4 * upcoming_step_), upcoming_step_};
+  }
+
  private:
   // at[i] is 16 bytes each of rows i, i + 4, i + 8 and i + 12, as many as the vector holds.
   HWY_INLINE FourWords every_fourth_row(const std::byte* start) const {
     FourWords rows;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    // Compilers keep sixteen pointers here, and pass the blocks through the stack; that halves the speed.
+    // Compilers keep sixteen pointers here, and pass the blocks through the stack; that halves the speed. They
+    // also gather a block's prefetches into one burst, which overflows the miss buffers and halves it again.
 #define PLIMSOLL_FOUR_ROWS(instruction, second)                                                                   \
   instruction " (%4), " second(0) "\n" instruction " (%4,%5), " second(1) "\n" instruction " (%4,%5,2), " second( \
       2) "\n" instruction " (%4,%6), " second(3) "\n"
 #define PLIMSOLL_LOW(n) "%x" #n
 #define PLIMSOLL_INTO(n) "%" #n ", %" #n
-#define PLIMSOLL_NEXT_ROWS(instruction) "lea (%4,%5,4), %4\n" PLIMSOLL_FOUR_ROWS(instruction, PLIMSOLL_INTO)
-    asm(PLIMSOLL_FOUR_ROWS("vmovups", PLIMSOLL_LOW)
+#define PLIMSOLL_NEXT_ROWS(instruction, n) \
+  "prefetcht1 64*" #n "(%7)\nlea (%4,%5,4), %4\n" PLIMSOLL_FOUR_ROWS(instruction " $" #n ",", PLIMSOLL_INTO)
+    asm volatile("prefetcht1 (%7)\n" PLIMSOLL_FOUR_ROWS("vmovups", PLIMSOLL_LOW)
 #if HWY_TARGET == HWY_AVX2
-            PLIMSOLL_NEXT_ROWS("vinserti128 $1,")
+                     PLIMSOLL_NEXT_ROWS("vinserti128", 1)
 #else
-            PLIMSOLL_NEXT_ROWS("vinserti32x4 $1,") PLIMSOLL_NEXT_ROWS("vinserti32x4 $2,")
-                PLIMSOLL_NEXT_ROWS("vinserti32x4 $3,")
+                     PLIMSOLL_NEXT_ROWS("vinserti32x4", 1) PLIMSOLL_NEXT_ROWS("vinserti32x4", 2)
+                         PLIMSOLL_NEXT_ROWS("vinserti32x4", 3)
 #endif
-        : "=v"(rows.at[0].raw), "=v"(rows.at[1].raw), "=v"(rows.at[2].raw), "=v"(rows.at[3].raw), "+&r"(start)
-        : "r"(stride_), "r"(3 * stride_), "m"(*reinterpret_cast<const std::byte(*)[]>(first_row_)));
+                 : "=v"(rows.at[0].raw), "=v"(rows.at[1].raw), "=v"(rows.at[2].raw), "=v"(rows.at[3].raw), "+&r"(start)
+                 : "r"(stride_), "r"(3 * stride_), "r"(upcoming_),
+                   "m"(*reinterpret_cast<const std::byte(*)[]>(first_row_)));
 #else
     static_assert(kLanes == 4);
+    prefetch_to_l2(upcoming_);
     for (size_t i = 0; i < 4; ++i) {
       rows.at[i] = hn::BitCast(kI32, hn::LoadU(kU8, reinterpret_cast<const uint8_t*>(start + i * stride_)));
     }
@@ -117,6 +132,12 @@ HWY_INLINE Floats low_f16(Words words) {
 
 HWY_INLINE Floats high_f16(Words words) { return low_f16(shift_right<16>(words)); }
 
+// In the order of addresses, which memory serves faster than the order of a PanelReader.
+HWY_INLINE void prefetch_first_tile(const WeightView& weights, size_t rows) {
+  const size_t bytes = std::min<size_t>(rows, weights.rows) * row_bytes(weights.type, weights.columns);
+  for (size_t at = 0; at < bytes; at += 64) prefetch_to_l2(weights.data + at);
+}
+
 // The running results of one token for the rows of a tile.
 struct TileSums {
   Floats panel[kPanels];
@@ -152,9 +173,7 @@ void multiply_by_panels(const WeightView& weights, const InputRows& input_rows, 
   TileSums sums[kMatmulMostTokens];
   std::byte padded[kTileRows][kStretchBytes];
 
-  for (size_t at = 0; at < std::min<size_t>(kTileRows, weights.rows) * stride; at += 64) {
-    prefetch_to_l2(weights.data + at);
-  }
+  prefetch_first_tile(weights, kTileRows);
   for (size_t first_row = 0; first_row < weights.rows; first_row += kTileRows) {
     const size_t rows = std::min(kTileRows, weights.rows - first_row);
     const std::byte* tile = weights.data + first_row * stride;
