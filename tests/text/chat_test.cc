@@ -48,6 +48,13 @@ TEST_P(EveryDialect, KeepsTypesAfterReasoningThatMentionsTheTag) {
   EXPECT_THAT(parsed.calls, ElementsAre(Pair("find", arguments)));
 }
 
+TEST_P(EveryDialect, HoldsACallAfterReasoningToItsSchema) {
+  const std::string text = written("Hm.", {{"", "find", R"({"code": "007", "rank": -7})"}});
+  EXPECT_FALSE(reply(source_, with_tools(), text).allowed);
+  EXPECT_FALSE(reply(source_, with_tools(), " \n" + text).allowed);
+  EXPECT_EQ(reply(source_, with_tools(), " <thin<think>").answer, " <thin<think>");
+}
+
 TEST_P(EveryDialect, ReadsParallelCallsAndClosesAnyCut) {
   const Json first = {{"tags", {"</parameter>", "]"}},
                       {"code", std::string("\n a\"\\<b>\x01") + kOwl + "\n"},

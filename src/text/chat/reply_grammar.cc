@@ -48,7 +48,10 @@ class ReplyGrammar {
     const StateId reasoning = builder_.until(kCloseReasoning, answer, early_end);
     if (form_.reasoning == Reasoning::kOpen) return reasoning;
     const StateId opening = builder_.literal(kOpenReasoning, reasoning);
-    return builder_.either(early_end == kEndState ? any_space(opening) : builder_.gap(opening), answer);
+    if (early_end != kEndState) return builder_.either(builder_.gap(opening), answer);
+    // The parser takes this opening for reasoning, so the grammar must not take it for free text as well.
+    for (const char& space : kWhiteSpace) answer = builder_.unless({&space, 1}, answer);
+    return any_space(builder_.either(opening, builder_.unless(kOpenReasoning, answer)));
   }
 
   StateId any_space(StateId next) {

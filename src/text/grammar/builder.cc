@@ -119,6 +119,17 @@ StateId GrammarBuilder::until(std::string_view marker, StateId next, StateId exi
   return define(outside, either(restart, any_of(~byte_set(marker.substr(0, 1)), outside)));
 }
 
+StateId GrammarBuilder::unless(std::string_view prefix, StateId start) {
+  if (prefix.empty()) return kDeadState;
+  const State state = states_[start];
+  if (state.op == Op::kEither) return either(unless(prefix, state.next), unless(prefix, state.operand));
+  const uint32_t byte = static_cast<uint8_t>(prefix[0]), low = state.operand / 256, high = state.operand % 256;
+  if (state.op != Op::kByte || byte < low || byte > high) return start;
+  const StateId below = byte > low ? range(low, byte - 1, state.next) : kDeadState;
+  const StateId above = byte < high ? range(byte + 1, high, state.next) : kDeadState;
+  return either(range(byte, byte, unless(prefix.substr(1), state.next)), either(below, above));
+}
+
 StateId GrammarBuilder::members(const Members& members, StateId next) {
   const auto impossible = [](Member member) { return member.required && member.rule == kDeadState; };
   if (next == kDeadState || std::ranges::any_of(members.listed, impossible)) return kDeadState;

@@ -63,6 +63,8 @@ class GrammarBuilder {
   StateId one_of(std::vector<Word> words, const std::bitset<256>& strays = {}, StateId astray = kDeadState);
   // Any bytes up to the first `marker`, whose first byte occurs in it only once. `exit` may be taken at any point.
   StateId until(std::string_view marker, StateId next, StateId exit = kDeadState);
+  // What `start` allows, but for the texts that begin with `prefix`. No rule may be called within that prefix.
+  StateId unless(std::string_view prefix, StateId start);
   // Each listed member at most once. It uses the register of the rule that it is in.
   StateId members(const Members& members, StateId next);
 
