@@ -17,6 +17,7 @@ namespace json = simdjson::ondemand;
 constexpr uint64_t kMostSettingsBytes = 16 << 20;
 constexpr uint64_t kMostIndexBytes = 128 << 20;
 constexpr size_t kMostKeys = 1 << 18;
+constexpr Bytes kMostKeyText = MiB(32);  // each key repeats those around it, so a small file can spell much more
 constexpr size_t kMostShards = 1 << 14;
 constexpr int kMostNesting = 32;
 
@@ -72,6 +73,9 @@ class Flattener {
     if (depth > kMostNesting) return bad_model("{}: nests over {} deep", path_, kMostNesting);
     if (key.size() > kMostNameBytes) return bad_model("{}: a key is over {} bytes long", path_, kMostNameBytes);
     if (metadata_.values().size() >= kMostKeys) return bad_model("{}: has over {} keys", path_, kMostKeys);
+    if ((key_text_ += Bytes(key.size())) > kMostKeyText) {
+      return bad_model("{}: its keys, spelled in full, take over {}", path_, kMostKeyText);
+    }
     TRY(refuse_non_finite(value, key));
     json::json_type type{};
     TRY_JSON(path_, key, value.type().get(type));
@@ -165,6 +169,7 @@ class Flattener {
 
   const std::string& path_;
   Metadata& metadata_;
+  Bytes key_text_;
 };
 
 // Safetensors gives the contiguous dimension last. Any beyond four are folded into the outermost.

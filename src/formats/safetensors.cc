@@ -29,14 +29,14 @@ bool is_shard(std::string_view name) {
 
 // Without an index, numbered shards tell how many there should be.
 std::vector<std::string> shards_by_name(std::span<const std::string> names) {
-  std::set<std::string> numbered;
+  std::set<std::string> numbered, first_parts;
   std::vector<std::string> others;
   for (const std::string& name : names) {
     if (!is_shard(name)) continue;
     const auto part = PartName::parse(name);
     if (!part) {
       others.push_back(name);
-    } else if (numbered.insert(name).second) {
+    } else if (numbered.insert(name).second && first_parts.insert(part->sibling(1)).second) {
       for (uint32_t number = 1; number <= part->count; ++number) {
         const auto sibling = numbered.insert(part->sibling(number)).first;
         if (!lists(names, *sibling)) break;

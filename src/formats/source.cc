@@ -6,11 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/errors.h"
 #include "base/system.h"
 #include "formats/paths.h"
+#include "formats/text_file.h"
 
 namespace plimsoll {
 namespace {
@@ -21,6 +24,12 @@ constexpr size_t kSpareCapacity = 64;
 
 Error unreadable(const std::string& path) {
   const int number = errno;
+  // A snapshot that was copied out of a hub's cache is all such links.
+  std::array<char, PATH_MAX> target{};
+  if (number == ENOENT && readlink(path.c_str(), target.data(), target.size() - 1) > 0) {
+    return bad_model("{}: a link to {:?}, which is missing; copy with `cp -L`, or download it again", path,
+                     std::string_view(target.data()));
+  }
   Error error = bad_model("{}: {}", path, describe_errno(number));
   if (number == EIO || number == EMFILE || number == ENFILE || number == ENOMEM) error.kind = ErrorKind::kFailed;
   return error;
@@ -97,7 +106,7 @@ Result<std::string> read_text_file(const Source& source, const std::string& path
   TRY_ASSIGN(const uint64_t size, source.size(path));
   if (size > most_bytes) return bad_model("{}: is {}; the limit is {}", path, Bytes(size), Bytes(most_bytes));
   TRY_ASSIGN(std::string text, read_range(source, {path, 0, size}));
-  TRY(refuse_lfs_pointer(text, path));
+  TRY(check_start_of_text(text, path));
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "formats/memory_files.h"
+#include "formats/safetensors.h"
 #include "support/gguf_writer.h"
 #include "support/page_cache.h"
 #include "support/safetensors_writer.h"
@@ -294,8 +295,8 @@ TEST(JsonMetadata, FlattensWhatPeopleSave) {
 }
 
 TEST(JsonMetadata, RefusesWithTheCause) {
-  for (const char* text :
-       {"", "[]", "{\"a\": 1", "{\"a\": 1} {}", "{\"a\": nul}", "{\"a\": 1,}", "{\"a\": \"\xff\"}"}) {
+  EXPECT_THAT(refusal(flattened("")), HasSubstr("m/c.json: the file is empty"));
+  for (const char* text : {"[]", "{\"a\": 1", "{\"a\": 1} {}", "{\"a\": nul}", "{\"a\": 1,}", "{\"a\": \"\xff\"}"}) {
     EXPECT_THAT(refusal(flattened(text)), HasSubstr("m/c.json: malformed JSON")) << text;
   }
   for (const char* text : {R"({"a": NaN})", R"({"a": [0.0, Infinity]})", R"({"a": [-Infinity]})"}) {
@@ -304,7 +305,22 @@ TEST(JsonMetadata, RefusesWithTheCause) {
   EXPECT_THAT(refusal(flattened("{\"a\":" + std::string(5000, '[') + std::string(5000, ']') + "}")),
               HasSubstr("nests over"));
   EXPECT_THAT(refusal(flattened("{\"" + std::string(5000, 'k') + "\": 1}")), HasSubstr("a key is over"));
+  std::string many = "{\"" + std::string(1000, 'k') + "\": [null";
+  for (int i = 0; i < 40'000; ++i) many += ",true";
+  EXPECT_THAT(refusal(flattened(many + "]}")), HasSubstr("its keys, spelled in full, take over"));
   EXPECT_THAT(refusal(flattened(std::string((16 << 20) + 1, ' '))), HasSubstr("the limit is"));
+}
+
+// Going through the earlier shards again for each one after the gap would take a billion steps.
+TEST(Safetensors, FindsTheGapAmongTheMostShards) {
+  std::vector<std::string> names;
+  for (int number = 1; number <= 65535; ++number) {
+    names.push_back("model-" + std::to_string(number) + "-of-65535.safetensors");
+  }
+  std::ranges::sort(names);
+  const std::vector<std::string> all = names;
+  std::erase(names, "model-32000-of-65535.safetensors");
+  EXPECT_TRUE(*safetensors_shards(MemoryFiles({}), "m", names) == all);
 }
 
 TEST(LocalFiles, FollowLinksAndRefuseWhatIsNoFile) {

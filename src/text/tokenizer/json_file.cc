@@ -6,6 +6,7 @@
 #include <streambuf>
 
 #include "base/errors.h"
+#include "formats/text_file.h"
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/heap_use.h"
 
@@ -198,6 +199,8 @@ class Collector {
 Result<JsonFile> read_json_file(const Source& source, const std::string& path) {
   TRY_ASSIGN(const uint64_t size, source.size(path));
   if (Bytes(size) > kMostFile) return bad_model("{} has {}; the most is {}", path, Bytes(size), kMostFile);
+  TRY_ASSIGN(const std::string start, read_range(source, {path, 0, std::min<uint64_t>(size, 32)}));
+  TRY(check_start_of_text(start, path));
   JsonFile file;
   ChunkedInput input(source, path, size);
   std::istream stream(&input);
