@@ -1,4 +1,4 @@
-// What clients see while the engine's thread cannot run.
+// What clients see while the engine's thread cannot run, or its reads fail.
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -9,6 +9,7 @@
 #include "engine/engine_parts.h"
 #include "server/limits.h"
 #include "server/server.h"
+#include "support/faulty_disk.h"
 #include "support/test_engine.h"
 
 namespace plimsoll::server {
@@ -105,6 +106,34 @@ TEST(Server, KeepsEventsComingOnEveryApiWhileAnExpertReadStalls) {
   EXPECT_TRUE(chat.receives("data: [DONE]"));
   EXPECT_TRUE(responses.receives(R"("output_tokens":)"));
   EXPECT_TRUE(messages.receives("event: message_stop"));
+  stop = true;
+}
+
+TEST(Server, ReportsEachFailedReadAndGoesOn) {
+  const Model model = tiny_model("quantized.gguf");
+  const Plan plan = streaming_plan(model);
+  std::atomic<int> reads_before_fault = -1;
+  const Faults faults{.is_bad = [&](const Read&) { return reads_before_fault-- == 0; }};
+  auto disk = std::make_unique<FaultyDisk>(must(open_disk(model.parts().catalogue.files)), faults);
+  Engine engine = must(load_engine(model, plan, std::move(disk)));
+  std::atomic<bool> stop = false;
+  Server server = must(Server::start({.port = 0}, plan, stop));
+  const std::jthread driver([&] { server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}); });
+  while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
+
+  int failures = 0;
+  for (; !HasFailure(); ++failures) {
+    reads_before_fault = failures;
+    const std::string body = R"({"max_tokens":1,"prompt":[)" + std::to_string(failures % 256) + ",1,2]}";
+    Client client(server.port(), "POST /v1/completions", body);
+    const bool told = client.receives(" 500 ") && client.receives("injected fault");
+    EXPECT_EQ(told, reads_before_fault < 0);
+    if (!told) break;
+  }
+  reads_before_fault = -1;
+  EXPECT_GT(failures, 30);
+  Client metrics(server.port(), "GET /metrics");
+  EXPECT_TRUE(metrics.receives("completed\"} 1\n") && metrics.receives("failed\"} " + std::to_string(failures) + "\n"));
   stop = true;
 }
 
