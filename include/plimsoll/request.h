@@ -17,6 +17,7 @@ namespace plimsoll {
 class Grammar;
 
 constexpr uint32_t kMostTopLogprobs = 20;
+constexpr uint32_t kMostBoundaries = 3;
 
 struct TokenLogprob {
   Token token = 0;
@@ -40,6 +41,9 @@ struct Request {
   bool continues_text = false;  // the reply goes on from the prompt's own text, so a leading space is kept
   uint32_t top_logprobs = 0;    // how many of the likeliest tokens on_token is told of, up to kMostTopLogprobs
   std::shared_ptr<const Grammar> grammar;  // what the reply must keep to, if anything
+  // Up to kMostBoundaries lengths of the prompt, ascending, at which later prompts are likely to part from it. A
+  // stateful model can resume only where it took a snapshot, and takes one at each. Other models need none.
+  std::vector<uint32_t> boundaries;
 
   // Given each token, the end-of-turn token too, before its text. Returning false ends the reply as a stop string does.
   std::function<bool(const ReplyToken&)> on_token;

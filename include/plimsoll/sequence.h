@@ -20,9 +20,10 @@ struct Positions {
   bool contains(int32_t position) const { return begin <= position && position < end; }
 };
 
-// The pages that a sequence holds, divided in two ways.
+// What a sequence holds, divided in two ways.
 struct SequenceMemory {
   Bytes keys, values, latents, indexer_keys;
+  Bytes state;    // recurrent state and sliding windows, which do not grow with the tokens
   Bytes headers;  // tokens, positions and padding
   Bytes shared;   // with other sequences
   Bytes own;      // what clearing it would free
@@ -33,6 +34,9 @@ struct SequenceMemory {
 // The context of a run of tokens that the caller feeds by hand. A token that is fed takes the position after the
 // greatest. An operation that fails changes nothing. A sequence never enters the prefix cache, and must not outlive its
 // engine.
+//
+// A stateful model (one with recurrent or sliding-window layers) cannot go back. It refuses to truncate or remove some
+// tokens but not all, and to shift or divide. Fork where you may want to return.
 class Sequence {
  public:
   struct Parts;
@@ -46,16 +50,16 @@ class Sequence {
 
   // A copy that shares its memory until either changes.
   Sequence fork() const;
-  void clear() { truncate(0); }
+  void clear();
   // Keeps the first `count` tokens.
-  void truncate(uint32_t count);
+  Status truncate(uint32_t count);
   // Drops the tokens at these positions, and gives back their memory. The others keep their positions.
   Status remove(Positions positions);
 
   // These two re-rotate the stored keys, which only comes close to computing the tokens at their new positions.
   Status shift(Positions positions, int32_t distance);
   Status divide(Positions positions, int32_t divisor);  // rounds down
-  // False for a model without rotary positions, for which both are refused.
+  // False for a model that is stateful or has no rotary positions, for which both are refused.
   bool can_shift() const;
 
   uint32_t tokens() const;

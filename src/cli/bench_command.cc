@@ -90,7 +90,10 @@ Status bench_command(const Arguments& arguments) {
   Sequence sequence = loaded.engine.new_sequence();
   TRY(feeder.time(sequence, 1, arguments.depth));
   TRY_ASSIGN(const Timing prefill, feeder.time(sequence, 1, arguments.prompt_tokens));
-  sequence.truncate(arguments.depth);
+  if (!sequence.truncate(arguments.depth).ok()) {  // a stateful model cannot go back
+    sequence.clear();
+    TRY(feeder.time(sequence, 1, arguments.depth));
+  }
   const Statistics before = loaded.engine.statistics();
   TRY_ASSIGN(const Timing decode, feeder.time(sequence, arguments.decode_tokens, 1));
 

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/machine.h"
+#include "cli/chat_turn.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
@@ -55,28 +56,31 @@ void print_json(const Engine& engine, const Reply& reply) {
       .print();
 }
 
-Result<Reply> answer(LoadedModel& loaded, const Arguments& arguments, std::vector<Token> prompt) {
+Result<ChatTurn> prepare_turn(const Model& model, const Arguments& arguments, const std::vector<Message>& messages) {
+  TRY_ASSIGN(ChatTurn turn, ChatTurn::prepare(model, messages, arguments.raw, arguments.stop));
+  turn.request().max_tokens = arguments.max_tokens;
+  turn.request().sampling = arguments.sampling.over(model.default_sampling());
+  turn.request().ignore_eos = arguments.ignore_eos;
+  return turn;
+}
+
+Result<Message> answer(LoadedModel& loaded, const Arguments& arguments, ChatTurn& turn) {
   const InterruptGuard interrupt;
   ProgressLine line;
-  const size_t prompt_length = prompt.size();
+  const size_t prompt_length = turn.request().prompt.size();
   const std::string activity = fmt::format("Reading {} tokens", prompt_length);
-  Request request{.prompt = std::move(prompt),
-                  .max_tokens = arguments.max_tokens,
-                  .sampling = arguments.sampling.over(loaded.model.default_sampling()),
-                  .stop = arguments.stop,
-                  .ignore_eos = arguments.ignore_eos,
-                  .continues_text = arguments.raw};
-  request.keep_going = [&](uint32_t done) {
+  turn.request().keep_going = [&](uint32_t done) {
     if (done < prompt_length) line.show(activity, done, prompt_length);
     return !interrupt.fired();
   };
-  request.on_text = [&](std::string_view text) {
+  const auto show = [&](std::string_view text) {
     line.clear();
     if (arguments.json) return;
     std::fwrite(text.data(), 1, text.size(), stdout);
     std::fflush(stdout);
   };
-  TRY_ASSIGN(Reply reply, loaded.engine.generate(std::move(request)));
+  TRY_ASSIGN(Reply reply, loaded.engine.generate(turn.start(show)));
+  Message message = turn.finish(reply);
   line.clear();
   if (arguments.json) {
     print_json(loaded.engine, reply);
@@ -85,14 +89,13 @@ Result<Reply> answer(LoadedModel& loaded, const Arguments& arguments, std::vecto
   }
   std::fflush(stdout);
   print_summary(loaded.engine, reply);
-  return reply;
+  return message;
 }
 
 Status take_turn(LoadedModel& loaded, const Arguments& arguments, std::vector<Message>& messages) {
-  TRY_ASSIGN(std::vector<Token> prompt, arguments.raw ? loaded.model.vocabulary().raw_prompt(messages.back().content)
-                                                      : loaded.model.vocabulary().chat_prompt(messages));
-  TRY_ASSIGN(Reply reply, answer(loaded, arguments, std::move(prompt)));
-  messages.push_back({"assistant", std::move(reply.text)});
+  TRY_ASSIGN(ChatTurn turn, prepare_turn(loaded.model, arguments, messages));
+  TRY_ASSIGN(Message reply, answer(loaded, arguments, turn));
+  messages.push_back(std::move(reply));
   return {};
 }
 
@@ -120,19 +123,20 @@ Status run_command(const Arguments& arguments) {
   }
   if (text && text->empty()) return bad_usage("the prompt is empty; give PROMPT or --prompt-file");
 
-  Request request{.max_tokens = arguments.max_tokens, .stop = arguments.stop};
+  // A chat is tried with a first message, so that a missing template is found before the weights load.
+  std::vector<Message> messages = opening_messages(arguments);
+  messages.push_back({"user", text ? std::move(*text) : "Hello"});
+  ChatTurn turn;
   const auto guard = [&](const Model& model, const Plan& plan) -> Status {
-    // A chat is tried with a first message, so that a missing template is found before the weights load.
-    TRY_ASSIGN(request.prompt, prompt_tokens(model, arguments, text.value_or("Hello")));
-    request.sampling = arguments.sampling.over(model.default_sampling());
-    return check_request(plan, request);
+    TRY_ASSIGN(turn, prepare_turn(model, arguments, messages));
+    return check_request(plan, turn.request());
   };
   TRY_ASSIGN(LoadedModel loaded, load(arguments.model, arguments.options, guard));
   if (!text) {
     chat(loaded, arguments);
     return {};
   }
-  TRY(answer(loaded, arguments, std::move(request.prompt)));
+  TRY(answer(loaded, arguments, turn));
   return {};
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/rounding.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
 
@@ -20,6 +19,13 @@ Status check_request(const Plan& plan, const Request& request) {
   if (request.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
   if (std::ranges::any_of(request.stop, &std::string::empty)) return bad_usage("a stop string is empty");
   if (request.top_logprobs > kMostTopLogprobs) return bad_usage("top_logprobs must be at most {}", kMostTopLogprobs);
+  const std::vector<uint32_t>& boundaries = request.boundaries;
+  if (boundaries.size() > kMostBoundaries ||
+      std::ranges::adjacent_find(boundaries, std::greater_equal()) != boundaries.end() ||
+      (!boundaries.empty() && (boundaries.front() == 0 || boundaries.back() > request.prompt.size()))) {
+    return bad_usage("there may be up to {} boundaries, ascending from 1 to the prompt's {} tokens", kMostBoundaries,
+                     request.prompt.size());
+  }
   TRY(validate(request.sampling));
   return check_context(plan, request.prompt.size(), request.max_tokens);
 }
@@ -32,15 +38,19 @@ Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
   const uint32_t max_tokens = request.max_tokens.value_or(runner_.context() - prompt_tokens);
   MemoryPool& memory = runner_.memory();
   const size_t free_pages = memory.page_capacity() - memory.pages().held_by(Holder::kCaller);
-  if (divide_up(prompt_tokens + max_tokens - 1, kPageRows) > free_pages) {
+  if (memory.pages().pages_for(prompt_tokens + max_tokens - 1) > free_pages) {
+    const size_t for_rows = free_pages - std::min(free_pages, memory.pages().state_pages());
     return does_not_fit("the request needs {} tokens of context, and the caller's sequences leave {}; clear one",
-                        prompt_tokens + max_tokens, free_pages * kPageRows);
+                        prompt_tokens + max_tokens, for_rows * kPageRows);
   }
   const Options& options = runner_.plan().options;
   if (jobs_.size() >= options.parallel + queue_capacity(options)) {
     return Error{ErrorKind::kBusy, "the queue of requests is full; try again when one has finished"};
   }
   jobs_.emplace_back(RequestId{++submitted_}, std::move(request), max_tokens, std::move(on_done), memory.pages());
+  if (memory.pages().stateful()) {
+    if (const auto [earlier, rows] = find_parting(jobs_); earlier != nullptr) earlier->add_stop(rows);
+  }
   return jobs_.back().id;
 }
 
@@ -98,7 +108,8 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
   const auto all_but_last = job.tokens().first(job.tokens().size() - 1);
   for (const Job& other : jobs_) {
     const uint32_t rows = other.context.common_rows(all_but_last);
-    if (rows > hit.context.rows()) hit = {other.context.share(rows, Holder::kRequest)};
+    if (rows <= hit.context.rows()) continue;
+    if (PageTable shared = other.context.share(rows, Holder::kRequest); shared.can_go_on()) hit = {std::move(shared)};
   }
   return hit;
 }
@@ -113,7 +124,7 @@ bool Batcher::start(Job& job, PrefixCache::Hit hit) {
   if (logits == nullptr) return false;
   job.choose({logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
   job.take_token(runner_.tokenizer());
-  if (from_disk.present()) memory.prefixes().insert(job.context, std::move(from_disk));
+  if (from_disk.present()) memory.prefixes().insert(job.context, std::move(from_disk), job.boundaries());
   return true;
 }
 
@@ -137,7 +148,7 @@ Turn Batcher::choose_turn() {
   return turn;
 }
 
-// Pauses the youngest job. A job that runs alone can lack only the copy of a page that the prefix cache shares.
+// Pauses the youngest job. A job that runs alone can lack only copies of what the prefix cache shares.
 bool Batcher::free_pages() {
   if (running() == 1) return runner_.memory().prefixes().evict_one();
   release(*std::find_if(jobs_.rbegin(), jobs_.rend(), [](const Job& job) { return job.running; }));
@@ -163,8 +174,24 @@ Bytes Batcher::reserve_prompt_logits(const Turn& turn) {
   return need.other;
 }
 
+// What it takes to abandon the step; empty if it has to be finished. For a stateful model that is a copy of each
+// state, which only a long step is worth, and only out of spare room.
+std::vector<PageTable::Checkpoint> Batcher::take_checkpoints(const Turn& turn, Bytes other) {
+  const MemoryPool& memory = runner_.memory();
+  std::vector<PageTable::Checkpoint> checkpoints;
+  if (memory.pages().stateful() && turn.prefill_rows <= kPrefillRowsPerDecodeStep) return checkpoints;
+  checkpoints.reserve(turn.jobs.size());
+  const size_t pages_without = need_of(turn.work).pages;
+  for (const Job* job : turn.jobs) checkpoints.push_back(job->context.checkpoint());
+  const Need need = need_of(turn.work, other);
+  if (need.pages > pages_without && !(memory.can_provide(need) && memory.can_spare(need))) checkpoints.clear();
+  return checkpoints;
+}
+
 void Batcher::run(Turn& turn) {
   for (size_t i = 0; i < turn.jobs.size(); ++i) speculator_.follow(*turn.jobs[i], turn.work[i]);
+  const Bytes for_logits = reserve_prompt_logits(turn);
+  std::vector<PageTable::Checkpoint> checkpoints = take_checkpoints(turn, for_logits);
   // The step is abandoned once most of its rows are for cancelled jobs; the others then take it again.
   const uint32_t rows = need_of(turn.work).rows;
   const auto progress = [&](float done) {
@@ -174,34 +201,44 @@ void Batcher::run(Turn& turn) {
       const auto counted = static_cast<uint32_t>(done * static_cast<float>(count));
       if (!turn.jobs[i]->poll(turn.jobs[i]->context.rows() - count + counted)) wasted += count;
     }
-    return 2 * wasted <= rows;
+    return checkpoints.empty() || 2 * wasted <= rows;
   };
   const auto sink = [&](size_t i, uint32_t, std::span<const float> logits) {
     Job& job = *turn.jobs[i];
     if (job.prompt_logits.present()) std::ranges::copy(logits, job.prompt_logits.data());
     job.choose(logits, sampling_scratch_.bytes());
   };
-  const Status status = runner_.run(turn.work, reserve_prompt_logits(turn), progress, sink);
+  const Status status = runner_.run(turn.work, for_logits, progress, sink);
+  for (size_t i = 0; i < checkpoints.size() && !status.ok(); ++i) {
+    turn.jobs[i]->context.roll_back(std::move(checkpoints[i]));
+  }
+  checkpoints.clear();
 
-  for (Job* job : turn.jobs) {
-    SavedLogits logits = std::exchange(job->prompt_logits, {});
-    const bool failed = !status.ok() && status.error().kind != ErrorKind::kCancelled;
-    job->steps_alone = failed && turn.jobs.size() > 1;
+  for (size_t i = 0; i < turn.jobs.size(); ++i) {
+    Job& job = *turn.jobs[i];
+    SavedLogits logits = std::exchange(job.prompt_logits, {});
     if (status.ok()) {
-      const bool ends_prompt = job->has_chosen() && !job->has_replied();
-      job->take_token(runner_.tokenizer());
-      if (!ends_prompt) continue;
-      disk_tier_.save_logits(job->context, logits);
-      runner_.memory().prefixes().insert(job->context, std::move(logits));
-    } else if (failed && !job->steps_alone) {
-      job->fail(status.error());
+      advance(job, std::move(logits));
+    } else if (status.error().kind != ErrorKind::kCancelled && turn.jobs.size() == 1) {
+      job.fail(status.error());
+    } else if (status.error().kind != ErrorKind::kCancelled) {
+      job.alone_until = job.context.rows() + static_cast<uint32_t>(turn.work[i].tokens.size());
+      if (!job.context.can_go_on()) release(job);  // it starts again from its last snapshot
     }
   }
 }
 
+void Batcher::advance(Job& job, SavedLogits logits) {
+  const bool ends_prompt = job.has_chosen() && !job.has_replied();
+  job.take_token(runner_.tokenizer());
+  if (!ends_prompt && !job.is_at_stop()) return;
+  disk_tier_.save_ending(job.context, logits);
+  runner_.memory().prefixes().insert(job.context, std::move(logits), job.boundaries());
+}
+
 void Batcher::release(Job& job) {
-  disk_tier_.save(job.context);
-  runner_.memory().prefixes().insert(job.context);
+  disk_tier_.save(job.context, job.boundaries());
+  runner_.memory().prefixes().insert(job.context, {}, job.boundaries());
   job.context.truncate(0);
   job.draft_state = std::vector<float>();
   job.running = false;

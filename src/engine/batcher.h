@@ -32,7 +32,9 @@ class Batcher {
   Turn choose_turn();
   bool free_pages();
   Bytes reserve_prompt_logits(const Turn& turn);
+  std::vector<PageTable::Checkpoint> take_checkpoints(const Turn& turn, Bytes other);
   void run(Turn& turn);
+  void advance(Job& job, SavedLogits logits);
   void release(Job& job);
   void deliver_ended_jobs();
   Bytes logits_bytes() const { return Mapping::cost(Bytes(sizeof(float)) * runner_.spec().vocabulary); }

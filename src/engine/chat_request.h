@@ -8,6 +8,9 @@ namespace plimsoll {
 
 // With the model's own tokenizer and template.
 Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,
-                                 Bytes most_prompt_bytes);
+                                 Bytes most_prompt_bytes, bool wants_boundaries = false);
+
+// Such a model wants boundaries.
+bool is_stateful(const Model& model);
 
 }  // namespace plimsoll

@@ -22,14 +22,18 @@ class DiskTier {
   // Extends `known` with what the disk has of `tokens`, taking the room from the pool. It comes to hold all of them
   // only if the logits that follow are returned too.
   SavedLogits restore(std::span<const Token> tokens, PageTable& known, MemoryPool& memory, Bytes logits_bytes);
-  void save(const PageTable& context);
-  void save_logits(const PageTable& context, const SavedLogits& logits);
+  // The pages and the state. The states that were saved at `boundaries` count as used.
+  void save(const PageTable& context, std::span<const uint32_t> boundaries);
+  // What will be gone by then: the state, if there is one, and the logits, if present.
+  void save_ending(const PageTable& context, const SavedLogits& logits);
 
   Bytes bytes_read() const;
   Bytes bytes_written() const;
 
  private:
   explicit DiskTier(std::unique_ptr<DiskCache> cache);
+  SavedLogits restore_snapshot(std::span<const Token> tokens, PageTable& known, MemoryPool& memory, Bytes logits_bytes);
+  SavedLogits restore_logits(const PageTable& context, Bytes logits_bytes);
   void report(const Status& status);
 
   std::unique_ptr<DiskCache> cache_;

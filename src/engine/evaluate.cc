@@ -8,7 +8,6 @@ namespace plimsoll {
 namespace {
 
 Status check_feeds(const Engine::Parts& engine, std::span<const Feed> feeds) {
-  size_t pages = 0;
   for (const Feed& feed : feeds) {
     const Sequence::Parts& sequence = feed.sequence.parts();
     if (&sequence.engine != &engine) return bad_usage("a sequence belongs to another engine");
@@ -20,9 +19,8 @@ Status check_feeds(const Engine::Parts& engine, std::span<const Feed> feeds) {
                           sequence.context.rows(), feed.tokens.size(), engine.runner->context());
     }
     TRY(engine.runner->check_tokens(feed.tokens));
-    pages += sequence.context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
   }
-  return check_room_for_caller(engine, pages);
+  return {};
 }
 
 struct Chunk {
@@ -47,8 +45,8 @@ Chunk next_chunk(std::span<const Feed> feeds, std::span<const uint32_t> done, ui
   return chunk;
 }
 
-Status run_chunks(Runner& runner, std::span<const Feed> feeds, std::span<uint32_t> done,
-                  const Engine::LogitsHandler& on_logits) {
+Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::LogitsHandler& on_logits) {
+  std::vector<uint32_t> done(feeds.size());
   while (!next_chunk(feeds, done, 1).work.empty()) {
     const uint32_t rows = largest_that(runner.chunk(), [&](uint32_t candidate) {
       return runner.memory().can_provide(need_of(next_chunk(feeds, done, candidate).work));
@@ -69,8 +67,8 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, std::span<uint32_
 
 Status check_room_for_caller(const Engine::Parts& engine, size_t pages) {
   const MemoryPool& memory = engine.runner->memory();
-  const size_t taken =
-      std::max(memory.pages().in_use(), memory.pages().held_by(Holder::kCaller) + pages_owed(engine.batcher.jobs()));
+  const PagePool& pool = memory.pages();
+  const size_t taken = std::max(pool.in_use(), pool.held_by(Holder::kCaller) + pages_owed(engine.batcher.jobs(), pool));
   if (taken + pages <= memory.page_capacity()) return {};
   return does_not_fit(
       "this needs {} more pages of context, and {} of {} are taken; clear a sequence, or raise --memory or --parallel",
@@ -79,14 +77,21 @@ Status check_room_for_caller(const Engine::Parts& engine, size_t pages) {
 
 Status Engine::evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits) {
   TRY(check_feeds(*parts_, feeds));
-  std::vector<uint32_t> done(feeds.size());
-  const Status status = run_chunks(*parts_->runner, feeds, done, on_logits);
+  std::vector<PageTable::Checkpoint> checkpoints;
+  size_t pages = 0;
+  for (const Feed& feed : feeds) {
+    const PageTable& context = feed.sequence.parts().context;
+    checkpoints.push_back(context.checkpoint());
+    pages += context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
+  }
+  TRY(check_room_for_caller(*parts_, pages));
+  const Status status = run_chunks(*parts_->runner, feeds, on_logits);
   for (size_t i = 0; i < feeds.size(); ++i) {
     Sequence::Parts& sequence = feeds[i].sequence.parts();
     if (status.ok()) {
-      sequence.next_position += static_cast<int32_t>(done[i]);
+      sequence.next_position += static_cast<int32_t>(feeds[i].tokens.size());
     } else {
-      sequence.context.truncate(sequence.context.rows() - done[i]);
+      sequence.context.roll_back(std::move(checkpoints[i]));
     }
   }
   return status;

@@ -14,7 +14,24 @@ Job::Job(RequestId request_id, Request request, uint32_t max_tokens, Done on_don
       max_tokens_(max_tokens),
       on_done_(std::move(on_done)),
       reply_{.prompt_tokens = static_cast<uint32_t>(request_.prompt.size())},
-      text_(request_.stop) {}
+      text_(request_.stop) {
+  if (!pages.stateful()) return;
+  boundaries_.push_back(prompt_tokens());
+  std::ranges::copy(request_.boundaries, std::back_inserter(boundaries_));
+  for (const uint32_t rows : boundaries_) add_stop(rows);
+}
+
+void Job::add_stop(uint32_t rows) {
+  const auto place = std::ranges::lower_bound(stops_, rows);
+  if (place == stops_.end() || *place != rows) stops_.insert(place, rows);
+}
+
+bool Job::is_at_stop() const { return std::ranges::binary_search(stops_, context.rows()); }
+
+uint32_t Job::rows_to_next_stop() const {
+  const auto next = std::ranges::upper_bound(stops_, context.rows());
+  return (next == stops_.end() ? static_cast<uint32_t>(tokens().size()) : *next) - context.rows();
+}
 
 void Job::start(PageTable known) {
   running = true;

@@ -28,6 +28,15 @@ class Job {
   // The most rows that it can come to hold. The last token of a reply is never fed.
   uint32_t most_rows() const { return prompt_tokens() + max_tokens_ - 1; }
 
+  // A stateful model's steps end at these numbers of rows, in ascending order, and leave a snapshot there.
+  std::span<const uint32_t> stops() const { return stops_; }
+  void add_stop(uint32_t rows);
+  bool is_at_stop() const;
+  // The pending tokens that one step may take.
+  uint32_t rows_to_next_stop() const;
+  // The stops that are worth keeping for its next turn, the least first: the prompt's end, then the caller's.
+  std::span<const uint32_t> boundaries() const { return boundaries_; }
+
   // For work before start(), such as reading its rows from disk.
   void start_clock() { started_ = started_.value_or(Clock::now()); }
   // Takes over rows that were computed before.
@@ -44,13 +53,14 @@ class Job {
   void cancel() { finish_ = finish_.value_or(Finish::kCancelled); }
   void fail(Error error) { error_ = std::move(error); }
 
+  bool steps_alone() const { return context.rows() < alone_until; }
   bool has_chosen() const { return chosen_.has_value(); }
   bool ended() const { return finish_ || error_; }
   void deliver();
 
   RequestId id;
   bool running = false;
-  bool steps_alone = false;        // a step that it shared has failed, perhaps for another job's sake
+  uint32_t alone_until = 0;        // the end of a shared step that failed, perhaps for another job's sake
   PageTable context;               // empty unless it is running
   std::vector<float> draft_state;  // the trunk's state at its last row, while drafting
   SavedLogits prompt_logits;       // held during the step that ends the prompt
@@ -69,6 +79,7 @@ class Job {
   Request request_;
   uint32_t max_tokens_;
   Done on_done_;
+  std::vector<uint32_t> stops_, boundaries_;
   Reply reply_;
   ReplyText text_;
   std::unique_ptr<Matcher> matcher_;  // if there is a grammar, from the start of work

@@ -7,14 +7,15 @@
 
 namespace plimsoll {
 
-MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, Bytes page_bytes, ExpertCache& experts, Device& device)
+MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout& layout, ExpertCache& experts,
+                       Device& device)
     : spec_(spec),
       size_(plan.pool),
       expert_floor_(ExpertCache::floor_bytes(expert_set(spec, plan.options.pinned_experts))),
       expert_cap_(std::min(plan.experts, plan.options.expert_cache.value_or(Bytes::max()))),
       experts_(experts),
       device_(device),
-      pages_(page_bytes),
+      pages_(layout.page_bytes(), layout.state_bytes()),
       prefixes_(pages_, {.bytes = plan.options.prefix_cache.value_or(Bytes(plan.pool.count() / 4)),
                          .entries = plan.options.prefix_entries,
                          .keeps_latest = !plan.options.prefix_cache}) {}
@@ -32,18 +33,21 @@ bool MemoryPool::can_provide(const Need& need) const {
   return context + scratch_for(std::max(need.rows, 1U)) + need.other + expert_floor_ <= size_;
 }
 
+bool MemoryPool::can_spare(const Need& need) const { return taken(need, need.rows) + expert_floor_ <= size_; }
+
+Bytes MemoryPool::taken(const Need& need, uint32_t scratch_rows) const {
+  return pages_.page_bytes() * (pages_.pages() + need.pages) + prefixes_.logits_bytes() + scratch_for(scratch_rows) +
+         need.other;
+}
+
 Status MemoryPool::provide(const Need& need) {
-  const auto taken = [&](uint32_t rows) {
-    return pages_.page_bytes() * (pages_.pages() + need.pages) + prefixes_.logits_bytes() + scratch_for(rows) +
-           need.other;
-  };
   // Scratch that is larger than needed is kept if it costs no expert its place, or is too small to matter.
   constexpr uint32_t kFewRows = 16;
   const Bytes wanted_by_experts = scratch_rows_ <= need.rows + kFewRows ? expert_floor_ : expert_cap_;
-  const bool keeps_scratch = scratch_rows_ >= need.rows && taken(scratch_rows_) + wanted_by_experts <= size_;
+  const bool keeps_scratch = scratch_rows_ >= need.rows && taken(need, scratch_rows_) + wanted_by_experts <= size_;
   const uint32_t rows = keeps_scratch ? scratch_rows_ : need.rows;
 
-  while (taken(rows) + expert_floor_ > size_) {
+  while (taken(need, rows) + expert_floor_ > size_) {
     if (!prefixes_.evict_one()) {
       return does_not_fit("the context memory of {} tokens is taken; clear a sequence, or raise --memory",
                           page_capacity() * kPageRows);
@@ -53,7 +57,7 @@ Status MemoryPool::provide(const Need& need) {
     scratch_rows_ = 0;
     TRY(device_.resize_scratch(0));
   }
-  TRY(experts_.resize(std::min(expert_cap_, size_ - taken(rows))));
+  TRY(experts_.resize(std::min(expert_cap_, size_ - taken(need, rows))));
   if (rows != scratch_rows_) TRY(device_.resize_scratch(rows));
   scratch_rows_ = rows;
   return {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/device.h"
+#include "model/page_layout.h"
 #include "model/spec.h"
 #include "plimsoll/plan.h"
 #include "store/expert_cache.h"
@@ -19,7 +20,7 @@ struct Need {
 // here, between steps, and is always given back before it is taken.
 class MemoryPool {
  public:
-  MemoryPool(const ModelSpec& spec, const Plan& plan, Bytes page_bytes, ExpertCache& experts, Device& device);
+  MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout& layout, ExpertCache& experts, Device& device);
 
   PagePool& pages() { return pages_; }
   const PagePool& pages() const { return pages_; }
@@ -31,11 +32,14 @@ class MemoryPool {
   size_t page_capacity() const;
   // Whether it could be had by dropping every idle prefix and shrinking the expert cache to its floor.
   bool can_provide(const Need& need) const;
+  // The same, without dropping any prefix.
+  bool can_spare(const Need& need) const;
   // Frees that much, and gives the experts whatever else is unused.
   Status provide(const Need& need);
 
  private:
   Bytes scratch_for(uint32_t rows) const;
+  Bytes taken(const Need& need, uint32_t scratch_rows) const;
 
   const ModelSpec& spec_;
   Bytes size_, expert_floor_, expert_cap_;

@@ -50,11 +50,13 @@ Result<std::vector<Token>> Vocabulary::chat_prompt(std::span<const Message> mess
 }
 
 Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,
-                                 Bytes most_prompt_bytes) {
+                                 Bytes most_prompt_bytes, bool wants_boundaries) {
   const auto& [tokenizer, chat_template] = vocabulary.parts();
   TRY(chat_template);
-  return prepare_chat(tokenizer, *chat_template, conversation, most_prompt_bytes);
+  return prepare_chat(tokenizer, *chat_template, conversation, most_prompt_bytes, wants_boundaries);
 }
+
+bool is_stateful(const Model& model) { return has_state(model.parts().spec); }
 
 std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }
 

@@ -7,8 +7,8 @@
 
 namespace plimsoll {
 
-Need need_of(std::span<const Work> work) {
-  Need need;
+Need need_of(std::span<const Work> work, Bytes other) {
+  Need need{.other = other};
   for (const Work& item : work) {
     need.rows += static_cast<uint32_t>(item.tokens.size());
     need.pages += item.context->pages_to_append(static_cast<uint32_t>(item.tokens.size()));
@@ -61,7 +61,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress, std::unique_pt
   } else {
     device_ = make_cpu_device(resources);
   }
-  memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_.page_bytes(), experts_, *device_);
+  memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, experts_, *device_);
   TRY(memory_->provide({}));
   const auto wanted = [&](uint32_t layer, uint32_t expert) {
     return plan_.all_resident || !on_gpu->holds_expert(layer, expert);
@@ -86,17 +86,21 @@ Status Runner::run_draft(const Work& work, LogitSink sink) {
 }
 
 Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink) {
-  Need need = need_of(work);
-  need.other = other;
+  // Dropping a snapshot may save the copy of what it shares, so the need is found anew each time.
+  while (!memory_->can_spare(need_of(work, other)) && memory_->prefixes().evict_one()) {
+  }
+  const Need need = need_of(work, other);
   TRY(memory_->provide(need));
 
   segments_.clear();
   segments_.reserve(work.size());
   Status status;
   for (const Work& item : work) {
+    CHECK(item.context->can_go_on());
     status = item.context->append(item.tokens, item.first_position);
     if (!status.ok()) break;
-    segments_.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states});
+    segments_.push_back(
+        {item.tokens, item.context, item.logit_rows, item.previous_state, item.states, item.context->state()});
   }
   if (status.ok()) status = forward(spec(), *device_, segments_, progress, sink);
   if (status.ok()) {

@@ -22,7 +22,7 @@ struct Work {
   std::span<float> states;
 };
 
-Need need_of(std::span<const Work> work);
+Need need_of(std::span<const Work> work, Bytes other = {});
 
 // Owns everything that the plan lists, and runs steps on it.
 class Runner {
@@ -32,7 +32,8 @@ class Runner {
                                               const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
 
   // One forward step, with `other` bytes of the pool kept free for the caller. After an error or a cancellation the
-  // sequences are as they were.
+  // sequences have the rows that they had, but a state may be half advanced, and so is dropped: whoever wants to go on
+  // takes checkpoints first.
   Status run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink);
 
   // A step through the draft layer alone; see draft().

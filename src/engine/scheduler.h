@@ -21,6 +21,9 @@ enum class Admission : uint8_t {
 // 1,024 tokens of its reply, beside what the running jobs were promised.
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel);
 
+// For a stateful model: the earlier job that should leave a snapshot for the newest, and where. Null if none is needed.
+std::pair<Job*, uint32_t> find_parting(Jobs& jobs);
+
 struct Turn {
   std::vector<Job*> jobs;
   std::vector<Work> work;  // one for each job
@@ -32,6 +35,6 @@ struct Turn {
 Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows);
 
 // The pages that must stay free of the caller's own sequences, for every request to be able to finish.
-size_t pages_owed(const Jobs& jobs);
+size_t pages_owed(const Jobs& jobs, const PagePool& pool);
 
 }  // namespace plimsoll

@@ -13,6 +13,15 @@ namespace {
 
 bool is_shared(std::byte* page) { return header_of(page).all_references() > 1; }
 
+bool is_stateful(const Sequence::Parts& sequence) { return sequence.engine.runner->memory().pages().stateful(); }
+
+Error cannot_go_back(std::string_view edit) {
+  return bad_usage(
+      "{} is not possible with this model: its recurrent state or sliding windows cannot be edited or cut back. Keep a "
+      "fork of the point that you need, or clear the sequence and feed its tokens again",
+      edit);
+}
+
 Status check_positions(Positions positions) {
   if (positions.begin >= 0 && positions.begin <= positions.end) return {};
   return bad_usage("positions from {} to {} are no range; both must be at least 0, and in order", positions.begin,
@@ -35,6 +44,7 @@ Status prepare_edit(Sequence::Parts& sequence, std::span<const size_t> pages) {
 Status reposition(Sequence::Parts& sequence, Positions range, FunctionRef<int64_t(int64_t)> moved) {
   TRY(check_positions(range));
   const Runner& runner = *sequence.engine.runner;
+  if (is_stateful(sequence)) return cannot_go_back("changing positions");
   if (!can_shift(runner.spec())) {
     return bad_usage("this model's positions cannot be shifted; clear the sequence, and feed its tokens again");
   }
@@ -93,9 +103,16 @@ Sequence Sequence::fork() const {
       std::make_unique<Parts>(parts_->engine, context.share(context.rows(), Holder::kCaller), parts_->next_position));
 }
 
-void Sequence::truncate(uint32_t count) {
+void Sequence::clear() {
+  parts_->context.truncate(0);
+  parts_->next_position = 0;
+}
+
+Status Sequence::truncate(uint32_t count) {
+  if (is_stateful(*parts_) && count > 0 && count < tokens()) return cannot_go_back("dropping some of the tokens");
   parts_->context.truncate(count);
   parts_->find_next_position();
+  return {};
 }
 
 // The rows that stay close up in their order, so no page has holes.
@@ -110,7 +127,7 @@ Status Sequence::remove(Positions positions) {
   uint32_t kept = untouched;
   for (uint32_t row = untouched; row < context.rows(); ++row) kept += positions.contains(context.position(row)) ? 0 : 1;
 
-  if (kept > untouched) {
+  if (kept > untouched && !is_stateful(*parts_)) {
     const std::vector<RowPlane> planes = planes_of(parts_->engine.runner->spec(), parts_->engine.runner->layout());
     std::vector<size_t> pages;
     for (size_t page = untouched / kPageRows; page < divide_up(kept, kPageRows); ++page) pages.push_back(page);
@@ -122,8 +139,7 @@ Status Sequence::remove(Positions positions) {
       to += end - from;
     }
   }
-  truncate(kept);
-  return {};
+  return truncate(kept);
 }
 
 Status Sequence::shift(Positions positions, int32_t distance) {
@@ -135,7 +151,7 @@ Status Sequence::divide(Positions positions, int32_t divisor) {
   return reposition(*parts_, positions, [&](int64_t position) { return position / divisor; });
 }
 
-bool Sequence::can_shift() const { return plimsoll::can_shift(parts_->engine.runner->spec()); }
+bool Sequence::can_shift() const { return !is_stateful(*parts_) && plimsoll::can_shift(parts_->engine.runner->spec()); }
 
 uint32_t Sequence::tokens() const { return parts_->context.rows(); }
 
@@ -155,7 +171,11 @@ SequenceMemory Sequence::memory() const {
   const std::span<std::byte* const> pages = parts_->context.pages();
   SequenceMemory memory;
   for (std::byte* page : pages) (is_shared(page) ? memory.shared : memory.own) += runner.layout().page_bytes();
-  memory.headers = memory.total();
+  if (std::byte* block = parts_->context.state_block()) {
+    (is_shared(block) ? memory.shared : memory.own) += runner.layout().page_bytes() * header_of(block).size_in_pages;
+    memory.state = runner.layout().state_bytes();
+  }
+  memory.headers = memory.total() - memory.state;
   const std::array by_kind{&memory.keys, &memory.values, &memory.latents, &memory.indexer_keys};
   for (const RowPlane& plane : planes_of(runner.spec(), runner.layout())) {
     const Bytes bytes = Bytes(plane.bytes()) * pages.size();

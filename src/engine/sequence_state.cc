@@ -4,8 +4,8 @@
 #include <istream>
 #include <ostream>
 
-#include "base/rounding.h"
 #include "engine/engine_parts.h"
+#include "kernels/instruction_set.h"
 #include "model/planes.h"
 
 namespace plimsoll {
@@ -44,11 +44,19 @@ std::vector<RowPlane> planes_of(const Engine::Parts& engine) {
   return planes_of(engine.runner->spec(), engine.runner->layout());
 }
 
+// A state block's inner order depends on the instruction set.
+Digest layout_of(const Engine::Parts& engine) {
+  const Digest pages = digest_of(planes_of(engine));
+  const Bytes state = engine.runner->layout().state_bytes();
+  const std::string_view instructions = instruction_set();
+  return state == Bytes() ? pages : pages.then(state).then_bytes(std::as_bytes(std::span(instructions)));
+}
+
 StateHeader header_for(const Engine::Parts& engine, uint32_t rows) {
   StateHeader header{.rows = rows,
                      .types = engine.runner->plan().options.kv_types,
                      .model = engine.model_identity,
-                     .layout = digest_of(planes_of(engine))};
+                     .layout = layout_of(engine)};
   header.checksum = header.expected_checksum();
   return header;
 }
@@ -71,6 +79,11 @@ Digest transfer_page(std::span<const RowPlane> planes, std::byte* page, uint32_t
   return checksum;
 }
 
+// Empty unless the model is stateful and there are rows.
+std::span<std::byte> state_of(const PageTable& context, const Engine::Parts& engine) {
+  return {context.state(), context.state() == nullptr ? 0 : engine.runner->layout().state_bytes().count()};
+}
+
 const char* name_of(KvType type) { return type == KvType::kF16 ? "f16" : type == KvType::kF32 ? "f32" : "q8_0"; }
 
 Error unusable(std::string_view cause) { return bad_usage("the saved sequence {}; feed its tokens again", cause); }
@@ -89,7 +102,11 @@ Status check_header(const StateHeader& header, const Engine::Parts& engine) {
     return bad_usage("the saved sequence needs --kv-type {},{}, and this engine has {},{}", name_of(header.types.keys),
                      name_of(header.types.values), name_of(own.types.keys), name_of(own.types.values));
   }
-  if (header.layout != own.layout) return unusable("has other layers in its pages, as after a change of --draft");
+  if (header.layout != own.layout) {
+    return unusable(engine.runner->memory().pages().stateful()
+                        ? "has its state in the order of another instruction set"
+                        : "has other layers in its pages, as after a change of --draft");
+  }
   if (header.rows > engine.runner->context()) {
     return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise --context", header.rows,
                         engine.runner->context());
@@ -110,6 +127,11 @@ Status Sequence::save(std::ostream& out) const {
                              checksum, [&](std::span<std::byte> bytes) { put(out, bytes); });
     put(out, bytes_of(checksum));
   }
+  if (const std::span<std::byte> state = state_of(context, parts_->engine); !state.empty()) {
+    put(out, state);
+    checksum = checksum.then_bytes(state);
+    put(out, bytes_of(checksum));
+  }
   if (!out.flush()) return failed("the sequence could not be written; check that its stream is open and has room");
   return {};
 }
@@ -120,9 +142,9 @@ Status Sequence::load(std::istream& in) {
   get(in, bytes_of(header));
   TRY(check_header(header, engine));
   const std::vector<RowPlane> planes = planes_of(engine);
-  if (header.rows > 0) TRY(make_room_for_caller(engine, divide_up(header.rows, kPageRows)));
-
   PageTable context(engine.runner->memory().pages(), Holder::kCaller);
+  if (header.rows > 0) TRY(make_room_for_caller(engine, context.pages_to_append(header.rows)));
+
   Digest checksum = header.checksum;
   while (context.rows() < header.rows) {
     constexpr std::array<Token, kPageRows> kBlanks{};
@@ -138,6 +160,12 @@ Status Sequence::load(std::istream& in) {
         !engine.runner->check_tokens(std::span(header_of(page).tokens).first(rows)).ok()) {
       return unusable("is damaged or cut short");
     }
+  }
+  if (const std::span<std::byte> state = state_of(context, engine); !state.empty()) {
+    Digest stored;
+    get(in, state);
+    get(in, bytes_of(stored));
+    if (!in || stored != checksum.then_bytes(state)) return unusable("is damaged or cut short");
   }
   parts_->context = std::move(context);
   parts_->find_next_position();

@@ -39,6 +39,8 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
+      state(page * PagePool(page, layout.state_bytes()).state_pages()),
+      snapshot(state > Bytes() ? state + page + logits : Bytes()),
       verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch),
       expert_floor(ExpertCache::floor_bytes(expert_set(spec, options.pinned_experts))),
       all_experts(ExpertCache::full_bytes(expert_set(spec))),
@@ -79,6 +81,8 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
        {fmt::format("{} KV ({} tokens)", rows.latent_kv > rows.kv ? "latent" : "context", context), trunk_rows * pages},
        {"indexer keys", rows.indexer_keys * pages},
        {"draft KV", rows.draft_kv * pages},
+       {"sequence state", state},
+       {"state snapshot", snapshot},
        {"expert cache (working set)", expert_floor - pinned_experts - draft_experts},
        {"expert cache (pinned)", pinned_experts},
        {"draft experts", draft_experts}});

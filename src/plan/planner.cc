@@ -6,6 +6,7 @@
 
 #include "base/search.h"
 #include "plan/costs.h"
+#include "plimsoll/request.h"
 
 namespace plimsoll {
 namespace {
@@ -93,12 +94,15 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   });
   plan.largest_buffer = largest_buffer(costs, *options.chunk);
 
-  const Bytes other_contexts = costs.context_bytes(context) * (options.parallel - 1);
+  const Bytes other_contexts = costs.sequence_bytes(context) * (options.parallel - 1);
+  // With the floor's two blocks, these hold a conversation's boundaries, and the ends of its prompt and its reply.
+  const Bytes snapshots = options.prefix_cache ? Bytes() : costs.snapshot * kMostBoundaries;
   const std::vector<PlanItem> wanted = {
       {fmt::format("prefill scratch ({} tokens)", *options.chunk),
        costs.scratch(*options.chunk).total - costs.least_scratch - costs.verify_scratch},
       {"expert cache (spare)", spare_experts},
       {"context of further sequences", other_contexts},
+      {"further state snapshots", snapshots},
       {"prefix cache", options.prefix_cache.value_or(other_contexts + costs.logits + costs.page)}};
   const std::vector<PlanItem> roomy = costs.floor_items(context, costs.weights_with_embedding);
   plan.all_resident = !streamed && total_of(roomy) + wanted[0].bytes + wanted[1].bytes <= plan.limit;
@@ -132,7 +136,7 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   plan.items = costs.floor_items(context, costs.weights);
   plan.pool = costs.pool_floor(context);
   const uint32_t rows_for_all = std::min(options.parallel, options.chunk.value_or(kMostChunk));
-  plan.pool_for_all = plan.pool + costs.context_bytes(context) * (options.parallel - 1) +
+  plan.pool_for_all = plan.pool + costs.sequence_bytes(context) * (options.parallel - 1) +
                       (costs.scratch(rows_for_all).total - costs.least_scratch - costs.verify_scratch);
   plan.heap = costs.headers + costs.heap_reserve(context);
   plan.experts = costs.all_experts;

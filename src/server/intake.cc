@@ -22,10 +22,11 @@ Status Intake::tokenize() {
 }
 
 Status Intake::take_prompt(Conversation& chat) {
-  Result<ChatRequest> prepared = prepare_chat(model_.vocabulary(), chat, limits_.prompt_text);
+  Result<ChatRequest> prepared = prepare_chat(model_.vocabulary(), chat, limits_.prompt_text, is_stateful(model_));
   if (!prepared.ok()) return prepared.error().kind == ErrorKind::kDoesNotFit ? too_much_text() : prepared.error();
   task.request.prompt = std::move(prepared->request.prompt);
   task.request.grammar = std::move(prepared->request.grammar);
+  task.request.boundaries = std::move(prepared->request.boundaries);
   task.request.continues_text = prepared->request.continues_text;
   parser = std::move(prepared->parser);
   return task.reason ? take_problem(std::move(chat)) : Status();

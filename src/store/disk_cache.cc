@@ -9,12 +9,13 @@
 namespace plimsoll {
 namespace {
 
+using Ending = DiskCache::Ending;
 using Link = DiskCache::Link;
 
 constexpr std::array<char, 8> kMagic{'P', 'L', 'I', 'M', 'P', 'R', 'F', 'X'};
 constexpr size_t kDigestDigits = 32;
-// How long to wait for another writer before leaving the work to a later turn. Logits are saved during a reply.
-constexpr std::chrono::milliseconds kPatienceForPages(5000), kPatienceForLogits(100);
+// How long to wait for another writer before leaving the work to a later turn. Endings are saved during a reply.
+constexpr std::chrono::milliseconds kPatienceForPages(5000), kPatienceForEndings(100);
 
 struct alignas(kDiskAlignment) EntryHeader {
   std::array<char, 8> magic = kMagic;
@@ -63,6 +64,11 @@ Link link_of_page(Digest parent, const PageTable& context, size_t page) {
   const size_t rows = std::min<size_t>(kPageRows, context.rows() - page * kPageRows);
   return link_at(parent, std::span(header_of(context.pages()[page]).tokens).first(rows), 0);
 }
+
+// An ending is a child without tokens.
+Link link_after(Digest end, Ending ending) { return {ending == Ending::kLogits ? end : end.then(ending), {}}; }
+
+size_t header_bytes(Ending ending) { return ending == Ending::kState ? sizeof(PageHeader) : 0; }
 
 }  // namespace
 
@@ -156,28 +162,45 @@ void DiskCache::remove_shorter(Link link) const {
   for (link.tokens.pop_back(); !link.tokens.empty(); link.tokens.pop_back()) folder_.remove(name_of(link));
 }
 
-// Logits are a child without tokens.
-Link DiskCache::logits_link(const PageTable& context) const {
+Link DiskCache::ending_link(Ending ending, const PageTable& context) const {
   Digest parent = root_;
   for (size_t page = 0; page < context.pages().size(); ++page) parent = link_of_page(parent, context, page).key();
-  return {parent, {}};
+  return link_after(parent, ending);
 }
 
-bool DiskCache::restore_logits(const PageTable& context, std::span<std::byte> logits) {
-  const Link link = logits_link(context);
-  return folder_.mark_used(name_of(link), now()) && read(link, logits, 0);
+// A look at the folder for each token that it gives up is nothing beside computing that token.
+uint32_t DiskCache::find_ending(Ending ending, std::span<const Token> tokens, uint32_t least) const {
+  std::vector<Digest> parents = {root_};
+  for (size_t row = 0; row + kPageRows < tokens.size(); row += kPageRows) {
+    parents.push_back(link_at(parents.back(), tokens, row).key());
+  }
+  for (auto rows = static_cast<uint32_t>(tokens.size()); rows > least; --rows) {
+    const size_t page = (rows - 1) / kPageRows;
+    const Digest end = link_at(parents[page], tokens.first(rows), page * kPageRows).key();
+    if (folder_.has(name_of(link_after(end, ending)))) return rows;
+  }
+  return 0;
 }
 
-Status DiskCache::save_logits(const PageTable& context, std::span<std::byte> logits) {
-  const Link link = logits_link(context);
-  const Bytes size = entry_bytes(Bytes(logits.size()));
-  // They are of no use without every page, and must not push one out.
+bool DiskCache::restore_ending(Ending ending, const PageTable& context, std::span<std::byte> body) {
+  const Link link = ending_link(ending, context);
+  return folder_.mark_used(name_of(link), now()) && read(link, body, header_bytes(ending));
+}
+
+Status DiskCache::save_ending(Ending ending, const PageTable& context, std::span<std::byte> body) {
+  const Link link = ending_link(ending, context);
+  const Bytes size = entry_bytes(Bytes(body.size()));
+  // It is of no use without every page, and must not push one out.
   if (entry_bytes(page_bytes_) * context.pages().size() + size > limit_) return {};
   if (folder_.mark_used(name_of(link), now())) return {};
-  TRY_ASSIGN(const std::optional<Descriptor> lock, folder_.lock(kPatienceForLogits));
+  TRY_ASSIGN(const std::optional<Descriptor> lock, folder_.lock(kPatienceForEndings));
   if (!lock) return {};
   folder_.shrink_to(limit_ - size);
-  return write(link, logits, 0, now());
+  return write(link, body, header_bytes(ending), now());
+}
+
+void DiskCache::mark_ending_used(Ending ending, const PageTable& context) const {
+  folder_.mark_used(name_of(ending_link(ending, context)), now());
 }
 
 // Leaves the first `skipped` bytes of the body alone. A damaged entry is removed, so that it is written again.

@@ -26,6 +26,9 @@ class DiskCache {
     Link last;  // the page after the complete ones, which may go on with other tokens
   };
 
+  // What holds only after an exact run of tokens.
+  enum class Ending : uint8_t { kLogits, kState };
+
   // `identity` stands for everything but the tokens that decides a page's bits.
   static Result<DiskCache> open(const std::string& folder, Bytes limit, Digest identity, Bytes page_bytes);
 
@@ -37,9 +40,12 @@ class DiskCache {
   // Writes the pages that are not there yet, as far as the limit allows. The rows are at positions 0, 1, 2 and so on.
   Status save(const PageTable& context);
 
-  // The logits that follow all rows of `context`, in a mapping.
-  bool restore_logits(const PageTable& context, std::span<std::byte> logits);
-  Status save_logits(const PageTable& context, std::span<std::byte> logits);
+  // The most of `tokens`, if more than `least`, after which this is stored; or else 0. Their pages may be missing.
+  uint32_t find_ending(Ending ending, std::span<const Token> tokens, uint32_t least) const;
+  // These two are for the ending after all rows of `context`. The body is a whole mapping.
+  bool restore_ending(Ending ending, const PageTable& context, std::span<std::byte> body);
+  Status save_ending(Ending ending, const PageTable& context, std::span<std::byte> body);
+  void mark_ending_used(Ending ending, const PageTable& context) const;
 
   Bytes bytes_read() const { return read_; }
   Bytes bytes_written() const { return written_; }
@@ -51,7 +57,7 @@ class DiskCache {
       : folder_(std::move(folder)), limit_(limit), root_(root), page_bytes_(page_bytes) {}
 
   Match best_child(const Link& wanted) const;
-  Link logits_link(const PageTable& context) const;
+  Link ending_link(Ending ending, const PageTable& context) const;
   bool mark_used(const Link& link, Time time) const;
   bool read(const Link& link, std::span<std::byte> body, size_t skipped);
   Status write(const Link& link, std::span<std::byte> body, size_t skipped, Time time);

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "base/rounding.h"
-
 namespace plimsoll {
 
 uint32_t PrefixCache::usable_rows(const Snapshot& snapshot, std::span<const Token> tokens) const {
   uint32_t rows = snapshot.context.common_rows(tokens);
   // Without its logits, the last token has to be computed again.
   if (rows > 0 && rows == tokens.size() && snapshot.logits.rows != rows) --rows;
-  return limits_.can_cut_back || rows == snapshot.context.rows() ? rows : 0;
+  return !pool_.stateful() || rows == snapshot.context.rows() ? rows : 0;
 }
 
 uint32_t PrefixCache::match(std::span<const Token> tokens) const {
@@ -41,17 +39,32 @@ void PrefixCache::unpin() {
 }
 
 bool PrefixCache::admits(uint32_t rows, Bytes logits) const {
-  const Bytes size = pool_.page_bytes() * divide_up(rows, kPageRows) + logits;
+  const Bytes size = pool_.page_bytes() * pool_.pages_for(rows) + logits;
   return rows > 0 && limits_.entries > 0 && (limits_.keeps_latest || size <= limits_.bytes);
 }
 
-void PrefixCache::insert(const PageTable& context, SavedLogits logits) {
-  if (!admits(context.rows(), logits.memory.size()) || !absorb(context, logits)) return;
+void PrefixCache::insert(const PageTable& context, SavedLogits logits, std::span<const uint32_t> boundaries) {
+  if (!context.can_go_on() || !admits(context.rows(), logits.memory.size())) return;
+  if (!absorb(context, logits)) return renew_boundaries(context, boundaries, false);
   const bool conversation = becomes_conversation(context.rows());
+  renew_boundaries(context, boundaries, conversation);
   const bool fits = evict_to_fit(1, &context, logits.memory.size());
   if (!fits && !limits_.keeps_latest) return;
   if (snapshots_.size() >= limits_.entries && !evict_one()) return;
   snapshots_.push_back({context.share(context.rows(), Holder::kPrefixCache), std::move(logits), false, conversation});
+  renew_boundaries(context, boundaries, conversation);
+}
+
+// Clients rewrite the last turn more often than not, so the snapshots before it outlast those at its end.
+void PrefixCache::renew_boundaries(const PageTable& context, std::span<const uint32_t> boundaries, bool conversation) {
+  for (const uint32_t rows : boundaries) {
+    const auto snapshot = std::ranges::find_if(snapshots_, [&](const Snapshot& it) {
+      return it.context.rows() == rows && it.context.common_rows(context) == rows;
+    });
+    if (snapshot == snapshots_.end()) continue;
+    snapshot->conversation |= conversation;
+    snapshots_.splice(snapshots_.end(), snapshots_, snapshot);
+  }
 }
 
 // Drops the snapshots that a new one makes redundant, keeping their logits. False if it is redundant itself.
@@ -59,7 +72,7 @@ bool PrefixCache::absorb(const PageTable& context, SavedLogits& logits) {
   for (auto snapshot = snapshots_.end(); snapshot != snapshots_.begin();) {
     --snapshot;
     const uint32_t common = snapshot->context.common_rows(context), own = snapshot->context.rows();
-    if (!limits_.can_cut_back && (own != common || context.rows() != common)) continue;
+    if (pool_.stateful() && (own != common || context.rows() != common)) continue;
     if (common == context.rows() && (!logits.present() || logits.rows == snapshot->logits.rows)) {
       snapshots_.splice(snapshots_.end(), snapshots_, snapshot);
       return false;
@@ -75,7 +88,8 @@ bool PrefixCache::absorb(const PageTable& context, SavedLogits& logits) {
 
 Bytes PrefixCache::added_bytes(const PageTable& context) const {
   const auto is_new = [](std::byte* page) { return header_of(page).held_by(Holder::kPrefixCache) == 0; };
-  return pool_.page_bytes() * static_cast<uint64_t>(std::ranges::count_if(context.pages(), is_new));
+  const size_t state = pool_.stateful() && is_new(context.state_block()) ? pool_.state_pages() : 0;
+  return pool_.page_bytes() * (static_cast<uint64_t>(std::ranges::count_if(context.pages(), is_new)) + state);
 }
 
 bool PrefixCache::evict_to_fit(uint32_t entries, const PageTable* context, Bytes extra) {
@@ -103,11 +117,11 @@ bool PrefixCache::evict_oldest(bool spare_conversation) {
 // Clients send short side requests, such as for a title, between turns. Those do not become the conversation.
 bool PrefixCache::becomes_conversation(uint32_t rows) {
   constexpr uint64_t kSideRequestRatio = 4;
-  const auto current = std::ranges::find_if(snapshots_, &Snapshot::conversation);
-  if (current != snapshots_.end()) {
-    if (kSideRequestRatio * rows < current->context.rows()) return false;
-    current->conversation = false;
-  }
+  const auto is_much_longer = [&](const Snapshot& snapshot) {
+    return snapshot.conversation && kSideRequestRatio * rows < snapshot.context.rows();
+  };
+  if (std::ranges::any_of(snapshots_, is_much_longer)) return false;
+  for (Snapshot& snapshot : snapshots_) snapshot.conversation = false;
   return true;
 }
 

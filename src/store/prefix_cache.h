@@ -18,7 +18,8 @@ struct SavedLogits {
 };
 
 // Snapshots of finished work, found again by their tokens. One engine has one model and one arithmetic, so here the
-// tokens are the whole key; comparing them directly also resumes at any token, not only at the end of a page.
+// tokens are the whole key; comparing them directly also resumes at any token, not only at the end of a page. A
+// stateful model's state exists only at the end of a snapshot, so it resumes only there.
 class PrefixCache {
  public:
   struct Limits {
@@ -26,8 +27,6 @@ class PrefixCache {
     uint32_t entries = 0;
     // The latest conversation and the newest snapshot may pass `bytes`.
     bool keeps_latest = false;
-    // False for state that exists only at the end of a snapshot.
-    bool can_cut_back = true;
   };
 
   struct Hit {
@@ -47,7 +46,8 @@ class PrefixCache {
 
   // Whether a snapshot of this size could ever be kept.
   bool admits(uint32_t rows, Bytes logits) const;
-  void insert(const PageTable& context, SavedLogits logits = {});
+  // The snapshots of the same tokens at `boundaries` count as used after it, in that order, and as its conversation.
+  void insert(const PageTable& context, SavedLogits logits = {}, std::span<const uint32_t> boundaries = {});
   // Drops the least recently used snapshot that is not pinned, the latest conversation last. False if there is none.
   bool evict_one();
 
@@ -70,6 +70,7 @@ class PrefixCache {
   bool evict_to_fit(uint32_t entries, const PageTable* context, Bytes bytes);
   bool evict_oldest(bool spare_conversation);
   bool becomes_conversation(uint32_t rows);
+  void renew_boundaries(const PageTable& context, std::span<const uint32_t> boundaries, bool conversation);
 
   PagePool& pool_;
   Limits limits_;

@@ -87,7 +87,7 @@ TEST(Streaming, EveryReadComesLastOnceAndNoBitChanges) {
 }
 
 // Two requests that share each of their steps.
-class BatchMates : public testing::Test {
+class BatchMates : public testing::TestWithParam<const char*> {
  protected:
   std::vector<Result<Reply>> run_together(FaultyEngine& faulty) const {
     std::vector<Result<Reply>> replies(requests_.size(), cancelled());
@@ -115,13 +115,16 @@ class BatchMates : public testing::Test {
     return alone;
   }
 
-  const Model model_ = tiny_model("qwen3moe.gguf");
+  const Model model_ = tiny_model(GetParam());
   const Options options_ = tight(model_, {.context = 128, .parallel = 2, .threads = 1}, KiB(512));
-  const std::array<Request, 2> requests_{sampled_request({1, 2}, 2), sampled_request({3}, 2)};
+  const std::array<Request, 2> requests_{sampled_request({1, 2}, 3), sampled_request({3}, 3)};
   const std::array<Alone, 2> alone_{run_alone(requests_[0]), run_alone(requests_[1])};
 };
 
-TEST_F(BatchMates, FailOnlyIfTheyNeedWhatCannotBeRead) {
+// A stateful model's jobs lose their state in a failed step, and go back to a snapshot.
+INSTANTIATE_TEST_SUITE_P(Every, BatchMates, testing::Values("qwen3moe.gguf", "qwen35moe.gguf"));
+
+TEST_P(BatchMates, FailOnlyIfTheyNeedWhatCannotBeRead) {
   std::set<uint64_t> offsets = alone_[0].offsets_read;
   offsets.insert(alone_[1].offsets_read.begin(), alone_[1].offsets_read.end());
   int lone_failures = 0;
@@ -138,7 +141,7 @@ TEST_F(BatchMates, FailOnlyIfTheyNeedWhatCannotBeRead) {
   EXPECT_GT(lone_failures, 10);
 }
 
-TEST_F(BatchMates, OutliveAReadThatFailsOnce) {
+TEST_P(BatchMates, OutliveAReadThatFailsOnce) {
   int faults = 0;
   for (uint64_t n = 0;; ++n) {
     FaultyEngine faulty(model_, options_, {.seed = n, .fail_at = n});

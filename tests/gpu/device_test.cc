@@ -148,13 +148,13 @@ TEST_P(OnGpu, ForksAndEditsGiveTheCpusBits) {
     for (uint32_t step = 0; step < 200; ++step) {
       const size_t first = random() % 3, second = (first + 1 + random() % 2) % 3;
       if (random() % 8 == 0) sequences[first] = sequences[second].fork();
-      if (random() % 8 == 0) sequences[second].truncate(random() % 200);
+      if (random() % 8 == 0) must(sequences[second].truncate(random() % 200));
       const auto position = static_cast<int32_t>(random() % 200);
       if (random() % 8 == 0) must(sequences[first].remove({position, position + 30}));
       if (random() % 8 == 0) must(sequences[second].shift({position, position + 50}, 7));
       const auto some = random_tokens(step, 1 + random() % 40), few = random_tokens(~step, 1 + random() % 3);
       const Feed feeds[] = {{sequences[first], some}, {sequences[second], few}};
-      for (const Feed& feed : feeds) feed.sequence.truncate(feed.sequence.tokens() > 300 ? 70 : 300);
+      for (const Feed& feed : feeds) must(feed.sequence.truncate(feed.sequence.tokens() > 300 ? 70 : 300));
       must(engine.evaluate(std::span(feeds).first(1 + random() % 2),
                            [&](size_t, uint32_t, std::span<const float> logits) {
                              all.insert(all.end(), logits.begin(), logits.end());

@@ -10,6 +10,7 @@ namespace plimsoll {
 namespace {
 
 using Tokens = std::vector<Token>;
+using Boundaries = std::vector<uint32_t>;
 
 Tokens run_of(Token first, size_t count) {
   Tokens tokens(count);
@@ -20,7 +21,7 @@ Tokens run_of(Token first, size_t count) {
 class Prefixes : public testing::Test {
  protected:
   // As a request does: resumes what is cached, computes the rest, and leaves a snapshot.
-  void compute(PrefixCache& cache, const Tokens& tokens, bool with_logits = false) {
+  void compute(PrefixCache& cache, const Tokens& tokens, bool with_logits = false, const Boundaries& boundaries = {}) {
     PageTable context = cache.restore(tokens).context;
     cache.unpin();
     ASSERT_TRUE(context.append(std::span(tokens).subspan(context.rows()), static_cast<int32_t>(context.rows())).ok());
@@ -29,7 +30,7 @@ class Prefixes : public testing::Test {
       logits = {*Mapping::create(page_), context.rows()};
       *logits.data() = static_cast<float>(tokens.back());
     }
-    cache.insert(context, std::move(logits));
+    cache.insert(context, std::move(logits), boundaries);
   }
 
   static Tokens longer(Tokens tokens) {
@@ -42,6 +43,7 @@ class Prefixes : public testing::Test {
 
   const Bytes page_ = Mapping::cost(Bytes(sizeof(PageHeader)));
   PagePool pool_{page_};
+  PagePool stateful_{page_, page_ * 2};  // with its header, a block is three pages
 };
 
 TEST_F(Prefixes, ResumesAtAnyCommonTokenAndTheLongestWins) {
@@ -59,12 +61,48 @@ TEST_F(Prefixes, ResumesAtAnyCommonTokenAndTheLongestWins) {
 }
 
 TEST_F(Prefixes, StateThatCannotBeCutBackIsFoundOnlyWhole) {
-  PrefixCache cache(pool_, {.bytes = page_ * 100, .entries = 8, .can_cut_back = false});
+  PrefixCache cache(stateful_, {.bytes = page_ * 100, .entries = 8});
   compute(cache, {1, 2});
   compute(cache, {1, 2, 3, 4, 5});
   EXPECT_EQ(cache.match(Tokens{1, 2, 3, 4, 7}), 2);
   EXPECT_EQ(cache.match(Tokens{1, 2, 3, 4, 5, 6}), 5);
   EXPECT_EQ(cache.match(Tokens{1, 7}), 0);
+}
+
+TEST_F(Prefixes, AStateIsCopiedOnWriteAndLostByCuttingBack) {
+  PageTable table(stateful_, Holder::kRequest);
+  EXPECT_EQ(table.pages_to_append(1), 4);
+  ASSERT_TRUE(table.append(Tokens{1, 2}, 0).ok());
+  *table.state() = std::byte{7};
+  EXPECT_EQ(table.pages_to_append(1), 0);
+
+  PageTable::Checkpoint checkpoint = table.checkpoint();
+  EXPECT_EQ(table.pages_to_append(1), 3);
+  ASSERT_TRUE(table.append(Tokens{3}, 2).ok());
+  EXPECT_EQ(std::exchange(*table.state(), std::byte{8}), std::byte{7});
+  EXPECT_EQ(stateful_.in_use(), 7);
+
+  table.truncate(2);
+  EXPECT_FALSE(table.can_go_on());
+  PrefixCache cache(stateful_, {.bytes = page_ * 100, .entries = 8});
+  cache.insert(table);
+  EXPECT_EQ(cache.entries(), 0);
+  table.roll_back(std::move(checkpoint));
+  EXPECT_EQ(*table.state(), std::byte{7});
+  EXPECT_EQ(stateful_.in_use(), 4);
+}
+
+TEST_F(Prefixes, BoundariesOutlastTheEndsOfTheirTurn) {
+  const Boundaries boundaries = {100, 110};
+  // Room for the pages and three states; and for nothing but the latest conversation.
+  for (const PrefixCache::Limits limits : {PrefixCache::Limits{page_ * 11, 8}, {page_, 8, true}}) {
+    PrefixCache cache(stateful_, limits);
+    for (const size_t rows : {100, 110, 115, 120}) compute(cache, run_of(0, rows), false, boundaries);
+    EXPECT_TRUE(limits.keeps_latest || cache.bytes() == limits.bytes);
+    if (limits.keeps_latest) compute(cache, {7, 7});
+    EXPECT_TRUE(holds(cache, run_of(0, 100)) && holds(cache, run_of(0, 110)) && holds(cache, run_of(0, 120)));
+    EXPECT_FALSE(holds(cache, run_of(0, 115)));
+  }
 }
 
 TEST_F(Prefixes, SharedBytesCountOnce) {

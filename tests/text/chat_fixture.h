@@ -26,10 +26,30 @@ inline const Tokenizer& byte_tokenizer() {
       file["model"]["vocab"][letter] = byte;
     }
     int id = 256;
-    for (const char* tag :
-         {"<|im_end|>", "<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>",
-          "<arg_value>", "</arg_value>", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>",
-          "<｜tool▁call▁end｜>", "<｜tool▁sep｜>", "｜DSML｜", "<|python_tag|>"}) {
+    for (const char* tag : {"<|im_end|>",
+                            "<|im_start|>",
+                            "<think>",
+                            "</think>",
+                            "<tool_call>",
+                            "</tool_call>",
+                            "<arg_key>",
+                            "</arg_key>",
+                            "<arg_value>",
+                            "</arg_value>",
+                            "<｜tool▁calls▁begin｜>",
+                            "<｜tool▁calls▁end｜>",
+                            "<｜tool▁call▁begin｜>",
+                            "<｜tool▁call▁end｜>",
+                            "<｜tool▁sep｜>",
+                            "｜DSML｜",
+                            "<|python_tag|>",
+                            "<|start|>",
+                            "<|channel|>",
+                            "<|constrain|>",
+                            "<|message|>",
+                            "<|end|>",
+                            "<|call|>",
+                            "<|return|>"}) {
       file["added_tokens"].push_back({{"id", id++}, {"content", tag}, {"special", true}, {"normalized", false}});
     }
     return *Tokenizer::load(folder_catalogue({{"tokenizer.json", file.dump()}}));
@@ -104,7 +124,7 @@ constexpr const char* kPlainTemplate =
 inline Result<ChatRequest> prepare(const std::string& source, const Conversation& conversation,
                                    Bytes most_prompt_bytes = KiB(256)) {
   TRY_ASSIGN(const ChatTemplate chat_template, ChatTemplate::parse(source, {}));
-  return prepare_chat(byte_tokenizer(), chat_template, conversation, most_prompt_bytes);
+  return prepare_chat(byte_tokenizer(), chat_template, conversation, most_prompt_bytes, true);
 }
 
 inline ChatRequest prepared(const std::string& source, const Conversation& conversation) {

@@ -35,7 +35,13 @@ def write_random(path: Path, context: int = 4096) -> Path:
     return path
 
 
-def write_scripted(path: Path, pieces: Sequence[str | bytes | list[str]], added: Sequence[str] = ()) -> Path:
+def write_scripted(
+    path: Path,
+    pieces: Sequence[str | bytes | list[str]],
+    added: Sequence[str] = (),
+    template: str = TEMPLATE,
+    control: Sequence[str] = (),
+) -> Path:
     """It answers anything with these tokens, which must differ, and then ends its turn. Of a list it samples one.
 
     Its layers add nothing, so each token is followed by the one that its embedding names.
@@ -43,7 +49,7 @@ def write_scripted(path: Path, pieces: Sequence[str | bytes | list[str]], added:
     steps = [(at, one) for at, piece in enumerate(pieces) for one in (piece if isinstance(piece, list) else [piece])]
     spelled = [piece.encode() if isinstance(piece, str) else piece for _, piece in steps]
     script = ["".join(VOCABULARY.tokens[byte] for byte in piece) for piece in spelled]
-    known = VOCABULARY.tokens
+    known = [*VOCABULARY.tokens, *control]
     tokens = known + [token for token in script if token not in known]
     ids, places = [tokens.index(token) for token in script], [at for at, _ in steps]
 
@@ -54,7 +60,7 @@ def write_scripted(path: Path, pieces: Sequence[str | bytes | list[str]], added:
     weights["output.weight"] = np.zeros((len(tokens), MODEL.width), "<f4")
     weights["output.weight"][[*ids, VOCABULARY.eos], [*places, len(pieces)]] = 10
 
-    keys = gguf_keys(MODEL) | {"tokenizer.chat_template": TEMPLATE, "tokenizer.ggml.tokens": tokens}
-    types = [3 if token in SPECIAL else 4 if token in added else 1 for token in tokens]
+    keys = gguf_keys(MODEL) | {"tokenizer.chat_template": template, "tokenizer.ggml.tokens": tokens}
+    types = [3 if token in SPECIAL or token in control else 4 if token in added else 1 for token in tokens]
     write_single(path, keys | {"tokenizer.ggml.token_type": types}, float_tensors(MODEL, weights))
     return path

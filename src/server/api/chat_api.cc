@@ -131,7 +131,7 @@ void read_chat(const Field& body, Task& task) {
   const Field format = body["response_format"];
   chat.response_schema = read_response_schema(format, format["json_schema"]["schema"]);
   chat.thinking = (body["chat_template_kwargs"]["enable_thinking"] | body["enable_thinking"]).flag();
-  if (!chat.thinking) chat.thinking = read_effort(body["reasoning_effort"]);
+  read_effort(body["reasoning_effort"] | body["chat_template_kwargs"]["reasoning_effort"], chat);
   chat.stop = read_stops(body["stop"]);
   body["modalities"].for_each([](const Field& modality) {
     if (modality.text() != "text") modality.refuse_value("this server writes only text");

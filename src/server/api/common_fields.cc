@@ -94,8 +94,12 @@ std::optional<std::string> read_response_schema(const Field& format, const Field
   return {};
 }
 
-std::optional<bool> read_effort(const Field& effort) {
-  return effort.present() ? std::optional(effort.text() != "none") : std::nullopt;
+void read_effort(const Field& effort, Conversation& chat) {
+  const std::string_view level = effort.text();
+  if (effort.present() && !chat.thinking) chat.thinking = level != "none";
+  if (level == "minimal" || level == "low") chat.effort = "low";
+  if (level == "medium") chat.effort = "medium";
+  if (level == "high" || level == "xhigh" || level == "max") chat.effort = "high";
 }
 
 }  // namespace plimsoll::server

@@ -20,6 +20,6 @@ void add_paragraph(std::string_view paragraph, std::string& text);
 ToolChoice read_tool_choice(const Field& choice);
 // Its `type` is "text", "json_object", or "json_schema" with this schema.
 std::optional<std::string> read_response_schema(const Field& format, const Field& schema);
-std::optional<bool> read_effort(const Field& effort);
+void read_effort(const Field& effort, Conversation& chat);
 
 }  // namespace plimsoll::server

@@ -99,7 +99,7 @@ void read_response(const Field& body, Task& task) {
 
   const Field format = body["text"]["format"];
   chat.response_schema = read_response_schema(format, format["schema"]);
-  chat.thinking = read_effort(body["reasoning"]["effort"]);
+  read_effort(body["reasoning"]["effort"], chat);
   read_settings(body, body["max_output_tokens"], task);
   task.writer = make_responses_writer(body, std::move(aliases));
 }

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/errors.h"
+#include "text/chat/boundaries.h"
+#include "text/chat/channels.h"
 #include "text/chat/json_text.h"
 #include "text/chat/reply_grammar.h"
 #include "text/chat/template_input.h"
@@ -103,13 +105,14 @@ void choose_syntax(const Conversation& conversation, TemplateHabits& habits) {
 // Templates that rewrite schemas fail on some, and the tools are then described without their help.
 Result<MarkedText> render(const ChatTemplate& chat_template, const Conversation& conversation, Bytes most_output,
                           TemplateHabits& habits) {
+  const Messages messages{conversation.messages};
   choose_syntax(conversation, habits);
-  Result<MarkedText> prompt = render_conversation(chat_template, habits, conversation, most_output);
+  Result<MarkedText> prompt = render_conversation(chat_template, habits, conversation, most_output, messages);
   if (prompt.ok() || prompt.error().kind == ErrorKind::kDoesNotFit) return prompt;
   if (conversation.tools.empty() || !habits.lists_tools) return prompt;
   habits.lists_tools = false;
   choose_syntax(conversation, habits);
-  Result<MarkedText> second = render_conversation(chat_template, habits, conversation, most_output);
+  Result<MarkedText> second = render_conversation(chat_template, habits, conversation, most_output, messages);
   return second.ok() ? std::move(second) : std::move(prompt);
 }
 
@@ -134,9 +137,15 @@ Reasoning settle_reasoning(MarkedText& prompt, const ChatTemplate& chat_template
   return Reasoning::kNone;
 }
 
+// Here the grammar keeps out reasoning that is not wanted, since a call needs a header of the model's own.
+Reasoning settle_channels(MarkedText& prompt, const Conversation& conversation) {
+  if (!conversation.answer_start.empty()) append(prompt, kAnswerHeader, true);
+  return conversation.thinking.value_or(true) ? Reasoning::kPossible : Reasoning::kNone;
+}
+
 Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const ReplyForm& form) {
-  std::string markers;
-  if (form.reasoning != Reasoning::kNone) markers.append(kOpenReasoning).append(kCloseReasoning);
+  std::string markers(form.in_channels ? kChannelTags : "");
+  if (form.reasoning != Reasoning::kNone && !form.in_channels) markers.append(kOpenReasoning).append(kCloseReasoning);
   const CallSyntax syntax = form.calls == nullptr ? CallSyntax() : *form.calls;
   for (const std::string_view part : {syntax.open, syntax.head, syntax.after_name, syntax.tail, syntax.close,
                                       syntax.key_open, syntax.key_close, syntax.value_close, syntax.silent_token}) {
@@ -155,31 +164,39 @@ Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const 
 }  // namespace
 
 Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-                                 const Conversation& conversation, Bytes most_prompt_bytes) {
+                                 const Conversation& conversation, Bytes most_prompt_bytes, bool wants_boundaries) {
   TRY(check(conversation, most_prompt_bytes));
   TemplateHabits habits = find_habits(chat_template, conversation);
-  ReplyForm form{.json_answer = conversation.response_schema.has_value(), .stop = conversation.stop};
+  ReplyForm form{.json_answer = conversation.response_schema.has_value(),
+                 .in_channels = habits.has_channels,
+                 .answer_is_open = !conversation.answer_start.empty(),
+                 .stop = conversation.stop};
   Request request{.continues_text = !conversation.answer_start.empty()};
   {
     const Bytes room = most_prompt_bytes - Bytes(conversation.answer_start.size());
     TRY_ASSIGN(MarkedText prompt, render(chat_template, conversation, room, habits));
-    form.reasoning = settle_reasoning(prompt, chat_template, conversation);
+    form.reasoning = form.in_channels ? settle_channels(prompt, conversation)
+                                      : settle_reasoning(prompt, chat_template, conversation);
     append(prompt, conversation.answer_start, false);
     TRY_ASSIGN(request.prompt, tokenizer.encode(prompt));
+  }
+  if (wants_boundaries) {
+    request.boundaries =
+        find_boundaries(tokenizer, chat_template, habits, conversation, request.prompt, most_prompt_bytes);
   }
   const CallSyntax& syntax = habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
   if (!conversation.tools.empty() && conversation.tool_choice != ToolChoice::kNone) form.calls = &syntax;
   TRY_ASSIGN(form.structure, find_structure_tokens(tokenizer, form));
-  if (!conversation.tools.empty() || conversation.response_schema) {
+  if (!conversation.tools.empty() || conversation.response_schema || form.in_channels) {
     TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax, form));
     grammar.tokenizer = &tokenizer;
     grammar.structure = form.structure;
     request.grammar = std::make_shared<const Grammar>(std::move(grammar));
   }
-  return ChatRequest{std::move(request), make_reply_parser(std::move(form))};
+  return ChatRequest{std::move(request), make_reply_parser(std::move(form)), habits.has_channels};
 }
 
-// The stages come one after another.
+// The stages come one after another. Finding boundaries repeats the first two beside the prompt's tokens.
 Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes) {
   const Bytes text_copies = most_prompt_bytes * 4 * 4;
   const Bytes rendering = Bytes(kHeapForValue) * most_values(most_prompt_bytes) + text_copies +
@@ -189,7 +206,7 @@ Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes) {
   const Bytes tokens = most_prompt_bytes * 3 * sizeof(Token);
   const Bytes compiling = tokens + Bytes(kHeapForValue) * kMostJsonValues + text_copies + kMostResponseSchema * 4 +
                           SchemaCompiler::kMostHeap + chat_running_heap_bytes() * 2;
-  return std::max({rendering, encoding, compiling});
+  return std::max({tokens + rendering, tokens + encoding, compiling});
 }
 
 Bytes chat_running_heap_bytes() {

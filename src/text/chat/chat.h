@@ -13,12 +13,16 @@ namespace plimsoll {
 struct ChatRequest {
   Request request;     // with its prompt and grammar; the caller adds the rest
   ReplyParser parser;  // to be given each token from Request::on_token
+  // The reply's own text lacks the control tokens that part its reasoning from its answer, so only the parser can.
+  bool needs_parser = false;
 };
 
+// A stateful model `wants_boundaries`, and finding them renders the conversation again.
 // Errors: kDoesNotFit if the prompt's text passes `most_prompt_bytes`; kBadUsage for a conversation or a schema that
 // cannot be used; kBadModel for a broken template.
 Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-                                 const Conversation& conversation, Bytes most_prompt_bytes);
+                                 const Conversation& conversation, Bytes most_prompt_bytes,
+                                 bool wants_boundaries = false);
 
 // The most heap that prepare_chat() takes while it runs, its result included and the conversation itself not.
 Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes);

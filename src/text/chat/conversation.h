@@ -42,6 +42,7 @@ struct Conversation {
   // The text of a JSON Schema that the answer must fit: "{}" for any JSON, {"type":"object"} for any object.
   std::optional<std::string> response_schema;
   std::optional<bool> thinking;   // left out, the template decides
+  std::string effort;             // "low", "medium" or "high", for a model that reads it; or empty
   std::vector<std::string> stop;  // these end the answer; reasoning and calls may hold them
   std::string answer_start;       // text that the answer goes on from; it is not given back
 };

@@ -21,6 +21,8 @@ struct ReplyForm {
   Reasoning reasoning = Reasoning::kNone;
   const CallSyntax* calls = nullptr;  // if there may be any
   bool json_answer = false;
+  bool in_channels = false;     // see channels.h
+  bool answer_is_open = false;  // the prompt has begun it
   StructureTokens structure;
   ParameterTypes parameter_types;
   std::vector<std::string> stop;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "text/chat/channels.h"
 #include "text/chat/json_text.h"
 #include "text/grammar/schema_compiler.h"
 
@@ -26,23 +27,28 @@ class ReplyGrammar {
 
   Result<Grammar> build() && {
     TRY_ASSIGN(const StateId calls, this->calls());
-    StateId answer = kDeadState;
     const ToolChoice choice = conversation_.tool_choice;
     const bool must_call = choice == ToolChoice::kRequired || choice == ToolChoice::kNamed;
     const bool is_free = !must_call && !conversation_.response_schema;
-    if (is_free) {
-      answer = free_answer(calls);
-    } else {
-      TRY_ASSIGN(const StateId json, must_call ? kDeadState : json_answer(*conversation_.response_schema));
-      const StateId opened = builder_.either(builder_.literal(syntax_.open, calls), other_opening(calls));
-      answer = builder_.gap(builder_.either(opened, json));
-    }
-    const StateId start = after_reasoning(answer, is_free ? kEndState : kDeadState);
+    TRY_ASSIGN(const StateId json, must_call || is_free ? kDeadState : json_answer(*conversation_.response_schema));
+    const StateId start = form_.in_channels ? in_channels(calls, json, is_free) : in_tags(calls, json, is_free);
     if (builder_.full()) return bad_usage("the tools and the schema need more than 65,535 states; send fewer");
     return std::move(builder_).finish(start);
   }
 
  private:
+  StateId in_channels(StateId calls, StateId json, bool is_free) {
+    const StateId answer = is_free ? builder_.until(kEndOfMessage, kDeadState, kEndState) : builder_.gap(json);
+    if (form_.answer_is_open) return answer;
+    return channel_reply(builder_, {calls, answer, form_.reasoning != Reasoning::kNone, is_free});
+  }
+
+  StateId in_tags(StateId calls, StateId json, bool is_free) {
+    if (is_free) return after_reasoning(free_answer(calls), kEndState);
+    const StateId opened = builder_.either(builder_.literal(syntax_.open, calls), other_opening(calls));
+    return after_reasoning(builder_.gap(builder_.either(opened, json)), kDeadState);
+  }
+
   StateId after_reasoning(StateId answer, StateId early_end) {
     if (form_.reasoning == Reasoning::kNone) return answer;
     const StateId reasoning = builder_.until(kCloseReasoning, answer, early_end);
@@ -96,10 +102,12 @@ class ReplyGrammar {
   Result<StateId> calls() {
     if (form_.calls == nullptr) return kDeadState;
     const StateId call = builder_.placeholder();
-    const StateId again = conversation_.parallel_calls ? pattern(syntax_.again, call) : kDeadState;
+    const StateId again =
+        conversation_.parallel_calls && !form_.in_channels ? pattern(syntax_.again, call) : kDeadState;
     const StateId end = pattern(syntax_.close, builder_.gap(kEndState));
     const StateId tail = pattern(syntax_.tail, builder_.either(again, end));
-    const StateId after_name = pattern(syntax_.after_name, kReturnState);
+    const StateId after_name =
+        form_.in_channels ? channel_after_name(builder_) : pattern(syntax_.after_name, kReturnState);
     const StateId any_arguments = arguments(Json::object(), "");
     std::vector<GrammarBuilder::Word> names;
     for (const Tool& tool : conversation_.tools) {

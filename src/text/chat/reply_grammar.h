@@ -6,7 +6,7 @@
 
 namespace plimsoll {
 
-// The grammar for a reply to a conversation with tools or a schema. It fills in the form's parameter types.
+// The grammar for a reply to a conversation with tools, a schema or channels. It fills in the form's parameter types.
 Result<Grammar> make_reply_grammar(const Conversation& conversation, const CallSyntax& syntax, ReplyForm& form);
 
 // The most heap that the parameter types hold.

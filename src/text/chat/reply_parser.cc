@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "text/chat/call_parser.h"
+#include "text/chat/channels.h"
 #include "text/chat/reply_form.h"
 #include "text/reply_text.h"
 
@@ -20,13 +21,18 @@ std::string_view without_trailing_space(std::string_view text) {
 }  // namespace
 
 struct ReplyParser::Parts {
-  enum class Place : uint8_t { kStart, kReasoningStart, kReasoning, kAnswerStart, kAnswer, kCalls };
+  enum class Place : uint8_t { kStart, kHeader, kReasoningStart, kReasoning, kAnswerStart, kAnswer, kCalls };
 
   explicit Parts(ReplyForm reply_form)
       : form(std::move(reply_form)),
         answer(std::move(form.stop)),
-        place(form.reasoning == Reasoning::kOpen ? Place::kReasoningStart : Place::kStart),
+        place(first_place()),
         trims_answer(form.json_answer) {}
+
+  Place first_place() const {
+    if (form.in_channels) return form.answer_is_open ? Place::kAnswer : Place::kHeader;
+    return form.reasoning == Reasoning::kOpen ? Place::kReasoningStart : Place::kStart;
+  }
 
   void read(std::string_view more, std::vector<ReplyEvent>& events) {
     if (answer.stopped()) return;
@@ -40,6 +46,8 @@ struct ReplyParser::Parts {
     switch (place) {
       case Place::kStart:
         return look_for_reasoning();
+      case Place::kHeader:
+        return read_header();
       case Place::kReasoningStart:
         text.erase(0, leading_space(text));
         if (!text.empty()) place = Place::kReasoning;
@@ -49,7 +57,7 @@ struct ReplyParser::Parts {
       case Place::kAnswerStart:
         return look_for_calls();
       case Place::kAnswer:
-        return read_answer(events);
+        return form.in_channels && !form.json_answer ? read_message(events) : read_answer(events);
       case Place::kCalls:
         if (calls) calls->add(std::exchange(text, {}), events);
     }
@@ -66,21 +74,47 @@ struct ReplyParser::Parts {
     return true;
   }
 
+  bool read_header() {
+    const size_t size = text.find(kEndOfHeader);
+    if (size == std::string::npos) return false;
+    const ChannelHeader header = read_channel_header(std::string_view(text).substr(0, size));
+    if (!header.tool.empty() && form.calls != nullptr) {
+      text.replace(0, size, header.tool);
+      return open_calls(0);
+    }
+    text.replace(0, size + kEndOfHeader.size(), has_answered && !header.is_reasoning ? "\n\n" : "");
+    place = header.is_reasoning ? Place::kReasoningStart : Place::kAnswerStart;
+    return true;
+  }
+
+  bool read_message(std::vector<ReplyEvent>& events) {
+    const size_t size = size_before(text, kEndOfMessage);
+    add_event(Kind::kAnswer, answer.add(std::string_view(text).substr(0, size)), events);
+    const bool ends = text.size() >= size + kEndOfMessage.size() && !answer.stopped();
+    text.erase(0, size);
+    if (!ends) return false;
+    add_event(Kind::kAnswer, answer.finish(), events);
+    has_answered = true;
+    place = Place::kHeader;
+    return true;
+  }
+
   bool read_reasoning(std::vector<ReplyEvent>& events) {
-    const size_t size = size_before(text, kCloseReasoning);
+    const std::string_view close = form.in_channels ? kEndOfMessage : kCloseReasoning;
+    const size_t size = size_before(text, close);
     const std::string_view settled = without_trailing_space(std::string_view(text).substr(0, size));
     add_event(Kind::kReasoning, settled, events);
-    const bool ends = text.size() >= size + kCloseReasoning.size();
-    text.erase(0, ends ? size + kCloseReasoning.size() : settled.size());
-    if (ends) place = Place::kAnswerStart;
-    trims_answer = true;
+    const bool ends = text.size() >= size + close.size();
+    text.erase(0, ends ? size + close.size() : settled.size());
+    if (ends) place = form.in_channels ? Place::kHeader : Place::kAnswerStart;
+    trims_answer |= !form.in_channels;
     return ends;
   }
 
   bool look_for_calls() {
     if (trims_answer) text.erase(0, leading_space(text));
     if (text.empty()) return false;
-    if (form.calls != nullptr) {
+    if (form.calls != nullptr && !form.in_channels) {
       for (const std::string_view open : {form.calls->open, form.calls->other_open}) {
         const SyntaxMatch match = open.empty() ? SyntaxMatch() : match_after_space(open);
         if (match.undecided) return false;
@@ -123,6 +157,7 @@ struct ReplyParser::Parts {
   std::string text;  // not yet read
   Place place;
   bool trims_answer;
+  bool has_answered = false;  // in an earlier message
   uint32_t reasoning_tokens = 0;
 };
 
@@ -152,7 +187,7 @@ std::vector<ReplyEvent> ReplyParser::finish() {
     parts.calls->finish(events);
   } else if (parts.is_reasoning()) {
     add_event(Kind::kReasoning, without_trailing_space(parts.text), events);
-  } else {
+  } else if (parts.place != Parts::Place::kHeader) {
     add_event(Kind::kAnswer, parts.answer.add(parts.text), events);
     add_event(Kind::kAnswer, parts.answer.finish(), events);
   }

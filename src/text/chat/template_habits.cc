@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "text/chat/channels.h"
+
 namespace plimsoll {
 namespace {
 
@@ -92,6 +94,13 @@ TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation
       shows({{"system", "RULE"}, {"user", "ASK"}, {"assistant", "SAY"}, {"system", "LATER"}, {"user", "AGAIN"}},
             {"RULE", "SAY", "LATER", "AGAIN"});
   habits.takes_repeated_roles = shows({{"user", "ASK"}, {"user", "AGAIN"}}, {"ASK", "AGAIN"});
+  habits.has_channels = shows({{"user", "ASK"}, {"assistant", "SAY"}, {"user", "AGAIN"}}, {kAnswerHeader, "SAY"});
+  if (habits.has_channels) {
+    habits.calls = &kChannelCall;
+    habits.lists_tools = true;
+    habits.takes_several_calls = false;
+    return habits;
+  }
   const auto uses_tools = [](const ChatMessage& it) { return it.role == Role::kTool || !it.calls.empty(); };
   if (!conversation.tools.empty() || std::ranges::any_of(conversation.messages, uses_tools)) {
     find_call_habits(chat_template, habits);

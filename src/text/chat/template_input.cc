@@ -94,8 +94,16 @@ class MessageList {
     }
     std::ranges::sort(answers);
     const size_t group = habits_.takes_several_calls ? calls.size() : std::min<size_t>(calls.size(), 1);
-    add_calls(message.content, calls.first(group));
-    if (!message.reasoning.empty()) list_.back()["reasoning_content"] = message.reasoning;
+    if (habits_.has_channels && !calls.empty()) {
+      // Beside a call there is room for one text, which is shown as reasoning.
+      std::string text = message.reasoning;
+      append_paragraph(text, message.content);
+      add_calls("", calls.first(group));
+      if (!text.empty()) list_.back()["thinking"] = std::move(text);
+    } else {
+      add_calls(message.content, calls.first(group));
+      if (!message.reasoning.empty()) list_.back()["reasoning_content"] = message.reasoning;
+    }
     size_t written = group;
     const auto write_up_to = [&](size_t count) {
       for (; written < std::min(count, calls.size()); ++written) add_calls("", calls.subspan(written, 1));
@@ -140,15 +148,14 @@ class MessageList {
 }  // namespace
 
 Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const TemplateHabits& habits,
-                                       const Conversation& conversation, Bytes most_output) {
+                                       const Conversation& conversation, Bytes most_output, Messages messages) {
   Json tools = Json::array();
   for (const Tool& tool : conversation.tools) {
     TRY_ASSIGN(tools.emplace_back(), describe(tool));
   }
-  std::span<const ChatMessage> messages = conversation.messages;
   std::string system;
-  for (; !messages.empty() && messages[0].role == Role::kSystem; messages = messages.subspan(1)) {
-    append_paragraph(system, messages[0].content);
+  for (; !messages.kept.empty() && messages.kept[0].role == Role::kSystem; messages.kept = messages.kept.subspan(1)) {
+    append_paragraph(system, messages.kept[0].content);
   }
   if (!tools.empty() && !habits.lists_tools) {
     const bool has_own = habits.calls != nullptr && !habits.calls->tagged();
@@ -157,11 +164,13 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
   }
   MessageList list(habits);
   list.add_leading_system(system);
-  list.add_all(messages);
+  list.add_all(messages.kept);
+  list.add_all(messages.added);
 
   Json variables = {{"add_generation_prompt", true}};
   if (conversation.thinking) variables["enable_thinking"] = *conversation.thinking;
   if (conversation.thinking) variables["thinking"] = *conversation.thinking;
+  if (habits.has_channels && !conversation.effort.empty()) variables["reasoning_effort"] = conversation.effort;
   // Growing an object copies its members, so the large ones are filled in last.
   variables["messages"] = nullptr;
   if (!tools.empty()) variables["tools"] = std::move(tools);

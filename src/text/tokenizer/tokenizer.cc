@@ -20,9 +20,9 @@ constexpr Bytes kMostText = MiB(512);
 constexpr Bytes kLoadingSundries = KiB(64);
 
 // GGUF has room for few endings, and a base model's files often name only the end of the text.
-constexpr std::array<std::string_view, 8> kWellKnownEndings = {
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>",    "<|eot_id|>",
-    "<|eom_id|>",    "<|EOT|>",         "<end_of_turn>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>"};
+constexpr std::array<std::string_view, 10> kWellKnownEndings = {
+    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",    "<|eom_id|>",
+    "<|EOT|>",       "<|return|>",      "<|call|>",   "<end_of_turn>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>"};
 
 // Some files leave their own BOS or EOS marked as plain text.
 void make_control(std::optional<Token> token, Description& description) {
