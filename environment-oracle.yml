@@ -11,6 +11,8 @@ dependencies:
   - pip:
       - gguf==0.19.0
       - jsonschema==4.26.0
+      - mlx[cpu]==0.32.4
+      - mlx-lm==0.32.2
       - sentencepiece==0.2.3
       - tokenizers==0.23.3
       - transformers==5.27.1

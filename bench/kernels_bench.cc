@@ -36,6 +36,9 @@ void time_matmul(benchmark::State& state, std::string_view set, WeightType type)
   all.rows = matrices * kRows;
   const auto codes = repeated(all.data, kDistinctRows * stride, all.rows / kDistinctRows);
   const auto scales = repeated(all.scales, kDistinctRows * scale_stride, all.rows / kDistinctRows);
+  const size_t minimum_stride = is_affine(type) ? scale_stride : 0;
+  const auto minimums = repeated(all.minimums, kDistinctRows * minimum_stride, all.rows / kDistinctRows);
+  all.minimums = minimums.data();
   all.data = codes.data();
   all.scales = scales.data();
 
@@ -58,7 +61,7 @@ void time_matmul(benchmark::State& state, std::string_view set, WeightType type)
     }
   }
   state.SetItemsProcessed(state.iterations() * kRows * kColumns * tokens);
-  state.SetBytesProcessed(state.iterations() * kRows * static_cast<int64_t>(stride + scale_stride));
+  state.SetBytesProcessed(state.iterations() * kRows * static_cast<int64_t>(stride + scale_stride + minimum_stride));
 }
 
 void register_benchmarks() {

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Write a tiny model of each family with seeded random weights, as a safetensors folder and as a GGUF. Needs numpy.
 
-Any change to the weights or the settings calls for new results from tools/oracles/logits.py and draft.py.
+Any change to the weights or the settings calls for new results from tools/oracles/logits.py, draft.py and
+mlx_folders.py.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
 from modelgen.tiny_gpt_oss import write_gpt_oss
+from modelgen.tiny_mlx import write_mlx_folders
 from modelgen.tiny_qwen35 import write_qwen35
 from modelgen.tiny_zaya import write_zaya
 
@@ -201,6 +203,7 @@ MODELS = (
 QUANTIZED = replace(
     QWEN3MOE, name="quantized", layers=4, width=256, head_size=64, experts=32, experts_used=4, expert_width=256
 )
+WIDE = replace(QUANTIZED, name="wide", layers=2, experts=12, expert_width=128)  # for MLX's longest groups
 
 
 def weights_of(model: Model) -> Weights:
@@ -225,6 +228,8 @@ def write_models(out: Path) -> None:
     write_qwen35(out)
     write_gpt_oss(out)
     write_zaya(out)
+    write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))
+    write_mlx_folders(out)
 
 
 def main() -> None:

@@ -19,16 +19,21 @@ struct StoredMatrix {
   uint32_t scales_file = 0;
   uint64_t scales_offset = 0;
   float addend = 0;  // for a vector: added to each value as it is loaded
+  // Only if is_affine(type).
+  uint32_t minimums_file = 0;
+  uint64_t minimums_offset = 0;
 
   bool present() const { return rows != 0; }
   Bytes values_size() const { return Bytes(row_bytes(type, columns)) * rows; }
   Bytes scales_size() const { return Bytes(row_scale_bytes(type, columns, group_columns)) * rows; }
-  Bytes size() const { return values_size() + scales_size(); }
+  Bytes minimums_size() const { return is_affine(type) ? scales_size() : Bytes(); }
+  Bytes size() const { return values_size() + scales_size() + minimums_size(); }
   StoredMatrix slice(uint64_t first_row, uint32_t row_count) const {
     StoredMatrix part = *this;
     part.rows = row_count;
     part.offset += first_row * row_bytes(type, columns);
     part.scales_offset += first_row * row_scale_bytes(type, columns, group_columns);
+    if (is_affine(type)) part.minimums_offset += part.scales_offset - scales_offset;
     return part;
   }
 };

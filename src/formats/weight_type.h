@@ -36,7 +36,14 @@ enum class WeightType : uint8_t {
   INT8_ROW,
   INT4_ROW,
   INT4_GROUPED,
-  MXFP4_SPLIT
+  MXFP4_SPLIT,
+  // MLX's, by the bits of a code and the type of the scales.
+  AFFINE4_F16,
+  AFFINE4_BF16,
+  AFFINE4_F32,
+  AFFINE8_F16,
+  AFFINE8_BF16,
+  AFFINE8_F32
 };
 
 struct WeightTypeInfo {
@@ -77,12 +84,28 @@ inline constexpr auto kWeightTypes = std::to_array<WeightTypeInfo>({
     {WeightType::INT4_ROW, "int4-row", std::nullopt, 32, 16, 4},
     {WeightType::INT4_GROUPED, "int4-grouped", std::nullopt, 32, 16, 4},
     {WeightType::MXFP4_SPLIT, "mxfp4-split", std::nullopt, 32, 16, 1},
+    {WeightType::AFFINE4_F16, "affine4-f16", std::nullopt, 32, 16, 2},
+    {WeightType::AFFINE4_BF16, "affine4-bf16", std::nullopt, 32, 16, 2},
+    {WeightType::AFFINE4_F32, "affine4-f32", std::nullopt, 32, 16, 4},
+    {WeightType::AFFINE8_F16, "affine8-f16", std::nullopt, 32, 32, 2},
+    {WeightType::AFFINE8_BF16, "affine8-bf16", std::nullopt, 32, 32, 2},
+    {WeightType::AFFINE8_F32, "affine8-f32", std::nullopt, 32, 32, 4},
 });
 
 constexpr const WeightTypeInfo& info(WeightType type) { return kWeightTypes[static_cast<size_t>(type)]; }
 
-// Colibri's types and a checkpoint's MXFP4 keep their scales in a second tensor. Their rows may end inside a block.
+// These keep their scales in a second tensor. A row of Colibri's may end inside a block.
 constexpr bool has_separate_scales(WeightType type) { return info(type).scale_bytes != 0; }
+
+// MLX's values are scale * code + minimum. The minimums are a third tensor, of the scales' type and shape.
+constexpr bool is_affine(WeightType type) { return type >= WeightType::AFFINE4_F16; }
+
+// The float type of a type's separate scales, but for MXFP4's, which are exponents.
+constexpr WeightType scale_type(WeightType type) {
+  using enum WeightType;
+  if (type == AFFINE4_F16 || type == AFFINE8_F16) return F16;
+  return type == AFFINE4_BF16 || type == AFFINE8_BF16 ? BF16 : F32;
+}
 
 // Without separate scales.
 constexpr uint64_t row_bytes(WeightType type, uint32_t columns) {

@@ -262,15 +262,42 @@ BlockDecoder decoder_of(WeightType type) {
     case WeightType::INT4_ROW:
     case WeightType::INT4_GROUPED:
     case WeightType::MXFP4_SPLIT:
+    case WeightType::AFFINE4_F16:
+    case WeightType::AFFINE4_BF16:
+    case WeightType::AFFINE4_F32:
+    case WeightType::AFFINE8_F16:
+    case WeightType::AFFINE8_BF16:
+    case WeightType::AFFINE8_F32:
       break;
   }
   return nullptr;
 }
 
+void decode_affine(const WeightView& row, float* out) {
+  const auto* codes = reinterpret_cast<const uint8_t*>(row.data);
+  const bool whole_bytes = info(row.type).block_bytes == 32;
+  for (uint32_t first = 0; first < row.columns; first += row.group_columns) {
+    const auto [scale, minimum] = decode_group(row, first / row.group_columns);
+    for (uint32_t i = first; i < first + row.group_columns; ++i) {
+      out[i] = scale * static_cast<float>(whole_bytes ? codes[i] : nibble(codes, static_cast<int>(i))) + minimum;
+    }
+  }
+}
+
 }  // namespace
+
+Group decode_group(const WeightView& row, uint32_t index) {
+  const BlockDecoder decode = decoder_of(scale_type(row.type));
+  const size_t offset = size_t{index} * info(row.type).scale_bytes;
+  Group group;
+  decode(reinterpret_cast<const uint8_t*>(row.scales + offset), &group.scale);
+  if (is_affine(row.type)) decode(reinterpret_cast<const uint8_t*>(row.minimums + offset), &group.minimum);
+  return group;
+}
 
 void decode_row(const WeightView& weights, uint32_t row, float* out) {
   if (weights.type == WeightType::MXFP4_SPLIT) return decode_split_mxfp4(weights.band(row, 1), out);
+  if (is_affine(weights.type)) return decode_affine(weights.band(row, 1), out);
   if (has_separate_scales(weights.type)) return decode_with_separate_scales(weights.band(row, 1), out);
   const WeightTypeInfo& type = info(weights.type);
   const BlockDecoder decode = decoder_of(weights.type);

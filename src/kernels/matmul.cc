@@ -43,6 +43,13 @@ void matmul(const WeightView& weights, const InputRows& inputs, float* out, size
       return matmul_colibri(weights, inputs, out, out_stride);
     case MXFP4_SPLIT:
       return matmul_split_mxfp4(weights, inputs, out, out_stride);
+    case AFFINE4_F16:
+    case AFFINE4_BF16:
+    case AFFINE4_F32:
+    case AFFINE8_F16:
+    case AFFINE8_BF16:
+    case AFFINE8_F32:
+      return matmul_affine(weights, inputs, out, out_stride);
   }
 }
 

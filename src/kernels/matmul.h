@@ -21,12 +21,14 @@ struct WeightView {
   // Only if has_separate_scales(type); as in StoredMatrix.
   const std::byte* scales = nullptr;
   uint32_t group_columns = 0;
+  const std::byte* minimums = nullptr;
 
   WeightView band(uint32_t first_row, uint32_t row_count) const {
     WeightView part = *this;
     part.rows = row_count;
     part.data += first_row * row_bytes(type, columns);
     part.scales += first_row * row_scale_bytes(type, columns, group_columns);
+    if (is_affine(type)) part.minimums += part.scales - scales;
     return part;
   }
 };

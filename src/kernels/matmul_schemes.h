@@ -12,5 +12,6 @@ void matmul_low_bits(const WeightView& weights, const InputRows& inputs, float* 
 void matmul_codebook(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_colibri(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_split_mxfp4(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
+void matmul_affine(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 
 }  // namespace plimsoll

@@ -25,22 +25,23 @@ void widen(const WeightView& row, float* out) {
   }
 }
 
-// Colibri's types, where each group is a whole number of vector pairs.
+// Colibri's and MLX's types, where each group is a whole number of vector pairs.
 void scale_codes(const WeightView& row, float* out) {
   const hn::Rebind<int8_t, hn::ScalableTag<float>> bytes;
   const auto* codes = reinterpret_cast<const int8_t*>(row.data);
-  const std::byte* scales = row.scales;
-  for (size_t first = 0; first < row.columns; first += row.group_columns, scales += sizeof(float)) {
-    float scale = 0;
-    hwy::CopyBytes<sizeof(float)>(scales, &scale);
-    const auto scaled = [&](Words code) HWY_ATTR { return hn::Mul(hn::ConvertTo(kF32, code), hn::Set(kF32, scale)); };
-    const auto from_nibble = [&](Words code) HWY_ATTR {
-      return scaled(hn::Sub(hn::And(code, hn::Set(kI32, 15)), hn::Set(kI32, 8)));
+  const bool affine = is_affine(row.type);
+  const Words byte_mask = hn::Set(kI32, affine ? 255 : -1), nibble_zero = hn::Set(kI32, affine ? 0 : 8);
+  for (uint32_t first = 0, index = 0; first < row.columns; first += row.group_columns, ++index) {
+    const Group group = decode_group(row, index);
+    const auto scaled = [&](Words code) HWY_ATTR {
+      return hn::Add(hn::Mul(hn::ConvertTo(kF32, code), hn::Set(kF32, group.scale)), hn::Set(kF32, group.minimum));
     };
+    const auto from_nibble = [&](Words code)
+                                 HWY_ATTR { return scaled(hn::Sub(hn::And(code, hn::Set(kI32, 15)), nibble_zero)); };
     const size_t end = std::min<size_t>(row.columns, first + row.group_columns);
-    if (row.type == WeightType::INT8_ROW) {
+    if (info(row.type).block_bytes == 32) {
       for (size_t i = first; i < end; i += kLanes)
-        hn::Store(scaled(hn::PromoteTo(kI32, hn::LoadU(bytes, codes + i))), kF32, out + i);
+        hn::Store(scaled(hn::And(hn::PromoteTo(kI32, hn::LoadU(bytes, codes + i)), byte_mask)), kF32, out + i);
       continue;
     }
     for (size_t i = first; i < end; i += 2 * kLanes) {
@@ -55,7 +56,8 @@ void decode(const WeightView& row, float* out) {
   if (row.type == WeightType::F32) return hwy::CopyBytes(row.data, out, row.columns * sizeof(float));
   if (row.type == WeightType::F16) return widen<hwy::float16_t>(row, out);
   if (row.type == WeightType::BF16) return widen<hwy::bfloat16_t>(row, out);
-  if (has_separate_scales(row.type) && row.group_columns % (2 * kLanes) == 0) return scale_codes(row, out);
+  const bool float_scales = has_separate_scales(row.type) && row.type != WeightType::MXFP4_SPLIT;
+  if (float_scales && row.group_columns % (2 * kLanes) == 0) return scale_codes(row, out);
   decode_row(row, 0, out);
 }
 

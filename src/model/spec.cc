@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/mlx.h"
 #include "model/families/attention.h"
 #include "model/families/family.h"
 
@@ -11,15 +12,13 @@ namespace {
 
 // These keep packed integers and scales under names of their own, so "tensor missing" would hide the cause.
 void refuse_quantized_checkpoint(Settings& settings, const Family& family) {
-  const bool is_mlx = !settings.members("quantization").empty();
-  if (!is_mlx && settings.members("quantization_config").empty()) return;
-  const std::string_view method =
-      settings.text_or({"", "quantization_config.quant_method"}, is_mlx ? "MLX" : "unnamed");
+  if (settings.members("quantization_config").empty()) return;
+  const std::string_view method = settings.text_or({"", "quantization_config.quant_method"}, "unnamed");
   if (!method.empty() && method == family.quantization) return;
   settings.refuse(
-      "{} in config.json says that the weights are in {} quantization, which is not supported; use the "
-      "unquantized model or a GGUF of it",
-      is_mlx ? "quantization" : "quantization_config", printable(method));
+      "quantization_config in config.json says that the weights are in {} quantization, which is not supported; use "
+      "the unquantized model, or a GGUF or MLX folder of it",
+      printable(method));
 }
 
 // Within its window a sliding layer is a full one, so the window is the longest context that comes out right.
@@ -36,7 +35,7 @@ uint32_t read_window(Settings& settings, const Family& family) {
 }
 
 void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& model) {
-  const std::string_view head = settings.pick({"output.weight", "lm_head.weight"});
+  const std::string_view head = tensors.head_name();
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
   std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
   // Of two tied tensors, safetensors keeps either.
@@ -80,8 +79,13 @@ void read_draft(const Catalogue& catalogue, const Family& family, ModelSpec& mod
 Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   Settings settings(catalogue, family.gguf_name);
   Tensors tensors(catalogue, settings, family.norms_less_one && !settings.is_gguf());
-  // Colibri's converter keeps the config.json of the checkpoint that it read.
-  if (catalogue.container != Container::kColibri) refuse_quantized_checkpoint(settings, family);
+  if (is_mlx_quantized(catalogue)) {
+    if (!family.has_mlx)
+      settings.refuse("MLX folders of {} are not supported; use the unquantized model", family.model_type);
+    TRY(check_mlx_modes(catalogue));
+  } else if (catalogue.container != Container::kColibri) {  // its converter keeps the checkpoint's config.json
+    refuse_quantized_checkpoint(settings, family);
+  }
 
   ModelSpec model{.family = std::string(family.gguf_name)};
   model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);

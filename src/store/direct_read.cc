@@ -14,16 +14,18 @@ constexpr size_t kMostInFlight = 32;
 }  // namespace
 
 Bytes landing_bytes(const StoredMatrix& matrix) {
-  const Bytes values = landing_bytes(matrix.values_size());
-  return has_separate_scales(matrix.type) ? values + landing_bytes(matrix.scales_size()) : values;
+  return landing_bytes(matrix.values_size()) + landing_bytes(matrix.scales_size()) * (read_count(matrix) - 1);
 }
 
 WeightView view_of(const StoredMatrix& matrix, const std::byte* landing) {
   WeightView view{landing + matrix.offset % kDiskAlignment, matrix.type, matrix.rows, matrix.columns};
-  if (has_separate_scales(matrix.type)) {
-    view.scales = landing + landing_bytes(matrix.values_size()).count() + matrix.scales_offset % kDiskAlignment;
-    view.group_columns = matrix.group_columns;
-  }
+  if (!has_separate_scales(matrix.type)) return view;
+  landing += landing_bytes(matrix.values_size()).count();
+  view.scales = landing + matrix.scales_offset % kDiskAlignment;
+  view.group_columns = matrix.group_columns;
+  if (!is_affine(matrix.type)) return view;
+  landing += landing_bytes(matrix.scales_size()).count();
+  view.minimums = landing + matrix.minimums_offset % kDiskAlignment;
   return view;
 }
 

@@ -20,12 +20,14 @@ inline Read widened_read(uint32_t file, uint64_t offset, Bytes size, std::byte* 
   return {file, offset - lead, round_up(needed, kDiskAlignment), needed, landing, tag};
 }
 
-// Enough for a matrix of this shape and type at any offset, with its separate scales.
+// Enough for a matrix of this shape and type at any offset, with its separate scales and minimums.
 Bytes landing_bytes(const StoredMatrix& matrix);
 
-// A matrix takes one read, or two if it has separate scales.
-inline constexpr size_t kMostReadsPerMatrix = 2;
-constexpr size_t read_count(const StoredMatrix& matrix) { return has_separate_scales(matrix.type) ? 2 : 1; }
+// A matrix takes one read, and one more each for separate scales and minimums.
+inline constexpr size_t kMostReadsPerMatrix = 3;
+constexpr size_t read_count(const StoredMatrix& matrix) {
+  return is_affine(matrix.type) ? 3 : has_separate_scales(matrix.type) ? 2 : 1;
+}
 
 // Writes read_count(matrix) reads through `out`, and returns it moved past them.
 template <class Iterator>
@@ -34,6 +36,9 @@ Iterator add_reads(const StoredMatrix& matrix, std::byte* landing, uint64_t tag,
   if (!has_separate_scales(matrix.type)) return out;
   std::byte* after_values = landing + landing_bytes(matrix.values_size()).count();
   *out++ = widened_read(matrix.scales_file, matrix.scales_offset, matrix.scales_size(), after_values, tag);
+  if (!is_affine(matrix.type)) return out;
+  std::byte* after_scales = after_values + landing_bytes(matrix.scales_size()).count();
+  *out++ = widened_read(matrix.minimums_file, matrix.minimums_offset, matrix.minimums_size(), after_scales, tag);
   return out;
 }
 

@@ -1,4 +1,4 @@
-// How one expert lies in a slot of the expert cache: gate, up and down, each followed by its separate scales if any.
+// How one expert lies in a slot of the expert cache: gate, up and down, each followed by any scales and minimums.
 #pragma once
 
 #include <vector>

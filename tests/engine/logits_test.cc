@@ -79,6 +79,27 @@ TEST(Logits, QuantizedWeightsAreWithinThreePercent) {
   });
 }
 
+class EachMlxLayout : public testing::TestWithParam<std::string> {};
+
+TEST_P(EachMlxLayout, MatchesTransformersOnTheCheckpoint) {
+  // gpt-oss's experts stay in MXFP4, so their inputs are rounded.
+  EXPECT_LT(distance_from_oracle(GetParam() + "_mlx", GetParam() + ".transformers"),
+            GetParam() == "gptoss" ? 0.03 : 1e-3);
+}
+
+INSTANTIATE_TEST_SUITE_P(Logits, EachMlxLayout,
+                         testing::Values("mixtral", "qwen3moe", "olmoe", "granitemoe", "deepseek2lite", "deepseek3",
+                                         "deepseek32", "glmdsa", "glm4moelite", "glm4moe", "qwen35", "qwen35moe",
+                                         "gptoss"),
+                         [](const auto& test) { return test.param; });
+
+TEST(Logits, QuantizedMlxFoldersAreWithinThreePercentOfMlxLm) {
+  for (const std::string name : {"wide", "llama3", "deepseek2lite", "deepseek3", "qwen35moe", "gptoss"}) {
+    on_each_instruction_set(
+        [&] { EXPECT_LT(distance_from_oracle(name + "_mlx_quantized", name + ".mlx"), 0.03) << name; });
+  }
+}
+
 // How far one run's logits are from another's at the median position, as a share of that position's largest. Rounding
 // may swap a chosen row or expert for its runner-up, which moves a few positions much further.
 double median_distance(const std::string& name, const std::string& other_name, KvType other_type = KvType::kF32) {
@@ -189,7 +210,8 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
-                         testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "deepseek32.gguf"),
+                         testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "wide_mlx_quantized",
+                                         "deepseek32.gguf"),
                          [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
 
 }  // namespace

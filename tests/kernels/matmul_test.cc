@@ -67,6 +67,7 @@ class EachType : public testing::TestWithParam<WeightTypeInfo> {
  protected:
   // No multiple of the kernels' own stretches, where the type allows that.
   static uint32_t awkward_columns() {
+    if (is_affine(GetParam().type)) return 320;
     return has_separate_scales(GetParam().type) ? 293 : round_up(293U, GetParam().block_values);
   }
   std::mt19937 random_{1};
@@ -175,6 +176,21 @@ TEST(ColibriWeights, EveryGroupSizeIsCloseToTheScalarTwin) {
       const RandomWeights weights(random, WeightType::INT4_GROUPED, 35, columns, group);
       const Inputs inputs(random_floats(random, size_t{3} * columns), WeightType::INT4_GROUPED, columns);
       on_each_instruction_set([&] { expect_close_to_scalar_twin(weights.view(), inputs); });
+    }
+  }
+}
+
+TEST(MlxWeights, EveryGroupSizeIsCloseToTheScalarTwin) {
+  std::mt19937 random(1);
+  for (const WeightTypeInfo& type : kWeightTypes) {
+    if (!is_affine(type.type)) continue;
+    for (const uint32_t group : {32, 64, 128}) {
+      for (const uint32_t columns : {group, 512 + group}) {
+        SCOPED_TRACE(testing::Message() << type.name << " in groups of " << group << " in " << columns);
+        const RandomWeights weights(random, type.type, 67, columns, group);
+        const Inputs inputs(random_floats(random, size_t{3} * columns), type.type, columns);
+        on_each_instruction_set([&] { expect_close_to_scalar_twin(weights.view(), inputs); });
+      }
     }
   }
 }

@@ -278,7 +278,7 @@ TEST(Families, RefusesTypesByName) {
   EXPECT_THAT(Tiny("qwen3moe").retype(expert, WeightType::F16, "F16").refusal(), HasSubstr(expert + " has type F16"));
   EXPECT_THAT(Tiny("llama").remove("lm_head.weight").set("quantization_config.quant_method", text("awq")).refusal(),
               HasSubstr("awq"));
-  EXPECT_THAT(Tiny("llama").set("quantization.bits", whole(4)).refusal(), HasSubstr("MLX"));
+  EXPECT_THAT(Tiny("zaya").set("quantization.bits", whole(4)).refusal(), HasSubstr("MLX folders of zaya"));
 }
 
 TEST(Families, RefusesTensorsThatWouldBeLeftOut) {

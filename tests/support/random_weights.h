@@ -27,6 +27,15 @@ class RandomWeights {
       for (std::byte& exponent : scales_) exponent = static_cast<std::byte>(122 + random() % 8);
       return;
     }
+    if (is_affine(type)) {
+      for (std::byte& byte : bytes_) byte = static_cast<std::byte>(random());
+      view_.group_columns = group_columns;
+      scales_ = RandomWeights(random, scale_type(type), rows, columns / group_columns).bytes_;
+      minimums_ = RandomWeights(random, scale_type(type), rows, columns / group_columns).bytes_;
+      view_.scales = &scales_[1];
+      view_.minimums = &minimums_[1];
+      return;
+    }
     if (has_separate_scales(type)) {
       draw_with_scales(random, type == WeightType::INT4_GROUPED ? group_columns : columns);
       return;
@@ -56,7 +65,7 @@ class RandomWeights {
     view_.group_columns = group_columns;
   }
 
-  std::vector<std::byte> bytes_, scales_;
+  std::vector<std::byte> bytes_, scales_, minimums_;
   WeightView view_;
 };
 

@@ -10,6 +10,7 @@ import numpy as np
 from modelgen.deepseek_settings import deepseek_config
 from modelgen.tiny import CONTEXT, NORM_EPSILON, VOCABULARY, Model, Weights
 
+_DTYPES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "uint32": "U32", "uint8": "U8"}
 _NAMES = {
     "token_embd": "model.embed_tokens",
     "output_norm": "model.norm",
@@ -128,7 +129,7 @@ def write_safetensors(path: Path, tensors: list[tuple[str, np.ndarray]]) -> None
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     offset = 0
     for name, values in tensors:
-        dtype = "U8" if values.dtype == np.uint8 else "F32"
+        dtype = _DTYPES[values.dtype.name]
         header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [offset, offset + values.nbytes]}
         offset += values.nbytes
     text = json.dumps(header).encode()

@@ -33,6 +33,7 @@ struct Family {
   std::string_view model_type;       // in config.json
   std::string_view multimodal_type;  // the model_type of a folder that holds it beside a vision model
   bool has_gguf = true;              // if not, `gguf_name` is only what the family is called
+  bool has_mlx = true;               // whether mlx-lm has it, so that the layout of its MLX folders is known
   RopeOptions rope;
   bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
   bool reads_windows = false;      // whether read_blocks does; if not, a window limits the context

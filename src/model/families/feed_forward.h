@@ -29,10 +29,18 @@ struct ExpertLayout {
 inline constexpr ExpertLayout kFusedExperts{"mlp.gate.weight",
                                             {"mlp.experts.gate_up_proj", "", "mlp.experts.down_proj"}};
 
+// mlx-lm stacks them under these names, within the family's own block.
+inline constexpr MlpNames kMlxExperts{"mlp.switch_mlp.gate_proj.weight", "mlp.switch_mlp.up_proj.weight",
+                                      "mlp.switch_mlp.down_proj.weight"};
+inline constexpr MlpNames kMlxSparseExperts{"block_sparse_moe.switch_mlp.gate_proj.weight",
+                                            "block_sparse_moe.switch_mlp.up_proj.weight",
+                                            "block_sparse_moe.switch_mlp.down_proj.weight"};
+
 inline constexpr auto kCommonExpertLayouts = std::to_array<ExpertLayout>({
     {"mlp.gate.weight",
      {"mlp.experts.#.gate_proj.weight", "mlp.experts.#.up_proj.weight", "mlp.experts.#.down_proj.weight"}},
     kFusedExperts,
+    {"mlp.gate.weight", kMlxExperts},
 });
 
 struct MoeOptions {

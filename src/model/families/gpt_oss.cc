@@ -4,8 +4,11 @@
 namespace plimsoll::families {
 namespace {
 
-// Its MXFP4 tensors add _blocks and _scales to these names.
-constexpr auto kLayouts = std::to_array<ExpertLayout>({{"mlp.router.weight", kFusedExperts.experts}});
+// A checkpoint's MXFP4 tensors add _blocks and _scales to the first names. mlx-lm sorts the rows into the second.
+constexpr MlpNames kMlxNames{"mlp.experts.gate_proj.weight", "mlp.experts.up_proj.weight",
+                             "mlp.experts.down_proj.weight"};
+constexpr auto kLayouts =
+    std::to_array<ExpertLayout>({{"mlp.router.weight", kFusedExperts.experts}, {"mlp.router.weight", kMlxNames}});
 
 bool slides(const Layer& layer) {
   const std::vector<double> pattern = layer.settings.numbers({"attention.sliding_window_pattern", ""});
@@ -26,16 +29,19 @@ GqaSpec read_attention(const Layer& layer) {
 
 ClampedExperts read_clamping(const Layer& layer, uint32_t experts, uint32_t inner_width) {
   Settings& settings = layer.settings;
+  const bool mlx = layer.tensors.has(layer.path(kMlxNames.gate));
   const auto biases = [&](Name name, uint32_t width) {
     return layer.tensors.floats(layer.path(settings.pick(name)), experts, width);
   };
   ClampedExperts clamped{.limit = static_cast<float>(settings.positive_or({"", "swiglu_limit"}, 7)),
                          .sharpness = static_cast<float>(settings.positive_or({"", "swiglu_alpha"}, 1.702)),
-                         .interleaved = !settings.is_gguf()};
+                         .interleaved = !settings.is_gguf() && !mlx};
   clamped.gate_bias =
-      biases({"ffn_gate_exps.bias", "mlp.experts.gate_up_proj_bias"}, inner_width * (clamped.interleaved ? 2 : 1));
-  if (!clamped.interleaved) clamped.up_bias = biases({"ffn_up_exps.bias", ""}, inner_width);
-  clamped.down_bias = biases({"ffn_down_exps.bias", "mlp.experts.down_proj_bias"}, layer.width);
+      biases({"ffn_gate_exps.bias", mlx ? "mlp.experts.gate_proj.bias" : "mlp.experts.gate_up_proj_bias"},
+             inner_width * (clamped.interleaved ? 2 : 1));
+  if (!clamped.interleaved) clamped.up_bias = biases({"ffn_up_exps.bias", "mlp.experts.up_proj.bias"}, inner_width);
+  clamped.down_bias =
+      biases({"ffn_down_exps.bias", mlx ? "mlp.experts.down_proj.bias" : "mlp.experts.down_proj_bias"}, layer.width);
   return clamped;
 }
 

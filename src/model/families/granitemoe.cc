@@ -10,6 +10,7 @@ constexpr auto kLayouts = std::to_array<ExpertLayout>({
      {"block_sparse_moe.input_linear.weight", "", "block_sparse_moe.output_linear.weight"}},
     {"block_sparse_moe.router.weight",
      {"block_sparse_moe.experts.gate_up_proj", "", "block_sparse_moe.experts.down_proj"}},
+    {"block_sparse_moe.router.layer.weight", kMlxSparseExperts},
 });
 constexpr MlpNames kCheckpointShared{"shared_mlp.input_linear.weight", "", "shared_mlp.output_linear.weight"};
 
@@ -48,6 +49,7 @@ extern const Family kGraniteMoe{
 extern const Family kGraniteMoeShared{
     .gguf_name = "granitemoe",
     .model_type = "granitemoeshared",
+    .has_mlx = false,
     .read_blocks = read_blocks,
     .read_scales = read_scales,
 };

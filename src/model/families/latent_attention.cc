@@ -64,18 +64,20 @@ void read_queries(const Layer& layer, MlaSpec& mla) {
 
 void read_expansions(const Layer& layer, MlaSpec& mla) {
   const std::string joined = layer.weight({"attn_kv_b", "self_attn.kv_b_proj"});
-  if (!layer.settings.is_gguf() || layer.tensors.has(joined)) {
+  // In a checkpoint, only mlx-lm splits it.
+  constexpr Name kAbsorb{"attn_k_b", "self_attn.embed_q"}, kValueUp{"attn_v_b", "self_attn.unembed_out"};
+  if (layer.tensors.has(joined) || !(layer.settings.is_gguf() || layer.tensors.has(layer.weight(kAbsorb)))) {
     mla.key_value_up = layer.tensors.matrix(joined, mla.heads * (mla.plain_size + mla.value_size), mla.latent_size);
     // A converter may have written both forms.
     layer.tensors.skip(layer.path("attn_k_b.weight"));
     layer.tensors.skip(layer.path("attn_v_b.weight"));
     return;
   }
-  const auto all_heads = [&](std::string_view name, uint32_t rows, uint32_t columns) {
-    return layer.tensors.matrix(layer.path(name), rows, columns, mla.heads).slice(0, mla.heads * rows);
+  const auto all_heads = [&](Name name, uint32_t rows, uint32_t columns) {
+    return layer.tensors.matrix(layer.weight(name), rows, columns, mla.heads).slice(0, mla.heads * rows);
   };
-  mla.key_absorb = all_heads("attn_k_b.weight", mla.latent_size, mla.plain_size);
-  mla.value_up = all_heads("attn_v_b.weight", mla.value_size, mla.latent_size);
+  mla.key_absorb = all_heads(kAbsorb, mla.latent_size, mla.plain_size);
+  mla.value_up = all_heads(kValueUp, mla.value_size, mla.latent_size);
 }
 
 std::optional<std::string> missing_indexer_tensor(const Layer& layer) {

@@ -10,6 +10,7 @@ constexpr auto kMixtralLayouts = std::to_array<ExpertLayout>({
      {"block_sparse_moe.experts.#.w1.weight", "block_sparse_moe.experts.#.w3.weight",
       "block_sparse_moe.experts.#.w2.weight"}},
     kFusedExperts,
+    {"block_sparse_moe.gate.weight", kMlxSparseExperts},
 });
 
 void read_blocks(const Layer& layer, LayerSpec& spec) {

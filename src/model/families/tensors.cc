@@ -4,6 +4,7 @@
 #include <array>
 
 #include "formats/colibri.h"
+#include "formats/mlx.h"
 
 namespace plimsoll::families {
 namespace {
@@ -30,8 +31,12 @@ std::string supported_types() {
   return names;
 }
 
+// mlx-lm renames Qwen3.5 so. As it does, it adds the one to the norms, and puts a convolution's inputs last.
+constexpr std::string_view kMlxTrunk = "language_model.model.";
+
 std::string trunk_of(const Catalogue& catalogue) {
   if (catalogue.container == Container::kGguf) return "";
+  if (catalogue.find(std::string(kMlxTrunk) + "norm.weight") != nullptr) return std::string(kMlxTrunk);
   return catalogue.find("model.language_model.norm.weight") != nullptr ? "model.language_model." : "model.";
 }
 
@@ -41,8 +46,12 @@ Tensors::Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less
     : catalogue_(catalogue),
       settings_(settings),
       trunk_(trunk_of(catalogue)),
-      norms_less_one_(norms_less_one),
+      norms_less_one_(norms_less_one && trunk_ != kMlxTrunk),
       used_(catalogue.tensors.size()) {}
+
+std::string_view Tensors::head_name() const {
+  return trunk_ == kMlxTrunk ? "language_model.lm_head.weight" : settings_.pick({"output.weight", "lm_head.weight"});
+}
 
 const TensorInfo* Tensors::take(std::string_view name) {
   const TensorInfo* tensor = catalogue_.find(name);
@@ -70,6 +79,14 @@ StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t colu
   if (const TensorInfo* scales = find_colibri_scales(catalogue_, name); scales != nullptr && stack == 1) {
     take(scales->name);
     const Result<StoredMatrix> stored = find_colibri_matrix(catalogue_, name, rows, columns);
+    if (stored.ok()) return *stored;
+    settings_.keep(stored.error());
+    return {};
+  }
+  if (const std::optional<MlxTensors> parts = find_mlx_tensors(catalogue_, name)) {
+    take(parts->scales->name);
+    if (parts->minimums != nullptr) take(parts->minimums->name);
+    const Result<StoredMatrix> stored = mlx_matrix(*parts, rows, columns, stack);
     if (stored.ok()) return *stored;
     settings_.keep(stored.error());
     return {};
@@ -116,7 +133,9 @@ StoredMatrix Tensors::norm(std::string_view name, uint32_t length) {
 
 StoredMatrix Tensors::taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count) {
   if (settings_.is_gguf()) return floats(name, outputs, inputs * count);
-  const StoredMatrix first = require_floats(name, matrix(name, inputs, count, outputs));
+  const bool inputs_last = trunk_ == kMlxTrunk && inputs == 1;
+  const StoredMatrix first =
+      require_floats(name, inputs_last ? matrix(name, count, 1, outputs) : matrix(name, inputs, count, outputs));
   return {first.type, outputs, inputs * count, first.file, first.offset};
 }
 

@@ -19,6 +19,7 @@ class Tensors {
   // The full name of a tensor of the language model, which a multimodal checkpoint keeps one level down.
   std::string in_trunk(Name name) const { return trunk_ + std::string(settings_.pick(name)); }
   std::string layers_prefix() const { return in_trunk({"blk.", "layers."}); }
+  std::string_view head_name() const;
   bool has(std::string_view name) const { return catalogue_.find(name) != nullptr; }
   // For the sizes that only a tensor's shape gives.
   uint32_t rows_of(std::string_view name, uint32_t most);

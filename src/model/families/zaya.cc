@@ -84,6 +84,7 @@ extern const Family kZaya{
     .gguf_name = "zaya",
     .model_type = "zaya",
     .has_gguf = false,
+    .has_mlx = false,
     .rope = {.default_base = 5e6, .read_size = read_rotated_size},
     .read_blocks = read_blocks,
     .read_rest = read_rest,
