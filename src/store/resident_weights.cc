@@ -15,6 +15,11 @@ auto identity_of(const StoredMatrix& stored) {
 
 constexpr auto kEntryIdentity = [](const auto& entry) { return identity_of(entry.stored); };
 
+// Such a vector is used where it lands. gpt-oss-120b's biases alone are 160 MB.
+bool lands_as_floats(const StoredMatrix& stored) {
+  return stored.type == WeightType::F32 && stored.offset % sizeof(float) == 0;
+}
+
 }  // namespace
 
 std::vector<ResidentWeights::Entry> ResidentWeights::carve(Arena& arena, const ResidentList& list) {
@@ -28,7 +33,8 @@ std::vector<ResidentWeights::Entry> ResidentWeights::carve(Arena& arena, const R
 
   for (Entry& entry : entries) entry.landing = arena.take_bytes(landing_bytes(entry.stored), kDiskAlignment);
   for (Entry& entry : entries) {
-    if (entry.is_vector) entry.floats = arena.take<float>(entry.stored.rows, entry.stored.columns);
+    if (entry.is_vector && !lands_as_floats(entry.stored))
+      entry.floats = arena.take<float>(entry.stored.rows, entry.stored.columns);
   }
   return entries;
 }
@@ -50,13 +56,18 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& di
   for (const Entry& entry : weights.entries_) add_reads(entry.stored, entry.landing, 0, std::back_inserter(reads));
   TRY(read_all(disk, reads, progress));
 
-  for (const Entry& entry : weights.entries_) {
-    for (uint32_t row = 0; entry.is_vector && row < entry.stored.rows; ++row) {
-      const std::span values(entry.floats + size_t{row} * entry.stored.columns, entry.stored.columns);
-      decode_row(view_of(entry.stored, entry.landing), row, values.data());
-      if (entry.stored.addend == 0) continue;
-      for (float& value : values) value += entry.stored.addend;
+  for (Entry& entry : weights.entries_) {
+    const StoredMatrix& stored = entry.stored;
+    if (!entry.is_vector) continue;
+    if (lands_as_floats(stored)) {
+      entry.floats = reinterpret_cast<float*>(entry.landing + stored.offset % kDiskAlignment);
+    } else {
+      for (uint32_t row = 0; row < stored.rows; ++row) {
+        decode_row(view_of(stored, entry.landing), row, entry.floats + size_t{row} * stored.columns);
+      }
     }
+    if (stored.addend == 0) continue;
+    for (float& value : std::span(entry.floats, size_t{stored.rows} * stored.columns)) value += stored.addend;
   }
   return weights;
 }

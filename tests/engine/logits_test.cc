@@ -50,7 +50,7 @@ TEST_P(EachFamily, GgufMatchesLlamaCpp) {
 INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                          testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
-                                         "glmdsa", "glm4moe"),
+                                         "glmdsa", "glm4moe", "qwen35", "qwen35moe"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -61,6 +61,35 @@ TEST(Logits, GroupsUnderSoftmax) { EXPECT_LT(distance_from_oracle("deepseek2", "
 
 TEST(Logits, LatentAttentionThatRotatesHalves) {
   EXPECT_LT(distance_from_oracle("glm4moelite", "glm4moelite.transformers"), 1e-3);
+}
+
+TEST(Logits, ZayaMatchesTransformers) {
+  on_each_instruction_set([] {
+    EXPECT_LT(distance_from_oracle("zaya", "zaya.transformers"), 1e-3);
+    EXPECT_LT(distance_from_oracle("zaya_wide", "zaya_wide.transformers"), 1e-3);
+  });
+}
+
+TEST(Logits, GptOssWithDecodedExpertsMatchesBoth) {
+  on_each_instruction_set([] {
+    EXPECT_LT(distance_from_oracle("gptoss.gguf", "gptoss.transformers"), 1e-3);
+    EXPECT_LT(distance_from_oracle("gptoss.gguf", "gptoss.llamacpp"), 1e-3);
+  });
+}
+
+TEST(Logits, GptOssInMxfp4IsWithinThreePercent) {
+  on_each_instruction_set([] {
+    EXPECT_LT(distance_from_oracle("gptoss", "gptoss.transformers"), 0.03);
+    EXPECT_LT(distance_from_oracle("gptoss_mxfp4.gguf", "gptoss_mxfp4.llamacpp"), 0.03);
+  });
+}
+
+TEST(Logits, GptOssInMxfp4HasTheSameBitsFromEachContainer) {
+  const auto logits_of = [](const std::string& name) {
+    Engine engine = must(Engine::load(tiny_model(name), roomy_options()));
+    return all_logits(engine, random_tokens(1, 200));
+  };
+  EXPECT_TRUE(logits_of("gptoss") == logits_of("gptoss_mxfp4.gguf"));
 }
 
 TEST(Logits, SplitGgufFromItsSecondPart) {
@@ -203,7 +232,9 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
   Engine other = must(Engine::load(model, roomy_options()));
   std::vector<Token> diverging = prompt;
   diverging[150] = 256;
-  must(other.generate(sampled_request(diverging, 5)));
+  Request earlier = sampled_request(diverging, 5);
+  earlier.boundaries = {150};
+  must(other.generate(earlier));
   const Reply half = must(other.generate(sampled_request(prompt, 20)));
   EXPECT_EQ(half.cached_tokens, 150);
   EXPECT_TRUE(same_bits(half, cold));
@@ -211,7 +242,7 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
 
 INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                          testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "wide_mlx_quantized",
-                                         "deepseek32.gguf"),
+                                         "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya"),
                          [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
 
 }  // namespace

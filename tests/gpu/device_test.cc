@@ -137,6 +137,24 @@ TEST_P(OnGpu, WhatItLacksRunsOnTheCpuAndThePlanSaysSo) {
   }
 }
 
+TEST_P(OnGpu, FamiliesWithStateKeepTheirOwnBlocksOnTheCpu) {
+  for (const std::string name : {"qwen35", "qwen35moe.gguf", "gptoss.gguf", "gptoss", "zaya"}) {
+    SCOPED_TRACE(name);
+    const Model model = tiny_model(name);
+    const Options options = gpu_options();
+    const Plan plan = must(make_plan(model, options));
+    const size_t layers = model.parts().spec.layers.size();
+    const auto warning = [&](const char* block) {
+      return Contains(HasSubstr(fmt::format("{0} stays on the CPU in {1} of {1} layers", block, layers)));
+    };
+    EXPECT_THAT(plan.warnings, warning("attention"));
+    EXPECT_EQ(testing::Value(plan.warnings, warning("feed-forward block")), name != "qwen35");
+    EXPECT_THAT(plan.gpu_items, testing::Not(IsEmpty()));
+    EXPECT_TRUE(
+        same_floats(prompt_and_reply(on_gpu(model, options), 70, 5), prompt_and_reply(on_cpu(model, options), 70, 5)));
+  }
+}
+
 // Copies of pages are made, dropped and made again, and must never be stale.
 TEST_P(OnGpu, ForksAndEditsGiveTheCpusBits) {
   const Model model = tiny_model("qwen3moe");
