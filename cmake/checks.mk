@@ -3,7 +3,7 @@ FILES = $(shell find include src tests bench tools examples -regex '.*\.\(h\|cc\
 LINUX_ONLY = <(linux/.*|liburing|link|malloc|sched|sys/(epoll|eventfd|prctl|syscall))\.h>|"/(proc|sys)/|\<(O_DIRECT|\
 POLLRDHUP|TEMP_FAILURE_RETRY|accept4|fallocate|fdatasync|posix_fadvise|sigtimedwait|st_[cm]tim)\>
 
-.PHONY: lint tidy sanitize-address sanitize-thread sanitize-all
+.PHONY: lint tidy sanitize-address sanitize-thread sanitize-kernels sanitize-all built-kernels
 
 lint: tidy
 	@clang-format --dry-run --Werror $(FILES)
@@ -17,32 +17,22 @@ tidy: configure
 	cmake --build build --target build.ninja
 	@python tools/tidy.py build --jobs $(JOBS) --headers "$(TOOLCHAIN)/include" $(FILES)
 
-ADDRESS_LAYERS = $(filter-out fuzz,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
+ADDRESS_LAYERS = $(filter-out fuzz kernels,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
 THREAD_LAYERS = base io store engine
 # GoogleTest filters. They leave the slowest tests to `make sanitize-all`.
 ADDRESS_TESTS = *
 THREAD_TESTS = *
 
-ADDRESS_FLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
-THREAD_FLAGS = -fsanitize=thread
-build-address/build.ninja: FLAGS = $(ADDRESS_FLAGS)
-build-address/build.ninja: KERNEL_FLAGS = -O1
-build-thread/build.ninja: FLAGS = $(THREAD_FLAGS)
-build-thread/build.ninja: KERNEL_FLAGS = -O1 -fno-sanitize=thread -DHWY_COMPILE_ONLY_STATIC
-
-build-address/build.ninja build-thread/build.ninja: $(TOOLCHAIN)/.created
-	rm -rf $(@D)
-	cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Quick -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
-	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/clang++-22" -DPLIMSOLL_KERNEL_FLAGS="$(KERNEL_FLAGS)" \
-	  -DCMAKE_CXX_FLAGS="$(FLAGS) -gline-tables-only -fno-sanitize-link-c++-runtime"
-
-sanitize-address: build-address/build.ninja build/test-models/.created
+sanitize-address: built-kernels build-address/build.ninja build/test-models/.created
 	$(call sanitize,build-address,$(ADDRESS_LAYERS),$(ADDRESS_TESTS))
 
-sanitize-thread: build-thread/build.ninja build/test-models/.created
+sanitize-thread: built-kernels build-thread/build.ninja build/test-models/.created
 	$(call sanitize,build-thread,$(THREAD_LAYERS),$(THREAD_TESTS))
 
-sanitize-all:
+sanitize-kernels: build-kernels/build.ninja
+	$(call sanitize,build-kernels,kernels,*)
+
+sanitize-all: sanitize-kernels
 	$(MAKE) sanitize-address sanitize-thread ADDRESS_TESTS='*' THREAD_TESTS='*'
 
 # $(call sanitize,FOLDER,LAYERS,FILTER)
@@ -51,3 +41,18 @@ cmake --build $1 -j $(JOBS) --target $(2:=_test)
 GTEST_FILTER='$(subst $() ,:,$(strip $3))' ASAN_OPTIONS=allow_addr2line=1 TSAN_OPTIONS=allow_addr2line=1 \
   ctest --test-dir $1 --output-on-failure -j $(JOBS) -R '^($(subst $() ,|,$(strip $2)))$$'
 endef
+
+# With a sanitizer the kernels are very slow to compile and to run, so the other layers' tests use the plain ones.
+built-kernels: configure
+	cmake --build build -j $(JOBS) --target plimsoll_kernels
+
+build-address/build.ninja build-kernels/build.ninja: SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
+build-thread/build.ninja: SANITIZERS = -fsanitize=thread
+build-address/build.ninja build-thread/build.ninja: BUILT_KERNELS = $(CURDIR)/build/src/kernels/libplimsoll_kernels.a
+
+# Some tests replace `new`, as the sanitizers' C++ runtime would.
+build-address/build.ninja build-thread/build.ninja build-kernels/build.ninja: $(TOOLCHAIN)/.created
+	rm -rf $(@D)
+	cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Quick -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/clang++-22" -DPLIMSOLL_BUILT_KERNELS="$(BUILT_KERNELS)" \
+	  -DCMAKE_CXX_FLAGS="$(SANITIZERS) -gline-tables-only -fno-sanitize-link-c++-runtime"

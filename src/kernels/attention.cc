@@ -127,6 +127,7 @@ const float* widen_scales(Plane plane, const std::byte* page, const std::byte* n
 
 // The running softmax of one query.
 struct Softmax {
+  PLIMSOLL_UNINITIALISED(Softmax);
   Floats weight_sums;
   float highest;
 };
@@ -217,7 +218,8 @@ HWY_NOINLINE float weigh(float* scores, const Tile& tile, const Query& query, So
     hn::StoreU(weight, kF32, scores + i);
     weight_sums = hn::Add(weight_sums, weight);
   }
-  softmax = {weight_sums, hn::GetLane(highest)};
+  softmax.weight_sums = weight_sums;
+  softmax.highest = hn::GetLane(highest);
   return hn::GetLane(keep);
 }
 
@@ -250,7 +252,8 @@ void attend_simd(const KvHead& head, FunctionRef<const std::byte*(uint32_t)> pag
   Softmax softmaxes[kAttendMostQueries];
   for (size_t q = 0; q < queries.size(); ++q) {
     const float sink_weight = queries[q].sink > kLowestScore ? 1 : 0;
-    softmaxes[q] = {hn::LoadN(kF32, &sink_weight, 1), std::max(queries[q].sink, kLowestScore)};
+    softmaxes[q].weight_sums = hn::LoadN(kF32, &sink_weight, 1);
+    softmaxes[q].highest = std::max(queries[q].sink, kLowestScore);
     std::fill_n(queries[q].out, head.head_size, 0.0F);
   }
   const Plane keys = head.keys(), values = head.values();

@@ -22,6 +22,7 @@ struct Block256Scheme {
   using Sum = Dot<kLargestCode, kGroupSteps>;
 
   struct Panel {
+    PLIMSOLL_UNINITIALISED(Panel);
     Words codes[kColumns / 4];
     Words group_scales[kColumns / kGroupColumns];  // as Sum::operand() gives them
     Words offset_pairs[kColumns / 32];             // one 16-bit offset for each 16 columns

@@ -21,11 +21,13 @@ struct Block32Scheme {
   using Sum = Dot<kLargestCode, kSteps>;
 
   struct Block {
+    PLIMSOLL_UNINITIALISED(Block);
     Words codes[kSteps];
     Floats scale;
     Floats minimum;
   };
   struct Panel {
+    PLIMSOLL_UNINITIALISED(Panel);
     Block blocks[kColumns / kBlockColumns];
   };
 

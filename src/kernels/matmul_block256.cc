@@ -126,7 +126,7 @@ HWY_INLINE Floats block_product(PanelReader& reader, const InputBlock& input) {
   constexpr size_t kRunSteps = std::min<size_t>(Sum::kRunSteps, 4);
   constexpr bool kHasMinimum = Format::kType != WeightType::Q6_K;
   typename Format::Scheme::Panel panel;
-  constexpr size_t kStepsPerGroup = sizeof(panel.codes) / (sizeof(panel.group_scales));
+  constexpr size_t kStepsPerGroup = std::extent_v<decltype(panel.codes)> / std::extent_v<decltype(panel.group_scales)>;
   Words totals[2] = {hn::Zero(kI32), hn::Zero(kI32)}, offsets = hn::Zero(kI32);
   Format::decode(reader, panel, [&](size_t step, const FourWords& codes) HWY_ATTR __attribute__((always_inline)) {
     Words partial = hn::Zero(kI32), &total = totals[step / 8 % 2];

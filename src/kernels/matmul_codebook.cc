@@ -33,7 +33,7 @@ struct Iq1SType : Iq1Type {
     for (size_t group = 0; group < 8; ++group) {
       const Words rest = field<16>(words.at[8 + group / 2], 16 * (group % 2)), scale = odd_scale<3>(rest, 12);
       Scheme::set_scales(panel, group, scale, scale, kZero);
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq1Codebook>({words.at[group], fields_to_bytes<3>(rest)}, levels.at);
       PLIMSOLL_UNROLL
       for (size_t run = 0; run < 4; ++run) {
@@ -55,7 +55,7 @@ struct Iq1MType : Iq1Type {
       const Words scales = field<6>(tail.at[2 + group / 4], group % 4 / 2 * 16 + group % 2 * 6);
       Scheme::set_scales(panel, group, odd_scale<3>(scales, 0), odd_scale<3>(scales, 3), kZero);
       const Words rest = field<16>(words.at[8 + group / 2], 16 * (group % 2));
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq1Codebook>({words.at[group], fields_to_bytes<3, 4>(rest)}, levels.at);
       PLIMSOLL_UNROLL
       for (size_t run = 0; run < 4; ++run) {
@@ -92,7 +92,7 @@ struct Iq2XxsType : Iq2Type {
     for (size_t group = 0; group < 8; ++group) {
       const Words entries = words.at[2 * group], rest = words.at[2 * group + 1], scale = odd_scale<4>(rest, 28);
       Scheme::set_scales(panel, group, scale, scale, kZero);
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq2XxsCodebook>({entries, hn::Zero(kI32)}, levels.at);
       unpack_group(kCodes, levels, with_even_signs(fields_to_bytes<7>(rest)), panel.codes + 8 * group);
     }
@@ -111,7 +111,7 @@ struct Iq2XsType : Iq2Type {
     for (size_t group = 0; group < 8; ++group) {
       const Words front = words.at[2 * group], back = words.at[2 * group + 1];
       const Words numbers = hn::Set(kI32, 0x01FF01FF);
-      FourWords levels;
+      FourWords levels{};
       look_up_entry_pairs<kIq2XsCodebook>(hn::And(front, numbers), hn::And(back, numbers), levels.at);
       const auto top_bits = [](Words pair)
                                 HWY_ATTR { return hn::ShiftRight<9>(hn::BitCast(hn::ScalableTag<uint16_t>(), pair)); };
@@ -131,7 +131,7 @@ struct Iq2SType : Iq2Type {
     unpack_scale_nibbles(words.at[18], words.at[19], panel);
     for (size_t group = 0; group < 8; ++group) {
       const Words high_bits = unsigned_byte(words.at[16 + group / 4], group % 4);
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq2SCodebook>({words.at[group], fields_to_bytes<2>(high_bits)}, levels.at);
       unpack_group(kCodes, levels, words.at[8 + group], panel.codes + 8 * group);
     }
@@ -152,7 +152,7 @@ struct Iq3XxsType {
     for (size_t group = 0; group < 8; ++group) {
       const Words rest = words.at[16 + group], scale = odd_scale<4>(rest, 28);
       Scheme::set_scales(panel, group, scale, scale, kZero);
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq3XxsCodebook>({words.at[2 * group], hn::Zero(kI32)}, levels.at);
       look_up_entries<kIq3XxsCodebook>({words.at[2 * group + 1], hn::Zero(kI32)}, levels.at + 2);
       unpack_group(kCodes, levels, with_even_signs(fields_to_bytes<7>(rest)), panel.codes + 8 * group);
@@ -176,7 +176,7 @@ struct Iq3SType {
       const Words scale = odd_scale<4>(scales, 4 * group);
       Scheme::set_scales(panel, group, scale, scale, kZero);
       const Words high_bits = unsigned_byte(words.at[16 + group / 4], group % 4);
-      FourWords levels;
+      FourWords levels{};
       look_up_entries<kIq3SCodebook>({words.at[2 * group], fields_to_bytes<1>(high_bits)}, levels.at);
       look_up_entries<kIq3SCodebook>({words.at[2 * group + 1], fields_to_bytes<1>(shift_right<4>(high_bits))},
                                      levels.at + 2);

@@ -16,6 +16,7 @@ struct FloatScheme {
   static constexpr size_t kMostTokens = kManyRegisters ? 8 : 6;
 
   struct Panel {
+    PLIMSOLL_UNINITIALISED(Panel);
     Floats columns[kColumns];
   };
 

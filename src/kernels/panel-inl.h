@@ -30,6 +30,13 @@ struct FourWords {
   Words at[4];
 };
 
+// As an operand, it tells the compiler that any byte from there on may be read. Clang wants a bound.
+#if HWY_COMPILER_CLANG
+using AnyBytes = std::byte[1 << 30];
+#else
+using AnyBytes = std::byte[];
+#endif
+
 // Reads across the kLanes rows of one panel, and with each read prefetches a share of the next tile.
 class PanelReader {
  public:
@@ -66,7 +73,7 @@ class PanelReader {
  private:
   // at[i] is 16 bytes each of rows i, i + 4, i + 8 and i + 12, as many as the vector holds.
   HWY_INLINE FourWords every_fourth_row(const std::byte* start) const {
-    FourWords rows;
+    FourWords rows{};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     // Compilers keep sixteen pointers here, and pass the blocks through the stack; that halves the speed. They
     // also gather a block's prefetches into one burst, which overflows the miss buffers and halves it again.
@@ -85,8 +92,7 @@ class PanelReader {
                          PLIMSOLL_NEXT_ROWS("vinserti32x4", 3)
 #endif
                  : "=v"(rows.at[0].raw), "=v"(rows.at[1].raw), "=v"(rows.at[2].raw), "=v"(rows.at[3].raw), "+&r"(start)
-                 : "r"(stride_), "r"(3 * stride_), "r"(upcoming_),
-                   "m"(*reinterpret_cast<const std::byte(*)[]>(first_row_)));
+                 : "r"(stride_), "r"(3 * stride_), "r"(upcoming_), "m"(*reinterpret_cast<const AnyBytes*>(first_row_)));
 #else
     static_assert(kLanes == 4);
     prefetch_to_l2(upcoming_);
@@ -140,6 +146,7 @@ HWY_INLINE void prefetch_first_tile(const WeightView& weights, size_t rows) {
 
 // The running results of one token for the rows of a tile.
 struct TileSums {
+  PLIMSOLL_UNINITIALISED(TileSums);
   Floats panel[kPanels];
 };
 
@@ -178,7 +185,9 @@ void multiply_by_panels(const WeightView& weights, const InputRows& input_rows, 
     const size_t rows = std::min(kTileRows, weights.rows - first_row);
     const std::byte* tile = weights.data + first_row * stride;
     const std::byte* upcoming = first_row + kTileRows < weights.rows ? tile + kTileRows * stride : tile;
-    std::fill_n(sums, tokens, TileSums{{hn::Zero(kF32), hn::Zero(kF32)}});
+    for (size_t token = 0; token < tokens; ++token) {
+      for (Floats& sum : sums[token].panel) sum = hn::Zero(kF32);
+    }
 
     for (size_t first_column = 0; first_column < weights.columns; first_column += Scheme::kColumns) {
       const size_t columns = std::min(Scheme::kColumns, weights.columns - first_column);

@@ -11,6 +11,12 @@
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define PLIMSOLL_UNROLL _Pragma("GCC unroll 16")
 
+// A struct of vectors that is declared without `{}` needs this: on Arm, GCC would compile the implicit constructor for
+// the baseline, and then fail to inline those of the vectors.
+#define PLIMSOLL_UNINITIALISED(Struct) \
+  HWY_INLINE Struct() {}               \
+  static_assert(true)
+
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
