@@ -21,6 +21,7 @@ endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench EXCLUDE_FROM_ALL)
+  add_subdirectory(fuzz)
 endif()
 # The examples are a project of their own. This shows them to clang-tidy.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cc)

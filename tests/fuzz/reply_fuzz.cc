@@ -1,0 +1,86 @@
+// Compiles a client's schema, and takes apart whatever reply its grammar lets a model write.
+//
+// The input is a byte for the syntax of calls, a byte of switches, the schema, a line break, and the reply.
+#include <nlohmann/json.hpp>
+
+#include "base/errors.h"
+#include "fuzz/fuzz_target.h"
+#include "text/chat/channels.h"
+#include "text/chat/reply_grammar.h"
+#include "text/grammar/matcher.h"
+#include "text/tokenizer/unicode.h"
+
+namespace plimsoll {
+namespace {
+
+using Kind = ReplyEvent::Kind;
+using Events = std::vector<ReplyEvent>;
+
+// Neighbours of one kind are joined.
+Events parse_in_pieces(const ReplyForm& form, std::string_view reply, size_t piece_bytes) {
+  ReplyParser parser = make_reply_parser(form);
+  Events joined;
+  const auto take = [&](const Events& events) {
+    for (const ReplyEvent& event : events) {
+      CHECK(tokenizing::is_utf8(event.text) && event.text.empty() == (event.kind == Kind::kCallEnd));
+      if (joined.empty() || joined.back().kind != event.kind) joined.push_back({event.kind});
+      joined.back().text += event.text;
+    }
+  };
+  for (size_t at = 0; at < reply.size(); at += piece_bytes) take(parser.add({.bytes = reply.substr(at, piece_bytes)}));
+  take(parser.finish());
+  return joined;
+}
+
+bool is_json(const std::string& text) { return nlohmann::json::accept(text); }
+
+void check_calls(const Events& events) {
+  for (size_t i = 0; i < events.size(); ++i) {
+    if (events[i].kind != Kind::kCallStart) continue;
+    CHECK(events[i].text == "find" || events[i].text == "find_all");
+    CHECK(events.at(i + 1).kind == Kind::kArguments && events.at(i + 2).kind == Kind::kCallEnd);
+    CHECK(events[i + 1].text.starts_with('{') && is_json(events[i + 1].text));
+  }
+}
+
+void reply(std::string_view input) {
+  const size_t kind = take_byte(input) % (call_syntaxes().size() + 1);
+  const bool in_channels = kind == call_syntaxes().size();
+  const CallSyntax& syntax = in_channels ? kChannelCall : call_syntaxes()[kind];
+  const uint8_t switches = take_byte(input);
+  const std::string schema(take_until(input, "\n"));
+  ReplyForm form{.reasoning = static_cast<Reasoning>((switches & 3) % 3),
+                 .json_answer = (switches & 4) != 0,
+                 .in_channels = in_channels};
+  Conversation conversation{.parallel_calls = (switches & 8) == 0};
+  if (form.json_answer) {
+    conversation.response_schema = schema;
+  } else {
+    conversation.tools = {{"find", "", schema}, {"find_all", "", ""}};
+    conversation.tool_choice = (switches & 16) != 0 ? ToolChoice::kRequired : ToolChoice::kAuto;
+    form.calls = &syntax;
+    if ((switches & 32) != 0) form.stop = {"END!"};
+  }
+  const Result<Grammar> grammar = make_reply_grammar(conversation, syntax, form);
+  if (!grammar.ok()) return CHECK(grammar.error().kind == ErrorKind::kBadUsage);
+
+  const auto matcher = std::make_unique<Matcher>(*grammar);
+  std::string allowed;
+  for (const char& byte : input) {
+    if (matcher->advance(std::string_view(&byte, 1))) allowed += byte;
+  }
+  const Events events = parse_in_pieces(form, allowed, 1);
+  CHECK(events == parse_in_pieces(form, allowed, 2 + switches / 64 * 7));
+  check_calls(events);
+  if (form.json_answer && matcher->allows_end()) {
+    CHECK(!events.empty() && events.back().kind == Kind::kAnswer && is_json(events.back().text));
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  plimsoll::reply(plimsoll::as_text(data, size));
+  return 0;
+}

@@ -1,0 +1,150 @@
+"""The inputs that fuzzing starts from, made of the tests' fixtures. Each target's file describes its input."""
+
+import io
+import json
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from modelgen.gguf_file import write_gguf
+from modelgen.tiny import VOCABULARY
+
+DATA = Path(__file__).parent.parent / "tests" / "data"
+TEXT = "It's 12345 t:  déjà\r\n\tvu 一二 <|im_end|><s><think> \U0001f989".encode()
+
+SCHEMA = """{"type": "object", "required": ["code"], "properties": {"code": {"type": "string"}, \
+"rank": {"type": "integer"}, "note": {"type": ["string", "null", "array"]}, "more": {}}}"""
+ARGUMENTS = {"code": '00"7\u00e9', "rank": 7, "note": [1.5e3, "\n"], "more": {"a": [True, None, "\\\U0001f989"]}}
+
+
+def packed(name: str, content: bytes, zeros: int = 0) -> bytes:
+    return f"{name} {zeros}\n".encode() + content + b"\n@@@@"
+
+
+def without_weights(path: Path) -> bytes:
+    content = path.read_bytes()
+    if path.suffix == ".safetensors":
+        end = 8 + struct.unpack_from("<Q", content)[0]
+        return packed(path.name, content[8:end], len(content) - end)
+    if path.suffix != ".gguf":
+        return packed(path.name, content)
+    # A GGUF's last entry ends within 96 bytes of the start of its name.
+    end = max(content.rfind(b"blk."), content.rfind(b".weight")) + 96 if b".weight" in content else len(content)
+    return packed(path.name, content[:end], len(content[end:]))
+
+
+def gguf(models: Path) -> Iterator[bytes]:
+    yield packed("m.gguf", (DATA / "formats" / "every_type.gguf").read_bytes())
+    yield b"".join(map(without_weights, sorted(models.glob("*-of-*.gguf"))))
+    yield from (without_weights(path) for path in sorted(models.glob("*.gguf")) if "-of-" not in path.name)
+
+
+def safetensors(models: Path) -> Iterator[bytes]:
+    for config in (DATA / "formats" / "every_type" / "config.json", *sorted(models.glob("*/config.json"))):
+        files = (path for path in sorted(config.parent.iterdir()) if path.name != "tokenizer.json")
+        yield b"".join(without_weights(path) for path in files)
+
+
+def tokenizers(_: Path) -> Iterator[bytes]:
+    rest = packed("config.json", b'{"eos_token_id": [1, 2]}') + packed("model.safetensors", b"{}")
+    rest += packed("text", TEXT)
+    yield rest + b"".join(packed(name, json.dumps(file).encode()) for name, file in VOCABULARY.json_files().items())
+    for name in ("bytes.json", "pieces.json"):
+        yield rest + packed("tokenizer.json", (DATA / "tokenizers" / name).read_bytes())
+    model = json.loads((DATA / "tokenizers" / "sentencepiece.json").read_bytes())
+    pieces = {"model": "llama", "tokens": model["tokens"], "token_type": model["token_type"]}
+    pieces["scores"] = [int(score) for score in model["scores"]]
+    for keys in ({f"tokenizer.ggml.{key}": value for key, value in pieces.items()}, VOCABULARY.gguf_keys("llama-bpe")):
+        out = io.BytesIO()
+        write_gguf(out, keys, [], [])
+        yield packed("text", TEXT) + packed("m.gguf", out.getvalue())
+
+
+def templates(_: Path) -> Iterator[bytes]:
+    for line in (DATA / "template_cases.jsonl").read_bytes().splitlines()[1:]:
+        yield json.loads(line)["source"].encode()
+
+
+def calls_in_each_syntax() -> list[str]:
+    """In the order of call_syntaxes()."""
+    whole = json.dumps(ARGUMENTS)
+    values = {key: value if isinstance(value, str) else json.dumps(value) for key, value in ARGUMENTS.items()}
+
+    def tagged(pattern: str) -> str:
+        return "".join(pattern.format(key, value, str(key == "code").lower()) for key, value in values.items())
+
+    parameters = tagged('<｜DSML｜parameter name="{0}" string="{2}">{1}</｜DSML｜parameter>\n')
+    invocation = f'<｜DSML｜invoke name="find">\n{parameters}</｜DSML｜invoke>'
+    begin, end = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>", "<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+    return [
+        f'<tool_call>\n{{"name": "find", "arguments": {whole}}}\n</tool_call>',
+        f"<tool_call>\n<function=find>\n{tagged('<parameter={}>\n{}\n</parameter>\n')}</function>\n</tool_call>",
+        f"<tool_call>find{tagged('<arg_key>{}</arg_key>\n<arg_value>{}</arg_value>')}</tool_call>",
+        f"{begin}function<｜tool▁sep｜>find\n```json\n{whole}\n```{end}",
+        f"{begin}find<｜tool▁sep｜>{whole}{end}",
+        f"<｜DSML｜function_calls>\n{invocation}\n</｜DSML｜function_calls>",
+        f'{{"name": "find", "parameters": {whole}}}',
+    ]
+
+
+def tool_calls(_: Path) -> Iterator[bytes]:
+    openings = {0: "", 1: "<think>Use <tool_call>.</think>\n", 2 + 32: "Hm.</think> EN D! "}
+    for (syntax, call), (switches, opening) in product(enumerate(calls_in_each_syntax()), openings.items()):
+        yield bytes([syntax, switches]) + f"{SCHEMA}\n{opening}{call}\n{call}".encode()
+    call = f"commentary to=functions.find <|constrain|>json<|message|>{json.dumps(ARGUMENTS)}"
+    for rest in (
+        call,
+        f"commentary<|message|>On it.<|end|><|start|>assistant<|channel|>{call}",
+        "final<|message|>EN D",
+    ):
+        reply = f"<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>{rest}"
+        yield bytes([syntax + 1, 1 + 32]) + f"{SCHEMA}\n{reply}".encode()
+
+
+def schemas(_: Path) -> Iterator[bytes]:
+    for case in map(json.loads, (DATA / "schema_cases.jsonl").read_bytes().splitlines()):
+        for text in case["valid"][-2:]:
+            yield b"\0\4" + f"{json.dumps(case['schema'])}\n{text}".encode()
+        tool = json.dumps({"properties": {"a": case["schema"]}})
+        yield b"\2\0" + f"{tool}\n<tool_call>find<arg_key>a</arg_key><arg_value>{text}</arg_value></tool_call>".encode()
+
+
+def disk_cache(_: Path) -> Iterator[bytes]:
+    save, fork, restore = bytes([0, 150, 255, 0]), bytes([0, 140, 70, 1]), bytes([2, 150, 255, 0])
+    for damage in range(3, 8):
+        yield save + fork + bytes([damage, 12, 0, 65]) + restore + save + restore
+
+
+@dataclass(frozen=True)
+class Corpus:
+    target: str
+    seeds: Callable[[Path], Iterator[bytes]]
+    longest_input: int
+
+    def write_seeds(self, folder: Path, models: Path) -> list[Path]:
+        """Gives their paths, and those of past findings."""
+        folder.mkdir(parents=True, exist_ok=True)
+        seeds = [seed for seed in self.seeds(models) if len(seed) <= self.longest_input]
+        paths = [folder / f"seed-{number}" for number in range(len(seeds))]
+        for path, seed in zip(paths, seeds, strict=True):
+            path.write_bytes(seed)
+        for finding in sorted((DATA / "fuzz" / self.seeds.__name__).glob("*")):
+            paths.append(folder / finding.name)
+            paths[-1].write_bytes(finding.read_bytes())
+        return paths
+
+
+CORPORA = {
+    corpus.seeds.__name__: corpus
+    for corpus in (
+        Corpus("model_files_fuzz", gguf, 24 << 10),
+        Corpus("model_files_fuzz", safetensors, 48 << 10),
+        Corpus("model_files_fuzz", tokenizers, 24 << 10),
+        Corpus("template_fuzz", templates, 4 << 10),
+        Corpus("reply_fuzz", tool_calls, 2 << 10),
+        Corpus("reply_fuzz", schemas, 2 << 10),
+        Corpus("disk_cache_fuzz", disk_cache, 64),
+    )
+}
