@@ -16,21 +16,22 @@ Need need_of(std::span<const Work> work, Bytes other) {
   return need;
 }
 
-Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk)
+Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads)
     : model_(model),
       plan_(std::move(plan)),
       drafting_spec_(plan_.drafts > 0 ? std::optional(with_draft_layer(model.parts().spec)) : std::nullopt),
       layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
-      experts_(expert_set(spec(), plan_.options.pinned_experts), *disk_) {}
+      threads_(std::move(threads)),
+      experts_(expert_set(spec(), plan_.options.pinned_experts), *disk_, threads_.get()) {}
 
 Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
                                              const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
   if (!plan.gpu_items.empty() && gpu == nullptr) {
     TRY_ASSIGN(gpu, open_cuda());
   }
-  std::unique_ptr<Runner> runner(new Runner(model, std::move(plan), std::move(disk)));
-  TRY_ASSIGN(runner->threads_, ThreadPool::create(runner->plan_.options.threads.value_or(1)));
+  TRY_ASSIGN(std::unique_ptr<ThreadPool> threads, ThreadPool::create(plan.options.threads.value_or(1)));
+  std::unique_ptr<Runner> runner(new Runner(model, std::move(plan), std::move(disk), std::move(threads)));
   TRY(runner->load_weights(progress, std::move(gpu)));
   return runner;
 }
@@ -49,7 +50,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress, std::unique_pt
     loaded_ += arrived;
     return advance(arrived);
   };
-  TRY_ASSIGN(weights_, ResidentWeights::load(resident, *disk_, advance_resident));
+  TRY_ASSIGN(weights_, ResidentWeights::load(resident, *disk_, advance_resident, threads_.get()));
 
   const Resources resources{spec(), layout_, weights_, experts_, *disk_, *threads_};
   const GpuDevice* on_gpu = nullptr;

@@ -57,7 +57,7 @@ class Runner {
   uint64_t computed_tokens() const { return computed_tokens_; }
 
  private:
-  Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk);
+  Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads);
   Status load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
 
   Model model_;

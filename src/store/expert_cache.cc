@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "store/expert_slot.h"
+#include "store/fault_in.h"
 
 namespace plimsoll {
 namespace {
@@ -59,8 +60,12 @@ Bytes ExpertCache::heap_bytes(const ExpertSet& set) {
          expert_count(set);
 }
 
-ExpertCache::ExpertCache(ExpertSet set, Disk& disk)
-    : set_(std::move(set)), disk_(disk), classes_(size_classes(set_)), usage_(experts_by_layer(set_)) {
+ExpertCache::ExpertCache(ExpertSet set, Disk& disk, ThreadPool* threads)
+    : set_(std::move(set)),
+      disk_(disk),
+      threads_(threads),
+      classes_(size_classes(set_)),
+      usage_(experts_by_layer(set_)) {
   entries_.reserve(expert_count(set_));
   size_t widest_layer = 0;
   for (const auto& layer : set_.layers) {
@@ -266,6 +271,7 @@ bool ExpertCache::start_read(uint32_t id) {
   Entry& entry = entries_[id];
   SizeClass& size_class = classes_[entry.size_class];
   if (reads_in_flight_ + read_count(*entry.stored) > Disk::kDepth) return false;
+  took_new_slots_ |= !size_class.free.empty();
   if (size_class.free.empty() && !evict_one(size_class)) return false;
   entry.slot = std::move(size_class.free.back());
   size_class.free.pop_back();
@@ -287,6 +293,7 @@ void ExpertCache::start_reads() {
     });
   };
   if (error_.ok() && start_missing(demanded_, false)) start_missing(foreseen_, true);
+  if (std::exchange(took_new_slots_, false) && threads_ != nullptr) fault_in(*threads_, unsubmitted_);
   if (!unsubmitted_.empty()) disk_.submit(unsubmitted_);
   unsubmitted_.clear();
 }
@@ -299,7 +306,8 @@ void ExpertCache::collect(bool wait) {
     --reads_in_flight_;
     if (!done.status.ok()) {
       entry.read_failed = true;
-      if (error_.ok()) error_ = done.status;
+      // A guess that fails costs nobody their answer. If it is demanded after all, it is read again.
+      if (error_.ok() && !entry.read_ahead) error_ = done.status;
     }
     if (--entry.reads_left == 0 && entry.read_failed) release_slot(id);
   }

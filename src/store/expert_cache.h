@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/mapping.h"
+#include "base/thread_pool.h"
 #include "store/expert_usage.h"
 #include "store/resident_weights.h"
 
@@ -45,7 +46,8 @@ class ExpertCache {
   static Bytes full_bytes(const ExpertSet& set);
   static Bytes heap_bytes(const ExpertSet& set);
 
-  ExpertCache(ExpertSet set, Disk& disk);
+  // The threads, if given, make new slots resident.
+  ExpertCache(ExpertSet set, Disk& disk, ThreadPool* threads = nullptr);
   ExpertCache(const ExpertCache&) = delete;
   ExpertCache& operator=(const ExpertCache&) = delete;
   ~ExpertCache();
@@ -114,6 +116,7 @@ class ExpertCache {
 
   ExpertSet set_;
   Disk& disk_;
+  ThreadPool* threads_;
   std::vector<SizeClass> classes_;
   std::vector<uint32_t> first_of_layer_;
   std::vector<Entry> entries_;
@@ -128,6 +131,7 @@ class ExpertCache {
   std::vector<Read> unsubmitted_;
   std::vector<Completion> completions_;
   uint32_t reads_in_flight_ = 0;
+  bool took_new_slots_ = false;  // for the unsubmitted reads
   Status error_;
 };
 

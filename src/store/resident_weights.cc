@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "kernels/decode.h"
+#include "store/fault_in.h"
 
 namespace plimsoll {
 namespace {
@@ -45,7 +46,8 @@ Bytes ResidentWeights::bytes_for(const ResidentList& list) {
   return Mapping::cost(arena.used());
 }
 
-Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& disk, ReadProgress progress) {
+Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& disk, ReadProgress progress,
+                                              ThreadPool* threads) {
   ResidentWeights weights;
   TRY_ASSIGN(weights.memory_, Mapping::create(bytes_for(list)));
   Arena arena(weights.memory_.bytes());
@@ -54,7 +56,14 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& di
   std::vector<Read> reads;
   reads.reserve(kMostReadsPerMatrix * weights.entries_.size());
   for (const Entry& entry : weights.entries_) add_reads(entry.stored, entry.landing, 0, std::back_inserter(reads));
-  TRY(read_all(disk, reads, progress));
+  // A part at a time, so that progress shows and Ctrl-C is heard.
+  for (std::span<const Read> left = reads; !left.empty();) {
+    size_t count = 0;
+    for (Bytes size; count < left.size() && size < MiB(256); ++count) size += Bytes(left[count].size);
+    if (threads != nullptr) fault_in(*threads, left.first(count));
+    TRY(read_all(disk, left.first(count), progress));
+    left = left.subspan(count);
+  }
 
   for (Entry& entry : weights.entries_) {
     const StoredMatrix& stored = entry.stored;

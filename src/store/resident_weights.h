@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/mapping.h"
+#include "base/thread_pool.h"
 #include "store/direct_read.h"
 
 namespace plimsoll {
@@ -22,7 +23,8 @@ struct ResidentList {
 class ResidentWeights {
  public:
   static Bytes bytes_for(const ResidentList& list);
-  static Result<ResidentWeights> load(const ResidentList& list, Disk& disk, ReadProgress progress);
+  static Result<ResidentWeights> load(const ResidentList& list, Disk& disk, ReadProgress progress,
+                                      ThreadPool* threads = nullptr);
 
   bool holds(const StoredMatrix& stored) const { return find(stored) != nullptr; }
   WeightView matrix(const StoredMatrix& stored) const;

@@ -99,6 +99,7 @@ class CpuDevice final : public HostDevice {
   }
 
   Status attention(uint32_t layer) override {
+    scratch_.feed_forward.guess_experts(step_, layer);
     std::visit([&](const auto& spec) { scratch_.block_for(spec).run(step_, layer, spec); },
                step_.spec.layer(layer).attention);
     return {};

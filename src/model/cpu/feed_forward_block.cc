@@ -15,6 +15,8 @@ namespace {
 
 // A step with this many routes uses nearly every expert, so the disk need not wait for the next layer's router.
 constexpr uint64_t kRoutesPerExpertToReadAll = 16;
+// Wider guesses measure slower: the wrong ones hold up the reads that follow.
+constexpr uint32_t kMostRowsToGuess = 8, kTrustedRanks = 4, kMostGuesses = 2;
 
 void add_clamping(const ResidentWeights& weights, const ClampedExperts& clamped, size_t expert, MlpJob& job) {
   const auto row_of = [&](const StoredMatrix& biases) { return weights.floats(biases) + expert * biases.columns; };
@@ -48,6 +50,30 @@ FeedForwardBlock FeedForwardBlock::carve(Arena& arena, const ModelSpec& spec, ui
   block.expert_results_ = Rows::carve(arena, uint64_t{rows} * experts_used, spec.width);
   block.foreseen_ = arena.take<uint32_t>(experts);
   return block;
+}
+
+// Attention changes the state little, so the router's best choices for the state before it are mostly right.
+void FeedForwardBlock::guess_experts(const Step& step, uint32_t layer) {
+  const LayerSpec& spec = step.spec.layer(layer);
+  const auto* moe = std::get_if<MoeSpec>(&spec.feed_forward);
+  if (moe == nullptr || moe->router_net || step.rows > kMostRowsToGuess || step.experts.holds_all()) return;
+  if (!step.weights.holds(moe->router)) return;  // a GPU has it
+  step.normalize(spec.feed_forward_norm, {moe->router.type});
+  router_.run(step, *moe);
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    Route* routes = routes_.routes_of(row, *moe);
+    choose_experts(*moe, router_.logits(row), step.weights.floats(moe->choice_bias), routes);
+    std::ranges::sort(routes, routes + moe->experts_used, std::greater(), &Route::weight);
+  }
+  size_t count = 0;
+  for (uint32_t rank = 0; rank < std::min(kTrustedRanks, moe->experts_used); ++rank) {
+    for (uint32_t row = 0; row < step.rows && count < kMostGuesses; ++row) {
+      const uint32_t expert = routes_.routes_of(row, *moe)[rank].expert;
+      if (!step.experts.holds(layer, expert) && std::count(foreseen_, foreseen_ + count, expert) == 0)
+        foreseen_[count++] = expert;
+    }
+  }
+  step.experts.foresee(layer, {foreseen_, count});
 }
 
 void FeedForwardBlock::run_dense(const Step& step, uint32_t layer) const {

@@ -11,6 +11,8 @@ class FeedForwardBlock {
  public:
   static FeedForwardBlock carve(Arena& arena, const ModelSpec& spec, uint32_t rows);
 
+  // Before a layer's attention, which leaves the disk idle: starts reading what its router will probably choose.
+  void guess_experts(const Step& step, uint32_t layer);
   void run_dense(const Step& step, uint32_t layer) const;
   Status run_routed(const Step& step, uint32_t layer);
 
