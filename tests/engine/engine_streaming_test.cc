@@ -50,7 +50,7 @@ TEST(Streaming, EveryReadFailsOnceAndNothingIsLost) {
   const Options options = tight(model, {.context = 64, .threads = 1});
   const Request request = sampled_request(random_tokens(1, 3), 3);
   const Reply expected = must(must(Engine::load(model, roomy_options())).generate(request));
-  int failed_loads = 0, failed_replies = 0;
+  int failed_loads = 0, failed_replies = 0, failed_guesses = 0;
   for (uint64_t n = 0;; ++n) {
     FaultyEngine faulty(model, options, {.seed = n, .fail_at = n});
     if (!faulty.engine.ok()) {
@@ -59,16 +59,22 @@ TEST(Streaming, EveryReadFailsOnceAndNothingIsLost) {
       continue;
     }
     const Result<Reply> reply = faulty.engine->generate(request);
-    ASSERT_EQ(reply.ok(), !faulty.disk->fired());
     EXPECT_EQ(faulty.disk->in_flight(), 0);
     EXPECT_EQ(faulty.engine->parts().runner->experts().pinned(), 0);
     EXPECT_EQ(faulty.engine->statistics().context, Bytes());
-    if (reply.ok()) break;
-    ++failed_replies;
-    EXPECT_TRUE(same_bits(must(faulty.engine->generate(request)), expected));
+    if (reply.ok()) {
+      EXPECT_TRUE(same_bits(*reply, expected));
+      if (!faulty.disk->fired()) break;
+      ++failed_guesses;
+    } else {
+      EXPECT_THAT(reply.error().message, testing::HasSubstr("injected fault"));
+      EXPECT_TRUE(same_bits(must(faulty.engine->generate(request)), expected));
+      ++failed_replies;
+    }
   }
   EXPECT_GT(failed_loads, 10);
   EXPECT_GT(failed_replies, 10);
+  EXPECT_GT(failed_guesses, 0);
 }
 
 TEST(Streaming, EveryReadComesLastOnceAndNoBitChanges) {
@@ -129,11 +135,15 @@ TEST_P(BatchMates, FailOnlyIfTheyNeedWhatCannotBeRead) {
   offsets.insert(alone_[1].offsets_read.begin(), alone_[1].offsets_read.end());
   int lone_failures = 0;
   for (const uint64_t bad : offsets) {
-    FaultyEngine faulty(model_, options_, {.is_bad = [&](const Read& read) { return read.offset == bad; }});
+    const Faults faults{.is_bad = [&](const Read& read) { return read.offset == bad; }};
+    FaultyEngine faulty(model_, options_, faults);
     if (!faulty.engine.ok()) continue;
     const std::vector<Result<Reply>> replies = run_together(faulty);
     for (size_t i = 0; i < replies.size(); ++i) {
-      ASSERT_EQ(replies[i].ok(), !alone_[i].offsets_read.contains(bad)) << "request " << i << ", offset " << bad;
+      // Some of what it read alone was only a guess.
+      const bool needs_it = alone_[i].offsets_read.contains(bad) &&
+                            !FaultyEngine(model_, options_, faults).engine->generate(requests_[i]).ok();
+      ASSERT_EQ(replies[i].ok(), !needs_it) << "request " << i << ", offset " << bad;
       EXPECT_TRUE(!replies[i].ok() || same_bits(*replies[i], alone_[i].reply));
     }
     lone_failures += replies[0].ok() != replies[1].ok();

@@ -1,4 +1,5 @@
 // Whole engines with a GPU against engines without: on the simulated GPU always, and on a real one where there is one.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "cuda/open_cuda.h"
