@@ -91,8 +91,13 @@ Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t mo
     order = {*alone};
     most_prefill_rows = chunk;
   }
+  // The few tokens after a turn's start are not worth the scratch that would evict the snapshot there.
+  const bool spares_snapshots = memory.pages().stateful() && !order.empty() &&
+                                order.back()->pending().size() <= kPageRows &&
+                                memory.can_spare(need_of(compose(order, order.size(), most_prefill_rows).work));
   const uint32_t rows = largest_that(chunk, [&](uint32_t candidate) {
-    return memory.can_provide(need_of(compose(order, candidate, most_prefill_rows).work));
+    const Need need = need_of(compose(order, candidate, most_prefill_rows).work);
+    return memory.can_provide(need) && (!spares_snapshots || memory.can_spare(need));
   });
   return compose(order, rows, most_prefill_rows);
 }

@@ -92,9 +92,11 @@ class MixedTrial {
     EXPECT_TRUE(now.running == 0 ? now.context == held : now.context >= held);
   }
 
+  bool has_hit_often() const { return hits_ > 5; }
+
   void finish() {
     while (!open_.empty()) step();
-    EXPECT_GT(hits_, 5);
+    EXPECT_TRUE(has_hit_often());
     sequences_.clear();
     while (memory().prefixes().evict_one()) {
     }
@@ -229,7 +231,8 @@ class MixedOperations : public testing::TestWithParam<const char*> {
  protected:
   void run(const Options& options, bool ample, uint32_t seed) const {
     MixedTrial trial(model_, options, ample, seed);
-    for (int step = 0; step < 250 && !HasFailure(); ++step) {
+    // A stateful model's hits are rarer, so its trial may have to go on for longer.
+    for (int step = 0; step < (trial.has_hit_often() ? 250 : 2000) && !HasFailure(); ++step) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
       trial.operate();
       trial.compare_memory();

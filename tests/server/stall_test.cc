@@ -121,19 +121,20 @@ TEST(Server, ReportsEachFailedReadAndGoesOn) {
   const std::jthread driver([&] { server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}); });
   while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
 
-  int failures = 0;
-  for (; !HasFailure(); ++failures) {
-    reads_before_fault = failures;
-    const std::string body = R"({"max_tokens":1,"prompt":[)" + std::to_string(failures % 256) + ",1,2]}";
+  int failures = 0, answers = 0;
+  for (int n = 0; reads_before_fault < 0 && !HasFailure(); ++n) {
+    reads_before_fault = n;
+    const std::string body = R"({"max_tokens":1,"prompt":[)" + std::to_string(n % 256) + ",1,2]}";
     Client client(server.port(), "POST /v1/completions", body);
     const bool told = client.receives(" 500 ") && client.receives("injected fault");
-    EXPECT_EQ(told, reads_before_fault < 0);
-    if (!told) break;
+    EXPECT_TRUE(!told || reads_before_fault < 0);
+    ++(told ? failures : answers);  // an answer also follows the failure of a read that was only a guess
   }
   reads_before_fault = -1;
   EXPECT_GT(failures, 30);
   Client metrics(server.port(), "GET /metrics");
-  EXPECT_TRUE(metrics.receives("completed\"} 1\n") && metrics.receives("failed\"} " + std::to_string(failures) + "\n"));
+  EXPECT_TRUE(metrics.receives("completed\"} " + std::to_string(answers) + "\n") &&
+              metrics.receives("failed\"} " + std::to_string(failures) + "\n"));
   stop = true;
 }
 

@@ -28,6 +28,7 @@ from modelgen.tiny_mlx import QUANTIZED, RENAMED, read_checkpoint  # noqa: E402
 from tiny_models import write_models  # noqa: E402
 
 POSITIONS = (2, 41, 79)
+LATENT = ("deepseek2lite", "deepseek3")  # mlx-lm multiplies other matrices in their attention, so no rounding is alike
 
 
 def completed(config: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +48,9 @@ def completed(config: dict[str, Any]) -> dict[str, Any]:
         "topk_method": "noaux_tc",
         "scoring_func": "sigmoid",
     }
+    if config["model_type"] == "gpt_oss":  # mlx-lm's default drops an odd last layer
+        kinds = ("sliding_attention", "full_attention")
+        defaults["layer_types"] = [kinds[layer % 2] for layer in range(config["num_hidden_layers"])]
     return defaults | config | {"model_type": config["model_type"].removesuffix("_text")}
 
 
@@ -70,6 +74,19 @@ def check_layout(models: Path, name: str) -> None:
     ours = {k: v for shard in (models / f"{name}_mlx").glob("*.safetensors") for k, v in mx.load(str(shard)).items()}
     if wrong := theirs.keys() ^ ours.keys() or [key for key in ours if not mx.array_equal(ours[key], theirs[key])]:
         sys.exit(f"mlx-lm converts {name} differently: {sorted(wrong)}")
+
+
+def round_inputs_of(product: str) -> None:
+    """To int8 in blocks of 32, as Plimsoll does for quantised weights. In these narrow models that moves a logit by up
+    to 5% of the largest, which would hide a real fault."""
+    exact = getattr(mx, product)
+
+    def rounded(inputs: Any, *rest: Any, **options: Any) -> Any:
+        blocks = inputs.reshape(*inputs.shape[:-1], -1, 32)
+        step = mx.maximum(mx.abs(blocks).max(-1, keepdims=True), 1e-30) / 127
+        return exact((mx.round(blocks / step) * step).reshape(inputs.shape), *rest, **options)
+
+    setattr(mx, product, rounded)
 
 
 def write_logits(folder: Path, path: Path) -> None:
@@ -108,7 +125,11 @@ def main() -> None:
         write_models(models)
         for name in RENAMED:
             check_layout(models, name)
-        for name in QUANTIZED:
+        for name in LATENT:
+            write_logits(models / f"{name}_mlx_quantized", out / f"logits/{name}.mlx.txt")
+        round_inputs_of("quantized_matmul")
+        round_inputs_of("gather_qmm")
+        for name in QUANTIZED.keys() - LATENT:
             write_logits(models / f"{name}_mlx_quantized", out / f"logits/{name}.mlx.txt")
 
 
