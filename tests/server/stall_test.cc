@@ -56,7 +56,8 @@ class Client {
   // Reads on, to just past the next `text`.
   bool receives(std::string_view text) {
     std::string seen;
-    for (char byte = 0; !seen.ends_with(text) && read(socket_, &byte, 1) == 1;) seen += byte;
+    // The kernel interrupts a read when it closes an earlier test's io_uring.
+    for (char byte = 0; !seen.ends_with(text) && TEMP_FAILURE_RETRY(read(socket_, &byte, 1)) == 1;) seen += byte;
     return seen.ends_with(text);
   }
 

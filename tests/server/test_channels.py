@@ -55,7 +55,6 @@ def test_a_model_that_knows_nothing_is_held_to_the_call_or_the_schema(serve, scr
 
 def test_the_effort_reaches_the_template(serve, script):
     server = serve(model=script(*ANSWER))
-    medium, low = (
-        Chat(server, False).ask("Go", **effort).prompt_tokens for effort in ({}, {"reasoning_effort": "low"})
-    )
-    assert medium - low == len("medium") - len("low")
+    efforts = ({}, {"reasoning_effort": "medium"}, {"reasoning_effort": "low"})
+    default, medium, low = (Chat(server, False).ask("Go", **effort).prompt_tokens for effort in efforts)
+    assert default == medium > low
