@@ -25,8 +25,13 @@ Status Repository::load_listing() {
   const std::string api = "/api/models/" + name_.repository();
   TRY_ASSIGN(HttpPage revision, http_.get_page(api + "/revision/main", name_.label()));
   TRY_ASSIGN(commit_, parse_commit(revision.body, name_.label()));
+  Status listed = list_tree(api + "/tree/" + commit_);
+  if (listed.ok() || listed.error().kind != ErrorKind::kBadModel || !files_.empty()) return listed;
+  // Some mirrors list only branches. Files still come from the commit, so their hashes show if the branch has moved.
+  return list_tree(api + "/tree/main");
+}
 
-  const std::string tree = api + "/tree/" + commit_;
+Status Repository::list_tree(const std::string& tree) {
   std::string query = "?recursive=true";
   for (int page_count = 0; page_count < kMostPages; ++page_count) {
     TRY_ASSIGN(HttpPage page, http_.get_page(tree + query, name_.label()));

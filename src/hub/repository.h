@@ -38,6 +38,7 @@ class Repository final : public Source {
 
  private:
   Status load_listing();
+  Status list_tree(const std::string& tree);
   Result<const Files::value_type*> find(const std::string& path) const;
 
   HubName name_;

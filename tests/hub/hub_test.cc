@@ -85,6 +85,11 @@ class Hub : public testing::Test {
   MockHub hub_;
 };
 
+TEST_F(Hub, PullsFromAMirrorThatListsOnlyBranches) {
+  hub_->lists_only_branches = true;
+  EXPECT_EQ(contents(pulled()), weights_);
+}
+
 TEST_F(Hub, RefusesMalformedNamesWithoutAsking) {
   for (const char* name :
        {"owner/model", "hf:", "hf:model", "hf:a/b/c", "hf:../b", "hf:a/..", "hf:a/b:", "hf:a/b?c", "hf:a--b/c"}) {

@@ -92,7 +92,7 @@ std::string MockHub::answer(MockRequest request, bool is_download_host) {
   const std::string resolve = "/owner/model/resolve/" + state_.commit + "/";
   if (target == api + "/revision/main")
     return response(200, R"({"config": {"sha": 1}, "sha": ")" + state_.commit + "\"}");
-  if (target.starts_with(api + "/tree/" + state_.commit + "?recursive=true")) {
+  if (target.starts_with(api + "/tree/" + (state_.lists_only_branches ? "main" : state_.commit) + "?recursive=true")) {
     return tree_page(std::stoul("0" + text_between(target, "&cursor=", "&")));
   }
   if (!target.starts_with(resolve)) return response(404, "");

@@ -43,6 +43,7 @@ class MockHub {
     std::map<std::string, std::string> listed_hashes;  // in place of the true ones
     std::string required_token;
     bool is_down = false;
+    bool lists_only_branches = false;
     bool ignores_ranges = false;
     size_t most_bytes_per_answer = SIZE_MAX;  // of a file; then the connection breaks
 
