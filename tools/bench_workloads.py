@@ -1,0 +1,151 @@
+#!/usr/bin/env python3
+"""Time what a whole workload gains from the caches and from batching. Run it on an otherwise idle machine.
+
+turns    the first token of a conversation's next turn: cold, cached in memory, and after a restart
+batch    four sequences decoding together, against one
+traces   eight reasoning traces together, against the same eight one after another
+context  a short chat with a long --context, against a short one
+draft    the default speculation, against none
+start    from starting the program to the first token
+
+Flags that are not listed here, such as --memory, go to Plimsoll.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from server_process import ServerProcess
+
+PROMPT = "Why do ships have a load line?"
+TURN_TOKENS = 32
+
+
+class PatientServer(ServerProcess):
+    socket_timeout = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    program: str
+    model: str
+    flags: list[str]
+    repetitions: int
+    tokens: int
+    conversation_tokens: int
+
+    def serve(self, *flags: object) -> ServerProcess:
+        return PatientServer(self.program, self.model, *flags, *self.flags)
+
+    def command(self, name: str, *flags: object) -> Any:
+        words = [self.program, name, self.model, PROMPT, "--json", "--ignore-eos", *map(str, flags), *self.flags]
+        return json.loads(subprocess.check_output(words, stderr=subprocess.DEVNULL))
+
+    def decode_speed(self, *flags: object) -> float:
+        return float(self.command("run", "--temperature", 1, "--max-tokens", self.tokens, *flags)["decode_tps"])
+
+    def compare(self, unit: str, ways: Mapping[str, Callable[[], float]]) -> None:
+        rounds = [[measure() for measure in ways.values()] for _ in range(self.repetitions)]
+        report(unit, dict(zip(ways, map(list, zip(*rounds, strict=True)), strict=True)))
+
+
+def report(unit: str, results: Mapping[str, list[float]]) -> None:
+    first = statistics.median(next(iter(results.values())))
+    for name, values in results.items():
+        median = statistics.median(values)
+        gain = first / median if unit == "s" else median / first
+        print(f"{name}: {median:.2f} {unit} ({min(values):.2f} to {max(values):.2f}), {gain:.2f}x", flush=True)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
+
+
+def complete(server: ServerProcess, prompt: list[int], tokens: int) -> None:
+    body = {"prompt": prompt, "max_tokens": tokens, "temperature": 1, "seed": sum(prompt), "ignore_eos": True}
+    server.json("/v1/completions", body)
+
+
+def turns(bench: Bench) -> None:
+    rng = random.Random(1)
+    conversation: list[int] = []
+
+    def turn(server: ServerProcess, tokens: int) -> float:
+        conversation.extend(rng.randrange(30_000) for _ in range(tokens))
+        return seconds_of(lambda: complete(server, conversation, 1))
+
+    with tempfile.TemporaryDirectory(dir=Path(bench.model).parent) as cache:
+        flags = ("--parallel", 1, "--context", 2 * bench.conversation_tokens, "--cache-dir", cache)
+        with bench.serve(*flags) as server:
+            results = {"cold": [turn(server, bench.conversation_tokens + TURN_TOKENS)]}
+            time.sleep(2)  # a user reads the reply while its pages are saved
+            results["next turn"] = [turn(server, TURN_TOKENS) for _ in range(bench.repetitions)]
+        for _ in range(bench.repetitions):
+            with bench.serve(*flags) as server:
+                results.setdefault("after a restart", []).append(turn(server, TURN_TOKENS))
+    report("s", results)
+
+
+def batch(bench: Bench) -> None:
+    rng = random.Random(1)
+    with bench.serve("--parallel", 4, "--context", 1024) as server, ThreadPoolExecutor(4) as pool:
+
+        def speed(sequences: int) -> float:
+            prompts = [[rng.randrange(30_000)] for _ in range(sequences)]
+            seconds = seconds_of(lambda: list(pool.map(lambda ids: complete(server, ids, bench.tokens), prompts)))
+            return sequences * bench.tokens / seconds
+
+        speed(4)  # fills the expert cache
+        bench.compare("tok/s", {"one": lambda: speed(1), "four": lambda: speed(4)})
+
+
+def traces(bench: Bench) -> None:
+    def seconds(width: int) -> float:
+        flags = ("--rounds", 1, "--parallel", 8, "--chunk-tokens", bench.tokens, "--width", width, "--subsample", 1)
+        return float(bench.command("reason", *flags)["round_seconds"][0])
+
+    bench.compare("s", {"serial": lambda: seconds(1), "batched": lambda: seconds(8)})
+
+
+def context(bench: Bench) -> None:
+    short, long = ("--context", 1024), ("--context", 32768)
+    bench.compare("tok/s", {"1,024": lambda: bench.decode_speed(*short), "32,768": lambda: bench.decode_speed(*long)})
+
+
+def draft(bench: Bench) -> None:
+    bench.compare("tok/s", {"none": lambda: bench.decode_speed("--draft", 0), "default": bench.decode_speed})
+
+
+def start(bench: Bench) -> None:
+    bench.compare("s", {"first token": lambda: seconds_of(lambda: bench.command("run", "--max-tokens", 1))})
+
+
+def main() -> None:
+    workloads = {workload.__name__: workload for workload in (turns, batch, traces, context, draft, start)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("workload", choices=workloads)
+    parser.add_argument("model")
+    parser.add_argument("--plimsoll", default=str(Path(__file__).parent.parent / "build" / "plimsoll"))
+    parser.add_argument("--repetitions", type=int, default=3)
+    parser.add_argument("--tokens", type=int, default=64, help="of each reply")
+    parser.add_argument("--conversation-tokens", type=int, default=4000)
+    args, flags = parser.parse_known_args()
+    bench = Bench(args.plimsoll, args.model, flags, args.repetitions, args.tokens, args.conversation_tokens)
+    workloads[args.workload](bench)
+
+
+if __name__ == "__main__":
+    main()
