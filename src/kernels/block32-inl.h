@@ -43,9 +43,13 @@ struct Block32Scheme {
       Words totals[kTokens][kPanels];
       PLIMSOLL_UNROLL
       for (size_t t = 0; t < kTokens; ++t) {
-        totals[t][0] = totals[t][1] = kZero == 0 ? hn::Zero(kI32) : input_sum_times(-kZero, *input[t], b);
+        totals[t][0] = totals[t][1] = kOffset == 0 ? hn::Zero(kI32) : input_sum_times(kOffset, *input[t], b);
       }
-      add_products(panels, b, input, totals);
+      if constexpr (kMovesSigns) {
+        add_signed_products(panels, b, input, totals);
+      } else {
+        add_products(panels, b, input, totals);
+      }
       PLIMSOLL_UNROLL
       for (size_t t = 0; t < kTokens; ++t) {
         const Floats input_scale = hn::Set(kF32, input[t]->scales[b * kBlockColumns / 32]);
@@ -63,6 +67,30 @@ struct Block32Scheme {
   }
 
  private:
+  // AVX2's pairs of byte products overflow with codes up to 255, but not with their magnitudes about 128.
+  static constexpr bool kMovesSigns = HWY_TARGET == HWY_AVX2 && kLargestCode > 128;
+  static constexpr int16_t kOffset = (kMovesSigns ? 128 : 0) - kZero;
+
+  template <size_t kTokens>
+  static HWY_INLINE void add_signed_products(const Panel* panels, size_t b, const InputBlock* (&input)[kTokens],
+                                             Words (&totals)[kTokens][kPanels]) {
+    _Pragma("GCC unroll 1")  // or the totals would not stay in registers
+        for (size_t step = 0; step < kSteps; ++step) {
+      PLIMSOLL_UNROLL
+      for (size_t p = 0; p < kPanels; ++p) {
+        const auto weights = hn::Xor(hn::BitCast(kI8, panels[p].blocks[b].codes[step]), hn::SignBit(kI8));
+        const auto magnitudes = hn::BitCast(kU8, hn::Abs(weights));
+        PLIMSOLL_UNROLL
+        for (size_t t = 0; t < kTokens; ++t) {
+          const auto codes = hn::BitCast(kI8, broadcast_word(input[t]->codes + kBlockColumns * b + 4 * step));
+          const auto pairs =
+              hn::SatWidenMulPairwiseAdd(kI16, magnitudes, hn::IfNegativeThenNegOrUndefIfZero(weights, codes));
+          totals[t][p] = add_pair_products(totals[t][p], hn::BitCast(kI32, pairs), hn::Set(kI32, 0x10001));
+        }
+      }
+    }
+  }
+
   static HWY_INLINE Words input_sum_times(int16_t factor, const InputBlock& input, size_t b) {
     if constexpr (kBlockColumns == 16) return hn::Set(kI32, factor * input.sums[b]);
     return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, broadcast_word(input.sums + 2 * b)), hn::Set(kI16, factor));
