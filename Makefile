@@ -48,7 +48,7 @@ clean:
 build/build.ninja: $(TOOLCHAIN)/.created
 	rm -rf build
 	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
-	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLCHAIN)/bin/ccache"
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++"
 
 build/test-models/.created: $(TOOL_FILES) $(TOOLCHAIN)/.created | build/build.ninja
 	rm -rf build/test-models

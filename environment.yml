@@ -8,7 +8,6 @@ dependencies:
   - binutils=2.46
   - cmake=4.4
   - ninja=1.13
-  - ccache=4.14
   - pkg-config=0.29
   # Libraries
   - libhwy=1.4.0

@@ -39,7 +39,7 @@ sanitize-all: sanitize-kernels
 define sanitize
 cmake --build $1 -j $(JOBS) --target $(2:=_test)
 GTEST_FILTER='$(subst $() ,:,$(strip $3))' ASAN_OPTIONS=allow_addr2line=1 TSAN_OPTIONS=allow_addr2line=1 \
-  ctest --test-dir $1 --output-on-failure -j $(JOBS) -R '^($(subst $() ,|,$(strip $2)))$$'
+  ctest --test-dir $1 --output-on-failure -j $(JOBS) -R '^($(subst $() ,|,$(strip $2)))\.'
 endef
 
 # With a sanitizer the kernels are very slow to compile and to run, so the other layers' tests use the plain ones.

@@ -11,5 +11,5 @@ fuzz: build/fuzz/build.ninja build/test-models/.created
 
 build/fuzz/build.ninja: | build/build.ninja
 	cmake -S . -B build/fuzz -G Ninja -DPLIMSOLL_FUZZ=ON -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
-	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/clang++-22" -DCMAKE_CXX_COMPILER_LAUNCHER="$(TOOLCHAIN)/bin/ccache" \
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/clang++-22" \
 	  -DCMAKE_CXX_FLAGS="$(FUZZ_FLAGS)"

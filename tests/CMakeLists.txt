@@ -15,8 +15,11 @@ foreach(folder ${layer_folders})
   target_compile_options(${layer}_test PRIVATE -O0) # The tests' own code takes longer to optimise than to run.
   target_compile_definitions(${layer}_test PRIVATE
     PLIMSOLL_TEST_DATA="tests/data" PLIMSOLL_TEST_MODELS="build/test-models")
-  add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  foreach(shard RANGE 3) # The engine's tests take longer than all the others together.
+    add_test(NAME ${layer}.${shard} COMMAND ${layer}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${layer}.${shard} PROPERTIES
+      ENVIRONMENT "RC_PARAMS=seed=1;GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
 endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)

@@ -33,7 +33,8 @@ class Batch:
 
 
 def flags_of(command: str) -> tuple[str, ...]:
-    words = shlex.split(command)
+    """Without GCC's precompiled header, so that an include which only that header supplies is missed here."""
+    words = shlex.split(re.sub(r" -include .*?cmake_pch\.hxx\"?", "", command))
     return tuple(words[1 : words.index("-o")])
 
 

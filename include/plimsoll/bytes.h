@@ -27,8 +27,7 @@ class Bytes {
     return __builtin_add_overflow(a.count_, b.count_, &sum) ? max() : Bytes(sum);
   }
   friend constexpr Bytes operator*(Bytes a, uint64_t times) {
-    uint64_t product = 0;
-    return __builtin_mul_overflow(a.count_, times, &product) ? max() : Bytes(product);
+    return times != 0 && a.count_ > max().count_ / times ? max() : Bytes(a.count_ * times);
   }
   friend constexpr Bytes operator-(Bytes a, Bytes b) { return a > b ? Bytes(a.count_ - b.count_) : Bytes(); }
   constexpr Bytes& operator+=(Bytes other) { return *this = *this + other; }

@@ -4,4 +4,4 @@ add_executable(plimsoll ${sources})
 target_link_libraries(plimsoll PRIVATE plimsoll_engine plimsoll_hub plimsoll_server CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(plimsoll PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
 # CLI11's templates take long to optimise, and run once.
-set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
