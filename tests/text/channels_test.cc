@@ -177,6 +177,7 @@ TEST(Channels, ShowEveryCallAndTheReasoningOfTheTurnInHand) {
 std::vector<std::string> up_to_boundaries(const std::string& source, const Conversation& conversation) {
   const Request request = prepared(source, conversation).request;
   std::vector<std::string> texts;
+  texts.reserve(request.boundaries.size());
   for (const uint32_t rows : request.boundaries)
     texts.push_back(spelled({&request.prompt[0], &request.prompt[0] + rows}));
   return texts;

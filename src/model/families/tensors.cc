@@ -36,7 +36,7 @@ constexpr std::string_view kMlxTrunk = "language_model.model.";
 
 std::string trunk_of(const Catalogue& catalogue) {
   if (catalogue.container == Container::kGguf) return "";
-  if (catalogue.find(std::string(kMlxTrunk) + "norm.weight") != nullptr) return std::string(kMlxTrunk);
+  if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
   return catalogue.find("model.language_model.norm.weight") != nullptr ? "model.language_model." : "model.";
 }
 
