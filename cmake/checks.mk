@@ -17,11 +17,16 @@ tidy: configure
 	cmake --build build --target build.ninja
 	@python tools/tidy.py build --jobs $(JOBS) --headers "$(TOOLCHAIN)/include" $(FILES)
 
-ADDRESS_LAYERS = $(filter-out fuzz kernels,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
+ALL_LAYERS = $(filter-out fuzz kernels,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
+# What CI has time for: layers, and GoogleTest filters. `make sanitize-all` runs the rest too.
+ADDRESS_LAYERS = base io formats text store model engine
 THREAD_LAYERS = base io store engine
-# GoogleTest filters. They leave the slowest tests to `make sanitize-all`.
-ADDRESS_TESTS = *
-THREAD_TESTS = *
+SLOW_TESTS = *.ForAnyMemoryChunkAndThreads/* *MixedOperations.* *BatchMates.* *EverySystemRead.* Streaming.EveryRead* \
+  *InDepth.* *.RandomOperations* *.AWindowSlidesForEver *.AnyMixFinishes* *.UnusedContextCaches* *.APausedRequest* \
+  *.TheYoungestPauses* *.WritesGrowWith* *.RestoresAFullContext* Every/Stateful.*/1 Every/Stateful.*/2 \
+  *.ReadsParallelCallsAndClosesAnyCut/*
+ADDRESS_TESTS = -$(SLOW_TESTS)
+THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.*
 
 sanitize-address: built-kernels build-address/build.ninja build/test-models/.created
 	$(call sanitize,build-address,$(ADDRESS_LAYERS),$(ADDRESS_TESTS))
@@ -33,7 +38,7 @@ sanitize-kernels: build-kernels/build.ninja
 	$(call sanitize,build-kernels,kernels,*)
 
 sanitize-all: sanitize-kernels
-	$(MAKE) sanitize-address sanitize-thread ADDRESS_TESTS='*' THREAD_TESTS='*'
+	$(MAKE) sanitize-address sanitize-thread ADDRESS_LAYERS='$(ALL_LAYERS)' ADDRESS_TESTS='*' THREAD_TESTS='*'
 
 # $(call sanitize,FOLDER,LAYERS,FILTER)
 define sanitize

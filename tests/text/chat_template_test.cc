@@ -308,7 +308,12 @@ void nest_too_deeply() {
 TEST(ChatTemplateLimits, BoundTheDepthOnASmallStack) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, KiB(512).count());
+#if __has_feature(address_sanitizer)
+  constexpr Bytes kStack = MiB(8);  // its unoptimised, padded frames are many times larger
+#else
+  constexpr Bytes kStack = KiB(512);
+#endif
+  pthread_attr_setstacksize(&attributes, kStack.count());
   const auto run = [](void* /*unused*/) -> void* {
     nest_too_deeply();
     return nullptr;
