@@ -1,5 +1,7 @@
 #include "model/families/tensors.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
