@@ -169,7 +169,7 @@ bool available_is_what_rlimit_leaves(int resource) {
 }
 
 TEST(ThisProcessDeathTest, KeepsWithinResourceLimits) {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "the sanitizer needs more address space than these limits leave";
 #endif
   EXPECT_EXIT(exit_with_whether(available_is_what_rlimit_leaves(RLIMIT_AS)), ExitedWithCode(0), "");
