@@ -192,7 +192,7 @@ void Parser::add_memory_flags(CLI::App* command) {
   };
   command->add_option_function<std::string>("--kv-type", set_kv_types, "How the context is stored: f16, f32 or q8_0")
       ->type_name("KEYS[,VALUES]");
-  add_size(command, "--gpu-memory", o.gpu_memory, "Use the GPU, within this limit");
+  add_size(command, "--gpu-memory", o.gpu_memory, "Plan for a GPU with this limit; running on one is not possible yet");
   command->add_option("--cache-dir", o.cache_dir, "Keep computed prefixes in this folder too")->type_name("DIR");
   add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
