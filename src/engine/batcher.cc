@@ -7,12 +7,6 @@
 #include "plan/planner.h"
 
 namespace plimsoll {
-namespace {
-
-// A decode step takes about as long as this many rows of a prompt.
-constexpr uint32_t kPrefillRowsPerDecodeStep = 8;
-
-}  // namespace
 
 Status check_request(const Plan& plan, const Request& request) {
   if (request.prompt.empty()) return bad_usage("the prompt is empty");

@@ -29,7 +29,10 @@ uint32_t last_stop(const Job& job, uint32_t rows) {
 bool will_compute_prefix(const Job& running, const Job& job, uint32_t known_rows, bool stateful) {
   const uint32_t common = common_tokens(running.tokens(), job.tokens());
   if (!stateful) {
-    return running.pending().size() > 1 && common >= std::max(known_rows, running.context.rows()) + kPageRows;
+    // Waiting costs a step. Less than a page is worth that only if it leaves the job little else to compute.
+    const auto half_of_rest = static_cast<uint32_t>(job.tokens().size() - known_rows) / 2;
+    const uint32_t worth = std::clamp(half_of_rest, kPrefillRowsPerDecodeStep, kPageRows);
+    return running.pending().size() > 1 && common >= std::max(known_rows, running.context.rows()) + worth;
   }
   const uint32_t stop = last_stop(running, common);
   return stop > running.context.rows() && stop >= known_rows + kPageRows;

@@ -9,6 +9,9 @@
 
 namespace plimsoll {
 
+// A decode step takes about as long as this many rows of a prompt.
+inline constexpr uint32_t kPrefillRowsPerDecodeStep = 8;
+
 using Jobs = std::list<Job>;  // oldest first
 
 enum class Admission : uint8_t {

@@ -108,6 +108,26 @@ TEST_F(Batching, ASharedPromptIsComputedOnce) {
     EXPECT_TRUE(same_bits(replies_.at(i), alone(sampled_request(random_tokens(1, 700), 10, i))));
 }
 
+TEST_F(Batching, AShortSharedPromptIsComputedOnceToo) {
+  Engine engine = must(Engine::load(model_, parallel_options(4, 256)));
+  for (int i = 0; i < 4; ++i) submit(engine, i, sampled_request(random_tokens(1, 30), 10, i));
+  drain(engine);
+  EXPECT_EQ(engine.statistics().computed_tokens, 30 + 4 * 9);
+  for (int i = 0; i < 4; ++i)
+    EXPECT_TRUE(same_bits(replies_.at(i), alone(sampled_request(random_tokens(1, 30), 10, i))));
+}
+
+TEST_F(Batching, PromptsThatShareOnlyAHeaderShareAStep) {
+  Engine engine = must(Engine::load(model_, parallel_options(2, 256)));
+  for (int i = 0; i < 2; ++i) {
+    std::vector<Token> prompt = random_tokens(i, 60);
+    std::fill_n(prompt.begin(), 12, Token{1});
+    submit(engine, i, sampled_request(prompt, 1));
+  }
+  step(engine);
+  EXPECT_EQ(order_.size(), 2);
+}
+
 TEST_F(Batching, TheYoungestPausesAndEndsTheSame) {
   const Options options = parallel_options(2, 2400);
   Engine engine = must(Engine::load(model_, tight(model_, options)));
