@@ -37,6 +37,14 @@ HWY_INLINE Words add_pair_products(Words total, Words a, Words b) {
   return hn::Add(total, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b)));
 }
 
+// Or GCC puts off a run's additions until its end, and passes every product through the stack.
+HWY_INLINE Words computed_here(Words sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm volatile("" : "+v"(sum.raw));
+#endif
+  return sum;
+}
+
 // Products gather in a partial sum for kRunSteps steps, which is then scaled and added to a 32-bit total.
 template <size_t kLargestCode, size_t kStepsPerScale>
 struct Dot {
@@ -53,7 +61,8 @@ struct Dot {
     const auto signed_inputs = hn::BitCast(kI8, inputs);
     if constexpr (kPairedPartial) {
       const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, weights), signed_inputs);
-      return hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, partial), pairs));
+      const Words sum = hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, partial), pairs));
+      return kRunSteps > 2 ? computed_here(sum) : sum;
     } else if constexpr (!HWY_ARCH_X86 && kLargestCode < 128) {  // Arm's common dot product is signed by signed
       return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, weights), signed_inputs, partial);
     } else {
