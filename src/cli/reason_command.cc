@@ -11,16 +11,13 @@
 #include "cli/terminal.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
+#include "reason/settings.h"
 
 namespace plimsoll::cli {
 namespace {
 
-// A model that prefers greedy decoding would write one trace many times.
 Sampling sampling_for(const Model& model, const Arguments& arguments) {
-  Sampling defaults = model.default_sampling();
-  if (defaults.temperature == 0) defaults.temperature = 1;
-  if (defaults.top_k == 1) defaults.top_k = 0;
-  return arguments.sampling.over(defaults);
+  return arguments.sampling.over(never_greedy(model.default_sampling()));
 }
 
 JsonObject as_json(const Problem& problem, const Trace& trace) {

@@ -40,4 +40,10 @@ Result<ReasonSettings> completed(ReasonSettings settings) {
   return settings;
 }
 
+Sampling never_greedy(Sampling defaults) {
+  if (defaults.temperature == 0) defaults.temperature = 1;
+  if (defaults.top_k == 1) defaults.top_k = 0;
+  return defaults;
+}
+
 }  // namespace plimsoll

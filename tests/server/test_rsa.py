@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from modelgen.chat_models import write_scripted
 from server_process import events_of, wait_until
 
 PATH = "/v1/chat/completions"
@@ -29,6 +30,18 @@ def test_it_gives_what_the_command_line_gives_whole_and_streamed(server, plimsol
     chunks = list(server.openai().chat.completions.create(**ask, stream=True))
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == run["answer"]
     assert chunks[-1].reason == whole.reason
+
+
+def test_traces_differ_where_the_default_is_greedy_unless_the_request_is_too(serve, tmp_path):
+    model = write_scripted(tmp_path / "either.gguf", [[r"\boxed{1}", r"\boxed{2}"]])
+    server = serve("--temperature", 0, model=model)
+
+    def answers(**fields):
+        reply = server.json(PATH, request(SETTINGS | {"rounds": 1, "parallel": 16}, seed=1, **fields))
+        return {trace["answer"] for trace in reply["reason"]["rounds"][0]}
+
+    assert answers() == {"1", "2"}
+    assert len(answers(temperature=0)) == 1
 
 
 def test_the_reply_is_a_trace_of_the_majority(scripted):

@@ -1,4 +1,5 @@
 // POST /v1/chat/completions
+#include "reason/settings.h"
 #include "server/api/choice_writer.h"
 #include "server/api/common_fields.h"
 
@@ -137,6 +138,7 @@ void read_chat(const Field& body, Task& task) {
     if (modality.text() != "text") modality.refuse_value("this server writes only text");
   });
 
+  if (body["reason"].present()) task.request.sampling = never_greedy(task.request.sampling);
   read_settings(body, body["max_completion_tokens"] | body["max_tokens"], task);
   task.request.top_logprobs = body["top_logprobs"].integer(0, kMostTopLogprobs).value_or(0);
   task.logprobs = body["logprobs"].flag().value_or(false) || task.request.top_logprobs > 0;
