@@ -37,7 +37,7 @@ def panel(speeds: Speeds, index: int, title: str) -> list[str]:
             x, height = start + place * BAR, TALLEST * pair[index] / fastest
             box = f'x="{x + 1}" y="{BASELINE - height:.1f}" width="{BAR - 2}" height="{height:.1f}"'
             shapes.append(f'<rect {box} fill="{COLOURS[place]}"/>')
-            shapes.append(text(x + BAR / 2, BASELINE - height - 4, f"{pair[index]:.2g}"))
+            shapes.append(text(x + BAR / 2, BASELINE - height - 4, f"{pair[index]:.{0 if pair[index] >= 10 else 1}f}"))
     return shapes
 
 
