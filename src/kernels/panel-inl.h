@@ -80,6 +80,11 @@ class PanelReader {
 #define PLIMSOLL_FOUR_ROWS(instruction, second)                                                                   \
   instruction " (%4), " second(0) "\n" instruction " (%4,%5), " second(1) "\n" instruction " (%4,%5,2), " second( \
       2) "\n" instruction " (%4,%6), " second(3) "\n"
+#if HWY_COMPILER_CLANG
+#define PLIMSOLL_ROW(n) "=x"(rows.at[n].raw)  // Clang misnames the low part of vector registers 16 to 31
+#else
+#define PLIMSOLL_ROW(n) "=v"(rows.at[n].raw)
+#endif
 #define PLIMSOLL_LOW(n) "%x" #n
 #define PLIMSOLL_INTO(n) "%" #n ", %" #n
 #define PLIMSOLL_NEXT_ROWS(instruction, n) \
@@ -91,7 +96,7 @@ class PanelReader {
                      PLIMSOLL_NEXT_ROWS("vinserti32x4", 1) PLIMSOLL_NEXT_ROWS("vinserti32x4", 2)
                          PLIMSOLL_NEXT_ROWS("vinserti32x4", 3)
 #endif
-                 : "=v"(rows.at[0].raw), "=v"(rows.at[1].raw), "=v"(rows.at[2].raw), "=v"(rows.at[3].raw), "+&r"(start)
+                 : PLIMSOLL_ROW(0), PLIMSOLL_ROW(1), PLIMSOLL_ROW(2), PLIMSOLL_ROW(3), "+&r"(start)
                  : "r"(stride_), "r"(3 * stride_), "r"(upcoming_), "m"(*reinterpret_cast<const AnyBytes*>(first_row_)));
 #else
     static_assert(kLanes == 4);
