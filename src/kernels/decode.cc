@@ -19,7 +19,7 @@ T load(const uint8_t* bytes) {
   return value;
 }
 
-float f16(const uint8_t* bytes) { return hwy::F32FromF16Mem(bytes); }
+float f16(const uint8_t* bytes) { return hwy::F32FromF16(hwy::float16_t::FromBits(load<uint16_t>(bytes))); }
 
 void decode_q8_0(const uint8_t* block, float* out) {
   const float scale = f16(block);
