@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "base/rounding.h"
 #include "kernels/decode.h"
 
 namespace plimsoll {
@@ -60,7 +61,7 @@ class RandomWeights {
     for (std::byte& byte : bytes_) byte = static_cast<std::byte>(random());
     const size_t size = view_.rows * row_scale_bytes(view_.type, view_.columns, group_columns);
     scales_.resize(1 + size);
-    std::memcpy(&scales_[1], random_floats(random, (size + sizeof(float) - 1) / sizeof(float)).data(), size);
+    std::memcpy(&scales_[1], random_floats(random, divide_up(size, sizeof(float))).data(), size);
     view_.scales = &scales_[1];
     view_.group_columns = group_columns;
   }
