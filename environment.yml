@@ -21,6 +21,8 @@ dependencies:
   - libcurl=8.23
   - openssl=3
   - cpp-httplib=0.43.2
+  - libboost-headers=1.91
+  - libedit=3.1
   - xxhash=0.8
   # Tests
   - gtest=1.17.0

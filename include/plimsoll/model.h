@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,23 +14,32 @@
 
 namespace plimsoll {
 
+struct OpenOptions {
+  std::optional<std::string> chat_template;  // a Jinja file, to use in place of the model's own template
+};
+
 // Between text and tokens.
 class Vocabulary {
  public:
   struct Parts;
 
   // Needs no weights, so it also opens a vocabulary-only GGUF.
-  static Result<Vocabulary> open(const std::string& path);
+  static Result<Vocabulary> open(const std::string& path, const OpenOptions& options = {});
   explicit Vocabulary(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
   // Plain text, with no BOS. Whatever it spells, it yields no control token.
   Result<std::vector<Token>> tokenize(std::string_view text) const;
   // The same, after a BOS if the model expects one.
   Result<std::vector<Token>> raw_prompt(std::string_view text) const;
+  // A prompt that the caller wrote whole: what spells a control token is that token. It starts with one BOS if the
+  // model expects one. Never give it text from someone else.
+  Result<std::vector<Token>> templated_prompt(std::string_view text) const;
   // The messages in the model's chat template, up to the opening of the assistant's turn.
   Result<std::vector<Token>> chat_prompt(std::span<const Message> messages) const;
   // The bytes that a token adds to a text, which need not be whole characters.
   std::string_view piece(Token token) const;
+  // How a token is written in a template, such as "<|im_end|>".
+  std::string spelling(Token token) const;
 
   const Parts& parts() const { return *parts_; }  // for Plimsoll's own layers
 
@@ -42,7 +52,7 @@ class Model {
   struct Parts;
 
   // A GGUF file (any part of a split one) or a safetensors folder.
-  static Result<Model> open(const std::string& path);
+  static Result<Model> open(const std::string& path, const OpenOptions& options = {});
   explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
   std::string_view family() const;
@@ -50,6 +60,8 @@ class Model {
   const Vocabulary& vocabulary() const;
   // The model's own recommendation.
   Sampling default_sampling() const;
+  // An error once any of its files has been written to since it was opened.
+  Status check_unchanged() const;
 
   const Parts& parts() const { return *parts_; }  // for Plimsoll's own layers
 

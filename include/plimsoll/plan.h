@@ -36,11 +36,14 @@ struct Options {
   std::optional<Bytes> prefix_cache;  // a quarter of the pool, and always the latest conversation
   uint32_t prefix_entries = 64;
   std::optional<std::string> cache_dir;  // where prefixes are also kept on disk
-  Bytes cache_dir_size = GiB(16);
-  std::optional<Bytes> gpu_memory;  // the limit on the GPU; left out, none is used
+  std::optional<Bytes> cache_dir_size;   // what the folder was last given, or 16 GiB
+  std::optional<Bytes> gpu_memory;       // the limit on the GPU; left out, none is used
   // The calling program's own memory, to be counted within the limit: as lines, and as more heap reserve.
   std::vector<PlanItem> host_items;
   Bytes host_heap;
+  // A sparse-attention model without its indexer's weights attends to every token, past the context where that is
+  // exact.
+  bool dense_attention = false;
 };
 
 struct Plan {

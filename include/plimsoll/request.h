@@ -18,6 +18,8 @@ class Grammar;
 
 constexpr uint32_t kMostTopLogprobs = 20;
 constexpr uint32_t kMostBoundaries = 3;
+constexpr uint32_t kMostStopTokens = 256;
+constexpr uint32_t kMostLogitBiases = 1024;
 
 struct TokenLogprob {
   Token token = 0;
@@ -32,9 +34,22 @@ struct ReplyToken {
   std::span<const TokenLogprob> top;  // the likeliest first
 };
 
+struct LogitBias {
+  Token token = 0;
+  float bias = 0;  // added to the logit; minus infinity bans the token
+};
+
+// Once the reasoning has taken this many tokens, `close` is written for the model.
+struct ReasoningBudget {
+  uint32_t tokens = 0;
+  std::string open;          // the text that begins reasoning; empty if the prompt has begun it
+  std::string end;           // the text with which the model ends it itself
+  std::vector<Token> close;  // holds `end`
+};
+
 struct Request {
   std::vector<Token> prompt;
-  std::optional<uint32_t> max_tokens;  // left out, the reply may fill the context
+  std::optional<uint32_t> max_tokens;  // left out, the reply may fill the context; 0 only reads the prompt
   Sampling sampling;
   std::vector<std::string> stop;
   bool ignore_eos = false;
@@ -44,6 +59,10 @@ struct Request {
   // Up to kMostBoundaries lengths of the prompt, ascending, at which later prompts are likely to part from it. A
   // stateful model can resume only where it took a snapshot, and takes one at each. Other models need none.
   std::vector<uint32_t> boundaries;
+  std::vector<Token> stop_tokens;     // these end the turn as the model's own do, even with ignore_eos
+  std::vector<LogitBias> logit_bias;  // applied before the penalties
+  std::optional<ReasoningBudget> reasoning_budget;
+  bool stops_on_control_tokens = false;  // a stop string that spells a control token ends the reply at that token
 
   // Given each token, the end-of-turn token too, before its text. Returning false ends the reply as a stop string does.
   std::function<bool(const ReplyToken&)> on_token;
@@ -51,6 +70,8 @@ struct Request {
   std::function<void(std::string_view text)> on_text;
   // Called before each layer of each step, with the number of prompt tokens done. Returning false cancels.
   std::function<bool(uint32_t prompt_tokens_done)> keep_going;
+  // Given each token of the prompt after the first, once and in order. Such a request computes its whole prompt.
+  std::function<void(const ReplyToken&)> on_prompt_token;
 };
 
 enum class Finish : uint8_t { kEndOfTurn, kStopString, kLength, kCancelled };

@@ -31,8 +31,8 @@ Result<DiskTier> DiskTier::open(const ModelSpec& spec, const Options& options, D
       model.then(options.kv_types, digest_of(planes_of(spec, layout)), layout.state_bytes(), kArithmeticVersion)
           .then_bytes(std::as_bytes(std::span(instructions)))
           .then(options.gpu_memory.has_value());
-  TRY_ASSIGN(DiskCache cache,
-             DiskCache::open(*options.cache_dir, options.cache_dir_size, identity, layout.page_bytes()));
+  TRY_ASSIGN(DiskCache cache, DiskCache::open(*options.cache_dir, options.cache_dir_size.value_or(GiB(16)), identity,
+                                              layout.page_bytes()));
   return DiskTier(std::make_unique<DiskCache>(std::move(cache)));
 }
 

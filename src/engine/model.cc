@@ -10,27 +10,40 @@
 namespace plimsoll {
 namespace {
 
-Result<ChatTemplate> load_chat_template(const Catalogue& catalogue, const Tokenizer& tokenizer) {
-  TRY_ASSIGN(const std::optional<std::string> source, ChatTemplate::find_source(catalogue));
+constexpr Bytes kMostTemplateBytes = KiB(256);
+
+Result<std::optional<std::string>> find_template(const Catalogue& catalogue, const OpenOptions& options) {
+  if (!options.chat_template) return ChatTemplate::find_source(catalogue);
+  TRY_ASSIGN(std::string source, read_text_file(*local_files(), *options.chat_template, kMostTemplateBytes.count()));
+  return std::optional(std::move(source));
+}
+
+Result<ChatTemplate> load_chat_template(const Catalogue& catalogue, const Tokenizer& tokenizer,
+                                        const OpenOptions& options) {
+  TRY_ASSIGN(const std::optional<std::string> source, find_template(catalogue, options));
   if (!source) return bad_usage("{} has no chat template; use --raw to continue plain text", catalogue.path);
   const auto spelling = [&](std::optional<Token> token) { return token ? tokenizer.spelling(*token) : std::string(); };
   return ChatTemplate::parse(*source, {spelling(tokenizer.bos()), spelling(tokenizer.eos())});
 }
 
-Result<Vocabulary> load_vocabulary(const Catalogue& catalogue) {
+Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions& options) {
   TRY_ASSIGN(Tokenizer tokenizer, Tokenizer::load(catalogue));
-  Result<ChatTemplate> chat_template = load_chat_template(catalogue, tokenizer);
+  Result<ChatTemplate> chat_template = load_chat_template(catalogue, tokenizer, options);
+  if (options.chat_template) TRY(chat_template);
   return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), std::move(chat_template)));
 }
 
 }  // namespace
 
-Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path) {
+Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path,
+                                   const OpenOptions& options) {
   TRY_ASSIGN(const Catalogue catalogue, read_catalogue(std::move(source), path));
-  return load_vocabulary(catalogue);
+  return load_vocabulary(catalogue, options);
 }
 
-Result<Vocabulary> Vocabulary::open(const std::string& path) { return open_vocabulary(local_files(), path); }
+Result<Vocabulary> Vocabulary::open(const std::string& path, const OpenOptions& options) {
+  return open_vocabulary(local_files(), path, options);
+}
 
 Result<std::vector<Token>> Vocabulary::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
 
@@ -38,6 +51,15 @@ Result<std::vector<Token>> Vocabulary::raw_prompt(std::string_view text) const {
   TRY_ASSIGN(std::vector<Token> tokens, tokenize(text));
   const std::optional<Token> bos = parts_->tokenizer.bos();
   if (bos && parts_->tokenizer.adds_bos()) tokens.insert(tokens.begin(), *bos);
+  return tokens;
+}
+
+Result<std::vector<Token>> Vocabulary::templated_prompt(std::string_view text) const {
+  const Tokenizer& tokenizer = parts_->tokenizer;
+  TRY_ASSIGN(std::vector<Token> tokens,
+             tokenizer.encode(text.empty() ? MarkedText() : MarkedText{{std::string(text), true}}));
+  const std::optional<Token> bos = tokenizer.bos();
+  if (bos && tokenizer.adds_bos() && (tokens.empty() || tokens.front() != *bos)) tokens.insert(tokens.begin(), *bos);
   return tokens;
 }
 
@@ -59,15 +81,18 @@ Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversatio
 bool is_stateful(const Model& model) { return has_state(model.parts().spec); }
 
 std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }
+std::string Vocabulary::spelling(Token token) const { return parts_->tokenizer.spelling(token); }
 
-Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path) {
+Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path, const OpenOptions& options) {
   TRY_ASSIGN(Catalogue catalogue, read_catalogue(std::move(source), path));
   TRY_ASSIGN(ModelSpec spec, describe_model(catalogue));
-  TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue));
+  TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue, options));
   return Model(std::make_shared<Model::Parts>(std::move(catalogue), std::move(spec), std::move(vocabulary)));
 }
 
-Result<Model> Model::open(const std::string& path) { return open_model(local_files(), path); }
+Result<Model> Model::open(const std::string& path, const OpenOptions& options) {
+  return open_model(local_files(), path, options);
+}
 
 std::string_view Model::family() const { return parts_->spec.family; }
 uint32_t Model::vocabulary_size() const { return parts_->spec.vocabulary; }

@@ -20,7 +20,9 @@ struct Model::Parts {
 };
 
 // Vocabulary::open() and Model::open() on any source of headers.
-Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path);
-Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path);
+Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path,
+                                   const OpenOptions& options = {});
+Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path,
+                         const OpenOptions& options = {});
 
 }  // namespace plimsoll

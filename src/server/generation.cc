@@ -58,6 +58,7 @@ void Generation::record(const std::vector<ReplyEvent>& events) {
     using enum ReplyEvent::Kind;
     if (event.kind == kCallStart) open_part(Part::Kind::kCall, event.text);
     if (event.kind == kArguments) append(Part::Kind::kCall, event.text);
+    if (event.kind == kCallEnd) transcript_.parts.back().whole = true;
     if (event.kind == kReasoning) append(Part::Kind::kReasoning, event.text);
     if (event.kind == kAnswer) append(Part::Kind::kAnswer, event.text);
   }

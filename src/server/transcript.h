@@ -16,8 +16,9 @@ struct Part {
 
   Kind kind;
   uint32_t index;
-  std::string name;  // of the tool
-  std::string text;  // of a call, its arguments
+  std::string name;    // of the tool
+  std::string text;    // of a call, its arguments
+  bool whole = false;  // of a call, that it was not cut short; to be read once the part is final
 };
 
 struct Outcome {

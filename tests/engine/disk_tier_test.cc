@@ -259,7 +259,7 @@ TEST_F(DiskTierTest, EvictsTheLeastRecentlyUsedChainFromItsEnd) {
   const std::vector<Token> second = random_tokens(7, 200), third = random_tokens(8, 100);
   for (const std::vector<Token>& prompt : {prompt_, second, prompt_, third}) {
     after_restart(prompt);
-    EXPECT_LE(stored(), options_.cache_dir_size);
+    EXPECT_LE(stored(), *options_.cache_dir_size);
   }
   EXPECT_EQ(after_restart(prompt_).cached_tokens, 200);
   EXPECT_EQ(after_restart(second).cached_tokens, 128);
@@ -267,7 +267,7 @@ TEST_F(DiskTierTest, EvictsTheLeastRecentlyUsedChainFromItsEnd) {
   options_.cache_dir_size = page_entry() * 3;
   const std::vector<Token> too_long = random_tokens(9, 400);
   after_restart(too_long);
-  EXPECT_LE(stored(), options_.cache_dir_size);
+  EXPECT_LE(stored(), *options_.cache_dir_size);
   EXPECT_EQ(after_restart(too_long).cached_tokens, 192);
 }
 
@@ -338,7 +338,7 @@ TEST_F(DiskTierTest, SurvivesTwoWritersAndTheirDeaths) {
     for (const pid_t child : children) kill(child, SIGKILL);
     for (const pid_t child : children) waitpid(child, nullptr, 0);
     close(verdicts[0]);
-    EXPECT_LE(stored(), options_.cache_dir_size);
+    EXPECT_LE(stored(), *options_.cache_dir_size);
   }
   for (const auto& [prompt, expected] : cases) {
     EXPECT_TRUE(same_bits(after_restart(prompt), expected));

@@ -29,6 +29,8 @@ struct Tool {
   std::string name;
   std::string description;
   std::string parameters;  // the text of a JSON Schema; empty if it takes none
+  bool strict = false;     // refuse the request if the schema cannot be enforced
+  bool callable = true;    // if not, the prompt describes it but the reply may not call it
 };
 
 enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
@@ -41,10 +43,15 @@ struct Conversation {
   bool parallel_calls = true;
   // The text of a JSON Schema that the answer must fit: "{}" for any JSON, {"type":"object"} for any object.
   std::optional<std::string> response_schema;
-  std::optional<bool> thinking;   // left out, the template decides
-  std::string effort;             // "low", "medium" or "high", for a model that reads it; or empty
-  std::vector<std::string> stop;  // these end the answer; reasoning and calls may hold them
-  std::string answer_start;       // text that the answer goes on from; it is not given back
+  std::optional<std::string> response_pattern;  // or a regular expression that the whole answer must match
+  std::vector<std::string> response_choices;    // or the texts of which the answer must be one
+  std::optional<bool> thinking;                 // left out, the template decides
+  std::optional<uint32_t> thinking_budget;      // in tokens
+  // "minimal", "low", "medium", "high", "xhigh" or "max", taken as the template's nearest level; or empty.
+  std::string effort;
+  std::string template_arguments;  // the text of a JSON object with more variables for the template; or empty
+  std::vector<std::string> stop;   // these end the answer; reasoning and calls may hold them
+  std::string answer_start;        // text that the answer goes on from; it is not given back
 };
 
 }  // namespace plimsoll

@@ -11,12 +11,13 @@
 namespace plimsoll {
 
 // Reasoning comes first, then the answer and the calls. A call is kCallStart, any number of kArguments, and kCallEnd.
+// A call that the reply's end cuts short has no kCallEnd, and its arguments are left as they are: not valid JSON.
 struct ReplyEvent {
   enum class Kind : uint8_t {
     kReasoning,
     kAnswer,
     kCallStart,  // the text is the tool's name
-    kArguments,  // the texts of one call join into a JSON object, even if the reply is cut short
+    kArguments,  // the texts of one call join into a JSON object
     kCallEnd,
   };
 
@@ -39,12 +40,12 @@ class ReplyParser {
 
   // The events that this token releases.
   std::vector<ReplyEvent> add(const ReplyToken& token);
-  // What was held back, and the end of an open call. Call it once, however the reply ended.
+  // What was held back. Call it once, however the reply ended.
   std::vector<ReplyEvent> finish();
 
   // The stop string that ended the answer. Once there is one, Request::on_token should return false.
   std::optional<std::string> stop_string() const;
-  uint32_t calls() const;
+  uint32_t calls() const;  // whole ones
   uint32_t reasoning_tokens() const;
 
  private:
