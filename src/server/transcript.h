@@ -16,9 +16,10 @@ struct Part {
 
   Kind kind;
   uint32_t index;
-  std::string name;    // of the tool
-  std::string text;    // of a call, its arguments
-  bool whole = false;  // of a call, that it was not cut short; to be read once the part is final
+  std::string name;         // of the tool
+  std::string text;         // of a call, its arguments
+  bool whole = false;       // of a call, that it was not cut short; to be read once the part is final
+  uint32_t tokens_end = 0;  // how many tokens the reply had when the part last grew; likewise
 };
 
 struct Outcome {
@@ -33,6 +34,7 @@ struct Outcome {
 struct Transcript {
   std::list<Part> parts;  // only the last one grows
   // For each token: itself, then its likeliest alternatives. All room is reserved at the start, so they never move.
+  // With Task::scores_prompt, the prompt's tokens come first. The very first has no alternatives, and NaN for a score.
   std::vector<TokenLogprob> scores;
   Outcome outcome;
 };

@@ -65,6 +65,7 @@ struct Task {
   Request request;  // its settings; sampling starts as the server's defaults
   std::optional<ReasonSettings> reason;
   bool logprobs = false;
+  bool scores_prompt = false;  // the log-probabilities cover the prompt too
   bool stream = false;
   std::unique_ptr<ReplyWriter> writer;
 };
