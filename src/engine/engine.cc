@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/engine_parts.h"
-#include "engine/model_identity.h"
+#include "engine/model_files.h"
 #include "engine/sampler.h"
 #include "kernels/instruction_set.h"
 
@@ -12,7 +12,7 @@ namespace plimsoll {
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
   if (plan.refusal) return *plan.refusal;
-  TRY_ASSIGN(const Digest identity, identify_model(model.parts().catalogue));
+  TRY_ASSIGN(const Digest identity, model.parts().files->identity());
   const ModelSpec& spec = model.parts().spec;
   TRY_ASSIGN(DiskTier disk_tier, plan.drafts > 0 ? DiskTier::open(with_draft_layer(spec), plan.options, identity)
                                                  : DiskTier::open(spec, plan.options, identity));

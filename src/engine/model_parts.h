@@ -8,6 +8,9 @@
 
 namespace plimsoll {
 
+class ModelFiles;
+std::shared_ptr<ModelFiles> watch_files(const Catalogue& catalogue);
+
 struct Vocabulary::Parts {
   Tokenizer tokenizer;
   Result<ChatTemplate> chat_template;  // a missing or broken one matters only to those who chat
@@ -17,6 +20,7 @@ struct Model::Parts {
   Catalogue catalogue;
   ModelSpec spec;
   Vocabulary vocabulary;
+  std::shared_ptr<ModelFiles> files = watch_files(catalogue);
 };
 
 // Vocabulary::open() and Model::open() on any source of headers.

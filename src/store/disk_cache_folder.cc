@@ -94,10 +94,6 @@ struct Use {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (valid()) close(number_);
-}
-
 Result<DiskCacheFolder> DiskCacheFolder::open(const std::string& parent) {
   if (parent.empty()) return bad_usage("--cache-dir is empty; name a folder");
   const std::string path = parent + '/' + kFolderName;

@@ -11,22 +11,9 @@
 
 #include "base/function_ref.h"
 #include "plimsoll/bytes.h"
+#include "store/descriptor.h"
 
 namespace plimsoll {
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&&) = delete;
-  ~Descriptor();
-
-  bool valid() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 // An entry's name is 64 to 128 lower-case hexadecimal digits; its file adds a suffix. No other file is ever touched.
 class DiskCacheFolder {
