@@ -4,12 +4,32 @@
 
 #include "base/errors.h"
 #include "engine/chat_request.h"
+#include "engine/model_parts.h"
 #include "reason/guards.h"
 #include "reason/problem.h"
 
 namespace plimsoll::server {
+namespace {
+
+constexpr size_t kHeapForString = sizeof(std::string) + 32;
+
+// A request, its job and its parser may each hold them.
+Bytes heap_for_stops(const std::vector<std::string>& stops) {
+  Bytes bytes;
+  for (const std::string& stop : stops) bytes += Bytes(stop.size() + kHeapForString);
+  return bytes * 3;
+}
+
+Bytes heap_for_lists(const Request& request) {
+  const size_t bytes =
+      request.logit_bias.capacity() * sizeof(LogitBias) + request.stop_tokens.capacity() * sizeof(Token);
+  return Bytes(bytes) * 2 + heap_for_stops(request.stop);
+}
+
+}  // namespace
 
 Status Intake::translate(const Api& api, std::string_view body) {
+  task.model = &model_;
   return read_json(body, limits_.list_items, [&](const Field& root) {
     if (!root["model"].text().empty()) model_name = root["model"].name();
     api.read(root, task);
@@ -18,43 +38,66 @@ Status Intake::translate(const Api& api, std::string_view body) {
 
 Status Intake::tokenize() {
   auto prompt = std::exchange(task.prompt, {});
-  return std::visit([&](auto& given) { return take_prompt(given); }, prompt);
+  const std::optional<Conversation> constraint = std::exchange(task.constraint, {});
+  TRY(std::visit([&](auto& given) { return take_prompt(given); }, prompt));
+  if (constraint) {
+    return bad_usage("a constraint on the reply needs /v1/chat/completions");
+  }
+  return {};
 }
 
 Status Intake::take_prompt(Conversation& chat) {
   Result<ChatRequest> prepared = prepare_chat(model_.vocabulary(), chat, limits_.prompt_text, is_stateful(model_));
-  if (!prepared.ok()) return prepared.error().kind == ErrorKind::kDoesNotFit ? too_much_text() : prepared.error();
+  if (!prepared.ok()) return as_overflow(prepared.error());
   task.request.prompt = std::move(prepared->request.prompt);
   task.request.grammar = std::move(prepared->request.grammar);
   task.request.boundaries = std::move(prepared->request.boundaries);
   task.request.continues_text = prepared->request.continues_text;
+  task.request.reasoning_budget = std::move(prepared->request.reasoning_budget);
   parser = std::move(prepared->parser);
+  parser_stops_ = heap_for_stops(chat.stop);
   return task.reason ? take_problem(std::move(chat)) : Status();
 }
 
 Status Intake::take_problem(Conversation chat) {
   if (task.request.prompt.size() >= limits_.context) return {};  // fit() refuses it as it does any other
   const Result<Problem> prepared = prepare_problem(model_, std::move(chat), *task.reason, limits_.prompt_text);
-  if (!prepared.ok()) {
-    return prepared.error().kind == ErrorKind::kDoesNotFit ? too_much_text() : in_terms_of_fields(prepared.error());
-  }
+  if (!prepared.ok()) return as_overflow(in_terms_of_fields(prepared.error()));
   problem = std::make_unique<ServedProblem>(*prepared);
   return {};
 }
 
-Status Intake::take_prompt(const std::string& text) {
+Status Intake::take_prompt(std::string& text) {
   if (Bytes(text.size()) > limits_.prompt_text) return too_much_text();
-  TRY_ASSIGN(task.request.prompt, model_.vocabulary().raw_prompt(text));
+  const Vocabulary& vocabulary = model_.vocabulary();
+  std::vector<Token>& tokens = task.request.prompt;
+  TRY_ASSIGN(tokens, vocabulary.templated_prompt(text));
+  const std::optional<Token> bos = vocabulary.parts().tokenizer.bos();
+  if (!task.adds_bos && !tokens.empty() && tokens[0] == bos && !text.starts_with(vocabulary.spelling(*bos))) {
+    tokens.erase(tokens.begin());
+  }
+  if (task.echo) task.writer->start_with(std::move(text));
   return {};
 }
 
 Status Intake::take_prompt(std::vector<Token>& tokens) {
+  const Vocabulary& vocabulary = model_.vocabulary();
+  std::string text;
   for (const Token token : tokens) {
-    if (static_cast<uint32_t>(token) < model_.vocabulary_size()) continue;
-    return bad_usage("the prompt has token {}, and the vocabulary ends at {}", token, model_.vocabulary_size() - 1);
+    if (static_cast<uint32_t>(token) >= model_.vocabulary_size()) {
+      return bad_usage("the prompt has token {}, and the vocabulary ends at {}", token, model_.vocabulary_size() - 1);
+    }
+    if (!task.echo) continue;
+    text += vocabulary.piece(token).empty() ? vocabulary.spelling(token) : vocabulary.piece(token);
+    if (Bytes(text.size()) > limits_.prompt_text) return too_much_text();
   }
+  if (task.echo) task.writer->start_with(std::move(text));
   task.request.prompt = std::move(tokens);
   return {};
+}
+
+Error Intake::as_overflow(const Error& error) const {
+  return error.kind == ErrorKind::kDoesNotFit ? overflow(error.message, limits_.context) : error;
 }
 
 Error Intake::too_much_text() const {
@@ -71,6 +114,15 @@ Status Intake::fit() {
   }
   request.prompt.shrink_to_fit();
   request.max_tokens = std::min(request.max_tokens.value_or(UINT32_MAX), limits_.longest_reply(tokens, scores()));
+  if (task.scores_prompt) {
+    // The prompt's scores take the room of a reply of its length.
+    const uint32_t most = limits_.longest_reply(0, scores());
+    if (tokens >= most) {
+      return bad_usage("echo has room for {} tokens with these logprobs, and the prompt has {}; lower logprobs",
+                       most - 1, tokens);
+    }
+    request.max_tokens = std::min<uint32_t>(*request.max_tokens, most - tokens);
+  }
   TRY(check_request(plan_, request));
   return problem ? fit_problem() : Status();
 }
@@ -91,6 +143,8 @@ Status Intake::fit_problem() {
 Status Intake::keep(Status outcome, Budget& queue) {
   const auto free_prompt = [&] {
     task.prompt = Conversation();
+    task.constraint.reset();
+    parser_stops_ = {};
     task.request = {};
     parser.reset();
     problem.reset();
@@ -99,7 +153,8 @@ Status Intake::keep(Status outcome, Budget& queue) {
   if (outcome.ok() || outcome.error().kind == ErrorKind::kDoesNotFit) {
     const Request& request = task.request;
     const Bytes held = Limits::request_heap(request.prompt.size(), request.grammar != nullptr) +
-                       task.writer->heap_bytes() + (problem ? heap_bytes(problem->problem) : Bytes());
+                       heap_for_lists(request) + parser_stops_ + task.writer->heap_bytes() +
+                       (problem ? heap_bytes(problem->problem) : Bytes());
     heap = queue.take(held.count());
     if (heap) return outcome;
     free_prompt();

@@ -32,14 +32,16 @@ class Intake {
  private:
   Status take_prompt(Conversation& chat);
   Status take_problem(Conversation chat);
-  Status take_prompt(const std::string& text);
+  Status take_prompt(std::string& text);
   Status take_prompt(std::vector<Token>& tokens);
   Status fit_problem();
+  Error as_overflow(const Error& error) const;
   Error too_much_text() const;
 
   const Model& model_;
   const Plan& plan_;
   const Limits& limits_;
+  Bytes parser_stops_;
 };
 
 }  // namespace plimsoll::server

@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "base/errors.h"
+#include "server/json_repair.h"
+#include "server/json_writer.h"
 #include "server/limits.h"
 
 namespace plimsoll::server {
@@ -14,6 +16,7 @@ namespace {
 namespace dom = simdjson::dom;
 
 constexpr double kLargestExactDouble = 0x1p53;
+constexpr size_t kLongestQuotation = 60;
 
 dom::element unpack(Field::Element element) { return std::bit_cast<dom::element>(element); }
 
@@ -45,6 +48,17 @@ std::optional<Value> Field::as(std::string_view problem) const {
 bool Field::is_text() const { return present() && unpack(*element_).is_string(); }
 bool Field::is_flag() const { return present() && unpack(*element_).is_bool(); }
 bool Field::is_list() const { return present() && unpack(*element_).is_array(); }
+bool Field::is_object() const { return present() && unpack(*element_).is_object(); }
+
+bool Field::is_set() const {
+  if (!present()) return false;
+  if (is_flag()) return *flag();
+  if (is_text()) return !text().empty();
+  if (is_list()) return size() > 0;
+  return is_object() ? as<dom::object>("")->size() > 0 : number() != 0;
+}
+
+Field Field::find(std::string_view key) const { return (is_object() ? *this : Field(*document_, {}, path_))[key]; }
 
 Field Field::operator[](std::string_view key) const {
   const std::optional<dom::object> object = as<dom::object>("must be an object");
@@ -57,16 +71,30 @@ const Field& Field::required() const {
   return *this;
 }
 
+bool Field::count_item() const {
+  if (++document_->items > document_->most_items) {
+    refuse("takes the request past its limit of " + std::to_string(document_->most_items) + " list items");
+  }
+  return document_->status.ok();
+}
+
 void Field::for_each(FunctionRef<void(const Field&)> visit) const {
   const std::optional<dom::array> list = as<dom::array>("must be a list");
   if (!list) return;
   size_t index = 0;
   for (dom::element item : *list) {
-    if (++document_->items > document_->most_items) {
-      refuse("takes the request past its limit of " + std::to_string(document_->most_items) + " list items");
-    }
-    if (!document_->status.ok()) return;
+    if (!count_item()) return;
     visit({*document_, pack(dom::element(item)), path_ + "[" + std::to_string(index++) + "]"});
+  }
+}
+
+void Field::for_each_member(FunctionRef<void(std::string_view, const Field&)> visit) const {
+  const std::optional<dom::object> object = as<dom::object>("must be an object");
+  if (!object) return;
+  for (const auto [key, value] : *object) {
+    if (!count_item()) return;
+    const std::string path = path_ + "." + std::string(whole_characters(key, kLongestQuotation));
+    visit(key, {*document_, pack(dom::element(value)), path});
   }
 }
 
@@ -75,9 +103,12 @@ size_t Field::size() const {
   return list ? list->size() : 0;
 }
 
-Field Field::first() const {
-  return {*document_, is_list() ? pack(unpack(*element_).at(0)) : std::nullopt, path_ + "[0]"};
+Field Field::at(size_t index) const {
+  return {*document_, is_list() ? pack(unpack(*element_).at(index)) : std::nullopt,
+          path_ + "[" + std::to_string(index) + "]"};
 }
+
+std::string Field::any_text() const { return is_text() ? std::string(text()) : json(); }
 
 std::string_view Field::text() const { return as<std::string_view>("must be a string").value_or(""); }
 
@@ -126,11 +157,13 @@ void Field::refuse_value(std::string_view remedy) const {
 }
 
 Status read_json(std::string_view text, uint32_t most_items, FunctionRef<void(const Field&)> read) {
+  std::string padded;
+  padded.reserve(text.size() + simdjson::SIMDJSON_PADDING);
+  repair_json(padded.assign(text));
   dom::parser parser;
-  parser.number_as_string(true);  // for integers past 64 bits, which schemas use as bounds
   dom::element root;
   simdjson::error_code error = parser.allocate(text.size(), kMostJsonDepth + 1);
-  if (error == simdjson::SUCCESS) error = parser.parse(text.data(), text.size()).get(root);
+  if (error == simdjson::SUCCESS) error = parser.parse(padded).get(root);
   if (error == simdjson::DEPTH_ERROR) return bad_usage("the JSON is nested more than {} deep", kMostJsonDepth);
   if (error != simdjson::SUCCESS) return bad_usage("the body is not valid JSON ({})", simdjson::error_message(error));
   Field::Document document{.most_items = most_items};

@@ -26,17 +26,23 @@ class Field {
   bool is_text() const;
   bool is_flag() const;
   bool is_list() const;
+  bool is_object() const;
+  bool is_set() const;  // to something other than false, zero or an empty value
+  const std::string& path() const { return path_; }
 
   Field operator[](std::string_view key) const;
+  Field find(std::string_view key) const;  // missing, and no refusal, if this is no object
   // This one, or else `other`.
   Field operator|(const Field& other) const { return present() ? *this : other; }
   const Field& required() const;
   void for_each(FunctionRef<void(const Field&)> visit) const;
+  void for_each_member(FunctionRef<void(std::string_view key, const Field&)> visit) const;
   size_t size() const;  // of a list
-  Field first() const;
+  Field at(size_t index) const;
 
   std::string_view text() const;
-  std::string name() const;  // text that is required, and short
+  std::string any_text() const;  // text as it is, and any other value as JSON
+  std::string name() const;      // text that is required, and short
   std::optional<bool> flag() const;
   std::optional<double> number() const;
   std::optional<int64_t> integer(int64_t least, int64_t most) const;
@@ -51,13 +57,14 @@ class Field {
  private:
   template <class Value>
   std::optional<Value> as(std::string_view problem) const;
+  bool count_item() const;  // false once the request is refused
 
   Document* document_;
   std::optional<Element> element_;
   std::string path_;
 };
 
-// Gives the root of an object to `read`. Its for_each() calls may visit `most_items` in all.
+// Gives the root of an object to `read`. Its loops may visit `most_items` in all.
 Status read_json(std::string_view text, uint32_t most_items, FunctionRef<void(const Field&)> read);
 
 // The most heap that read_json() takes.

@@ -41,13 +41,15 @@ JsonWriter& JsonWriter::key(std::string_view name) {
   return *this;
 }
 
-JsonWriter& JsonWriter::value(std::string_view text) {
+JsonWriter& JsonWriter::joined(std::initializer_list<std::string_view> texts) {
   raw("\"");
-  while (!text.empty()) {
-    const std::string_view slice = whole_characters(text, kSliceBytes);
-    const std::string quoted = encode(slice);
-    put(std::string_view(quoted).substr(1, quoted.size() - 2));
-    text.remove_prefix(slice.size());
+  for (std::string_view text : texts) {
+    while (!text.empty()) {
+      const std::string_view slice = whole_characters(text, kSliceBytes);
+      const std::string quoted = encode(slice);
+      put(std::string_view(quoted).substr(1, quoted.size() - 2));
+      text.remove_prefix(slice.size());
+    }
   }
   put("\"");
   return *this;

@@ -21,7 +21,8 @@ class JsonWriter {
   JsonWriter& end();
   JsonWriter& key(std::string_view name);
 
-  JsonWriter& value(std::string_view text);
+  JsonWriter& value(std::string_view text) { return joined({text}); }
+  JsonWriter& joined(std::initializer_list<std::string_view> texts);  // as one string
   JsonWriter& value(const char* text) { return value(std::string_view(text)); }
   JsonWriter& value(std::nullptr_t) { return raw("null"); }
   JsonWriter& value(bool flag) { return raw(flag ? "true" : "false"); }

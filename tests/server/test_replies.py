@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from clients import SCHEMA, Chat, Responses, every_client, same_turn
+from clients import SCHEMA, Chat, every_client, same_turn
 
 CALL = ["<tool_call>", '\n{"name": "order", "arguments": {"code": "']
 # Random weights, once they have begun to reason, hardly ever stop.
@@ -71,9 +71,8 @@ def test_a_character_in_four_tokens(scripted, before, after, where):
 def test_a_stop_string_across_tokens(scripted, pieces, text):
     server = scripted(*pieces)
     for client in every_client(server):
-        if not isinstance(client, Responses):  # which has no stop strings
-            turn = client.ask("Go", stop="END!", stop_sequences=["END!"])
-            assert (turn.text, turn.ending) == (text, "stop")
+        turn = client.ask("Go", stop="END!", stop_sequences=["END!"])
+        assert (turn.text, turn.ending) == (text, "stop")
     create = server.openai().completions.create
     assert create(model="any", prompt="Go", stop="END!").choices[0].text == text
     create = server.openai(strict=False).completions.create  # its type has no null finish_reason, as chunks need

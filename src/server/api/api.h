@@ -1,6 +1,7 @@
 // An API is a translation: from its JSON to a Task, and from a Transcript back to its JSON.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <variant>
 
@@ -30,6 +31,9 @@ struct ReplyContext {
 };
 
 // Writes one reply: either whole(), or begin(), each part's open(), delta()s and close(), and then end() or fail().
+//
+// A call is written only once it is whole, and a cut one never. What has been sent cannot be taken back, and clients
+// complete unfinished JSON, or run every call that is listed whatever the finish reason.
 class ReplyWriter {
  public:
   virtual ~ReplyWriter() = default;
@@ -45,6 +49,8 @@ class ReplyWriter {
   virtual void end(JsonWriter& json) = 0;
   virtual void fail(JsonWriter& json, const Failure& failure) = 0;
 
+  // For Task::echo, before anything is written.
+  virtual void start_with(std::string /*prompt*/) {}
   // What it keeps of the request, where that may be large.
   virtual Bytes heap_bytes() const { return {}; }
 
@@ -54,6 +60,9 @@ class ReplyWriter {
  protected:
   const Outcome& outcome() const { return context.transcript->outcome; }
   const std::list<Part>& parts() const { return context.transcript->parts; }
+  static bool is_cut(const Part& part) { return part.kind == Part::Kind::kCall && !part.whole; }
+  // A stop token can cut a call too.
+  bool ended_early() const { return outcome().finish == Finish::kLength || std::ranges::any_of(parts(), is_cut); }
   std::string id_of(const char* prefix, const Part& part) const {
     return prefix + context.id + "_" + std::to_string(part.index);
   }
@@ -61,7 +70,12 @@ class ReplyWriter {
 
 // The one internal request.
 struct Task {
+  const Model* model = nullptr;  // for its readers to check token ids against
   std::variant<Conversation, std::string, std::vector<Token>> prompt;
+  // These three are for a prompt that is no conversation. Of `constraint`, only the response's form counts.
+  std::optional<Conversation> constraint;
+  bool adds_bos = true;
+  bool echo = false;
   Request request;  // its settings; sampling starts as the server's defaults
   std::optional<ReasonSettings> reason;
   bool logprobs = false;

@@ -1,10 +1,5 @@
 #include "server/api/choice_writer.h"
 
-#include <fmt/format.h>
-
-#include "engine/model_parts.h"
-#include "text/tokenizer/unicode.h"
-
 namespace plimsoll::server {
 
 ChoiceWriter::ChoiceWriter(Names names, const Field& body)
@@ -79,16 +74,7 @@ void ChoiceWriter::write_usage(JsonWriter& json) const {
 }
 
 const char* ChoiceWriter::finish_reason() const {
-  return outcome().finish == Finish::kLength ? "length" : outcome().calls > 0 ? "tool_calls" : "stop";
-}
-
-std::string ChoiceWriter::token_name(Token token) const {
-  const std::string_view piece = context.vocabulary->piece(token);
-  if (piece.empty()) return context.vocabulary->parts().tokenizer.spelling(token);
-  if (tokenizing::is_utf8(piece)) return std::string(piece);
-  std::string name = "bytes:";
-  for (const char byte : piece) name += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
-  return name;
+  return ended_early() ? "length" : outcome().calls > 0 ? "tool_calls" : "stop";
 }
 
 }  // namespace plimsoll::server

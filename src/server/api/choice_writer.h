@@ -28,9 +28,6 @@ class ChoiceWriter : public ReplyWriter {
   JsonWriter& open_chunk(JsonWriter& json);
   void close_chunk(JsonWriter& json);
 
-  // Text, the spelling of a control token, or "bytes:\xe2\x80" for part of a character.
-  std::string token_name(Token token) const;
-
  private:
   JsonWriter& open_envelope(JsonWriter& json, const char* object);
   void close_choice(JsonWriter& json, std::optional<const char*> reason);

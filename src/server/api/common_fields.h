@@ -1,25 +1,16 @@
-// Fields that the APIs spell alike.
+// Fields that every API takes, in each spelling that OpenAI, Anthropic, llama.cpp and vLLM give them.
 #pragma once
 
 #include "server/api/api.h"
 
 namespace plimsoll::server {
 
-// stream, the sampling settings, and the longest reply.
-void read_settings(const Field& body, const Field& max_tokens, Task& task);
-// A string, or a list of them.
-std::vector<std::string> read_stops(const Field& stop);
-Role read_role(const Field& role);
+// stream, sampling, biases, stop tokens, and the longest reply, which is `fewest_tokens` or more.
+void read_settings(const Field& body, uint32_t fewest_tokens, Task& task);
+std::vector<std::string> read_stops(const Field& body);
+void read_logprobs(const Field& body, Task& task);
 
-// A string, or a list of parts that are all text.
-std::string read_content(const Field& content);
-void add_text_part(const Field& part, std::string& text);
-void add_paragraph(std::string_view paragraph, std::string& text);
-
-// "auto", "none" or "required".
-ToolChoice read_tool_choice(const Field& choice);
-// Its `type` is "text", "json_object", or "json_schema" with this schema.
-std::optional<std::string> read_response_schema(const Field& format, const Field& schema);
-void read_effort(const Field& effort, Conversation& chat);
+// The schema, the pattern or the choices that the answer must keep to. False if there are none.
+bool read_constraint(const Field& body, Conversation& chat);
 
 }  // namespace plimsoll::server

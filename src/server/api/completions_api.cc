@@ -1,26 +1,35 @@
 // POST /v1/completions
 #include <algorithm>
+#include <cmath>
 
 #include "server/api/choice_writer.h"
 #include "server/api/common_fields.h"
+#include "server/api/logprobs.h"
 
 namespace plimsoll::server {
 namespace {
 
 constexpr uint32_t kDefaultMaxTokens = 16;  // as at OpenAI
 
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
 class CompletionWriter final : public ChoiceWriter {
  public:
   explicit CompletionWriter(const Field& body) : ChoiceWriter({"cmpl-", "text_completion", "text_completion"}, body) {}
 
-  void begin(JsonWriter& json) override { keep_alive(json); }
+  void start_with(std::string prompt) override { echo_ = std::move(prompt); }
+  Bytes heap_bytes() const override { return Bytes(echo_ ? echo_->capacity() : 0); }
+
+  void begin(JsonWriter& json) override { close_chunk(open_chunk(json).field("text", echoed())); }
   void delta(JsonWriter& json, const Part&, std::string_view text) override {
     close_chunk(open_chunk(json).field("text", text));
   }
 
  private:
   void write_reply(JsonWriter& json) override {
-    json.field("text", parts().empty() ? std::string_view() : parts().front().text);
+    json.key("text").joined({echoed(), parts().empty() ? std::string_view() : parts().front().text});
   }
   void write_nothing(JsonWriter& json) override { json.field("text", ""); }
 
@@ -30,28 +39,44 @@ class CompletionWriter final : public ChoiceWriter {
       for (size_t i = 0; i < fresh.size(); i += context.scores) write(fresh.subspan(i, context.scores));
       json.end();
     };
-    column("tokens", [&](auto row) { json.value(token_name(row[0].token)); });
+    column("tokens", [&](auto row) { json.value(token_name(*context.vocabulary, row[0].token)); });
     column("token_ids", [&](auto row) { json.value(row[0].token); });
     column("token_logprobs", [&](auto row) { json.value(row[0].logprob); });
     column("top_logprobs", [&](auto row) {
+      if (std::isnan(row[0].logprob)) return void(json.value(nullptr));
       json.object();
       for (const TokenLogprob& other : row.subspan(1)) {
-        if (other.token >= 0) json.field(token_name(other.token), other.logprob);
+        if (other.token >= 0) json.field(token_name(*context.vocabulary, other.token), other.logprob);
       }
       json.end();
     });
-    column("text_offset", [&](auto row) {
-      json.value(characters_);
-      const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-      characters_ += std::ranges::count_if(context.vocabulary->piece(row[0].token), starts_character);
-    });
+    column("text_offset", [&](auto row) { json.value(next_offset(row[0].token)); });
   }
 
-  size_t characters_ = 0;
+  std::string_view echoed() const { return echo_ ? *echo_ : std::string_view(); }
+
+  // In characters of the text that is returned.
+  size_t next_offset(Token token) {
+    const size_t index = tokens_++;
+    if (echo_ && index == context.prompt_tokens) characters_ = count_characters(*echo_);
+    std::string text(context.vocabulary->piece(token));
+    if (echo_ && index < context.prompt_tokens) {
+      // The tokenizer may have added a BOS or a space that the prompt's text lacks.
+      const std::string_view rest = echoed().substr(std::min(echo_bytes_, echo_->size()));
+      if (text.empty()) text = context.vocabulary->spelling(token);
+      if (!rest.starts_with(text) && context.vocabulary->piece(token).empty()) text.clear();
+      if (text.starts_with(' ') && !rest.starts_with(' ')) text.erase(0, 1);
+      echo_bytes_ += text.size();
+    }
+    return std::exchange(characters_, characters_ + count_characters(text));
+  }
+
+  std::optional<std::string> echo_;
+  size_t tokens_ = 0, characters_ = 0, echo_bytes_ = 0;  // whose offsets have been written
 };
 
 void read_prompt(Field prompt, Task& task) {
-  if (const Field first = prompt.first(); first.is_text() || first.is_list()) {
+  if (const Field first = prompt.at(0); first.is_text() || first.is_list()) {
     if (prompt.size() > 1) prompt.refuse("holds several prompts; send a request for each");
     prompt = first;
   }
@@ -64,18 +89,17 @@ void read_prompt(Field prompt, Task& task) {
 
 void read_completion(const Field& body, Task& task) {
   read_prompt(body["prompt"], task);
-  if (body["echo"].flag() == true) body["echo"].refuse("is not supported; leave it out");
   if (!body["suffix"].text().empty()) body["suffix"].refuse("is not supported; spell the model's infill in the prompt");
+  task.adds_bos = body["add_special_tokens"].flag().value_or(true);
+  if (!read_constraint(body, task.constraint.emplace())) task.constraint.reset();
   task.request.max_tokens = kDefaultMaxTokens;
   task.request.continues_text = true;
-  task.request.stop = read_stops(body["stop"]);
-  read_settings(body, body["max_tokens"], task);
-
-  // A count, or a flag with top_logprobs beside it as in a chat.
-  const Field logprobs = body["logprobs"];
-  const Field count = logprobs.is_flag() ? body["top_logprobs"] : body["top_logprobs"] | logprobs;
-  task.request.top_logprobs = count.integer(0, kMostTopLogprobs).value_or(0);
-  task.logprobs = count.present() || logprobs.flag() == true;
+  task.request.stop = read_stops(body);
+  task.request.stops_on_control_tokens = true;
+  read_settings(body, 0, task);
+  read_logprobs(body, task);
+  task.echo = body["echo"].flag().value_or(false);
+  task.scores_prompt = task.echo && task.logprobs;
   task.writer = std::make_unique<CompletionWriter>(body);
 }
 

@@ -1,5 +1,7 @@
 // POST /v1/messages
+#include "server/api/chat_fields.h"
 #include "server/api/common_fields.h"
+#include "server/api/history.h"
 
 namespace plimsoll::server {
 namespace {
@@ -10,7 +12,9 @@ class MessagesWriter final : public ReplyWriter {
 
   void whole(JsonWriter& json) override {
     open_message(json.object());
-    for (const Part& part : parts()) write_block(json.object(), part, part.text);
+    for (const Part& part : parts()) {
+      if (!is_cut(part)) write_block(json.object(), part, part.text);
+    }
     write_ending(json.end());
     write_usage(json, outcome());
     json.end();
@@ -25,27 +29,24 @@ class MessagesWriter final : public ReplyWriter {
   // Clients give up on pings alone, and an empty delta needs a block: the one that is likely to come first.
   void keep_alive(JsonWriter& json) override {
     event(json, "ping").end_event();
-    if (!open_kind_) open(json, {.kind = likely_first_});
-    delta(json, {.kind = *open_kind_}, "");
+    if (!open_kind_) open_block(json, {.kind = likely_first_});
+    write_delta(json, "");
   }
 
+  // A block stays open until the next begins, so that keep_alive() has one while a call is held back.
   void open(JsonWriter& json, const Part& part) override {
-    if (open_kind_ == part.kind) return;
-    close_block(json);
-    open_kind_ = part.kind;
-    write_block(event(json, "content_block_start").field("index", block_).object("content_block"), part, "");
-    json.end_event();
+    if (part.kind != Part::Kind::kCall && part.kind != open_kind_) open_block(json, part);
   }
 
   void delta(JsonWriter& json, const Part& part, std::string_view text) override {
-    event(json, "content_block_delta").field("index", block_).object("delta");
-    if (part.kind == Part::Kind::kReasoning) json.field("type", "thinking_delta").field("thinking", text);
-    if (part.kind == Part::Kind::kAnswer) json.field("type", "text_delta").field("text", text);
-    if (part.kind == Part::Kind::kCall) json.field("type", "input_json_delta").field("partial_json", text);
-    json.end_event();
+    if (part.kind != Part::Kind::kCall) write_delta(json, text);
   }
 
-  void close(JsonWriter& json, const Part&) override { close_block(json); }
+  void close(JsonWriter& json, const Part& part) override {
+    if (part.kind != Part::Kind::kCall || is_cut(part)) return;
+    open_block(json, part);
+    write_delta(json, part.text);
+  }
 
   void end(JsonWriter& json) override {
     close_block(json);
@@ -80,15 +81,30 @@ class MessagesWriter final : public ReplyWriter {
     json.end();
   }
 
+  void open_block(JsonWriter& json, const Part& part) {
+    close_block(json);
+    open_kind_ = part.kind;
+    write_block(event(json, "content_block_start").field("index", block_).object("content_block"), part, "");
+    json.end_event();
+  }
+
+  void write_delta(JsonWriter& json, std::string_view text) const {
+    event(json, "content_block_delta").field("index", block_).object("delta");
+    if (open_kind_ == Part::Kind::kReasoning) json.field("type", "thinking_delta").field("thinking", text);
+    if (open_kind_ == Part::Kind::kAnswer) json.field("type", "text_delta").field("text", text);
+    if (open_kind_ == Part::Kind::kCall) json.field("type", "input_json_delta").field("partial_json", text);
+    json.end_event();
+  }
+
   void close_block(JsonWriter& json) {
     if (std::exchange(open_kind_, {})) event(json, "content_block_stop").field("index", block_++).end_event();
   }
 
   void write_ending(JsonWriter& json) const {
-    const char* reason = outcome().finish == Finish::kLength ? "max_tokens"
-                         : outcome().calls > 0               ? "tool_use"
-                         : outcome().stop_string             ? "stop_sequence"
-                                                             : "end_turn";
+    const char* reason = ended_early()           ? "max_tokens"
+                         : outcome().calls > 0   ? "tool_use"
+                         : outcome().stop_string ? "stop_sequence"
+                                                 : "end_turn";
     json.field("stop_reason", reason).field("stop_sequence", outcome().stop_string);
   }
 
@@ -104,66 +120,74 @@ class MessagesWriter final : public ReplyWriter {
 };
 
 // Claude Code starts with a line that changes from turn to turn, and would leave no prefix to reuse.
-std::string read_system(const Field& system) {
-  std::string text = read_content(system);
+void read_system(const Field& system, History& history) {
+  Content content(system);
+  std::string& text = content.text;
   if (text.starts_with("x-anthropic-billing-header:")) text.erase(0, std::min(text.find('\n'), text.size() - 1) + 1);
-  return text;
+  if (!text.empty()) history.add(Role::kSystem, std::move(content));
 }
 
 // Each tool result becomes a message of its own, ahead of what the user says beside it.
-void read_message(const Field& message, std::vector<ChatMessage>& messages) {
-  ChatMessage read{.role = read_role(message["role"])};
-  const size_t before = messages.size();
+void read_message(const Field& message, History& history) {
+  Content said;
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  bool has_results = false;
   const auto read_block = [&](const Field& block) {
-    const std::string_view type = block["type"].text();
+    const std::string type = block.find("type").any_text();
     if (type == "thinking" || type == "redacted_thinking") {
-      add_paragraph(block["thinking"].text(), read.reasoning);
+      add_paragraph(block["thinking"].any_text(), reasoning);
     } else if (type == "tool_use") {
-      read.calls.push_back({std::string(block["id"].text()), block["name"].name(), block["input"].json()});
+      calls.push_back({block["id"].any_text(), past_tool_name(block["name"]), block["input"].any_text()});
     } else if (type == "tool_result") {
-      messages.push_back({.role = Role::kTool,
-                          .content = read_content(block["content"]),
-                          .call_id = std::string(block["tool_use_id"].text())});
+      ChatMessage& result = history.add_result(block["tool_use_id"], block["content"]);
+      if (block["is_error"].is_set()) result.content.insert(0, "[error] ");
+      has_results = true;
     } else {
-      add_text_part(block, read.content);
+      said.add_part(block);
     }
   };
   const Field content = message["content"];
-  content.is_list() ? content.for_each(read_block) : add_paragraph(content.required().text(), read.content);
-  if (messages.size() == before || !read.content.empty()) messages.push_back(std::move(read));
+  content.is_list() ? content.for_each(read_block) : read_block(content);
+  if (has_results && said.text.empty() && calls.empty()) return;
+  ChatMessage& read = history.add(message["role"], std::move(said));
+  read.reasoning = std::move(reasoning);
+  read.calls = std::move(calls);
 }
 
 void read_tools(const Field& body, Conversation& chat) {
+  ProviderTools provided;
   body["tools"].for_each([&](const Field& tool) {
-    if (tool["type"].present() && tool["type"].text() != "custom") return;  // one that the provider would run
-    chat.tools.push_back({tool["name"].name(), std::string(tool["description"].text()), tool["input_schema"].json()});
+    if (tool["type"].present() && tool["type"].text() != "custom") return provided.add(tool["type"]);
+    Tool& added = add_tool(tool, tool["name"].name(), tool["input_schema"].json(), chat);
+    if (const Field examples = tool["input_examples"]; examples.is_set()) {
+      add_paragraph("Examples of its input: " + examples.json(), added.description);
+    }
   });
   const Field choice = body["tool_choice"];
   if (choice["type"].text() == "tool") {
     chat.tool_choice = ToolChoice::kNamed;
     chat.named_tool = choice["name"].name();
   } else {
-    chat.tool_choice = choice["type"].text() == "any" ? ToolChoice::kRequired : read_tool_choice(choice["type"]);
+    chat.tool_choice = read_tool_choice(choice["type"]);
   }
   chat.parallel_calls = choice["disable_parallel_tool_use"].flag() != true;
+  provided.finish(chat);
 }
 
 void read_messages(const Field& body, Task& task) {
   Conversation& chat = task.prompt.emplace<Conversation>();
-  if (std::string system = read_system(body["system"]); !system.empty()) {
-    chat.messages.push_back({.role = Role::kSystem, .content = std::move(system)});
-  }
-  body["messages"].required().for_each([&](const Field& message) { read_message(message, chat.messages); });
-  if (!chat.messages.empty() && chat.messages.back().role == Role::kAssistant && chat.messages.back().calls.empty()) {
-    chat.answer_start = std::move(chat.messages.back().content);
-    chat.messages.pop_back();
-  }
+  History history(chat);
+  read_system(body["system"], history);
+  body["messages"].required().for_each([&](const Field& message) { read_message(message, history); });
+  history.finish(body, true);
   read_tools(body, chat);
-  const Field format = body["output_config"]["format"] | body["output_format"];
-  chat.response_schema = read_response_schema(format, format["schema"]);
-  chat.thinking = body["thinking"].present() && body["thinking"]["type"].text() != "disabled";
-  chat.stop = read_stops(body["stop_sequences"]);
-  read_settings(body, body["max_tokens"], task);
+  read_chat_settings(body, chat);
+  if (!chat.thinking) chat.thinking = chat.thinking_budget > 0U;
+  read_settings(body, 0, task);
+  for (const char* key : {"logprobs", "top_logprobs"}) {
+    if (body[key].is_set()) body[key].refuse("has no place in this API's replies; use /v1/chat/completions");
+  }
   task.writer = std::make_unique<MessagesWriter>(*chat.thinking);
 }
 

@@ -1,106 +1,133 @@
 // POST /v1/responses
+#include "server/api/chat_fields.h"
 #include "server/api/common_fields.h"
+#include "server/api/history.h"
 #include "server/api/responses_writer.h"
 
 namespace plimsoll::server {
 namespace {
 
-constexpr const char* kCustomParameters =
-    R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"],"additionalProperties":false})";
+constexpr const char* kNoState = "needs stored state, and this server keeps none; send all input, with store false";
 
-std::string function_name(const std::string& space, const std::string& name) {
-  return space.empty() ? name : space + "__" + name;
+std::string function_name(std::string_view space, const std::string& name) {
+  return space.empty() ? name : std::string(space) + "__" + name;
 }
 
-std::string function_name(const Field& call) {
-  return function_name(call["namespace"].text().empty() ? "" : call["namespace"].name(), call["name"].name());
+std::string chosen_function(const Field& choice) {
+  return function_name(choice["namespace"].text(), choice["name"].name());
 }
 
-std::string custom_arguments(std::string_view input) {
-  std::string arguments;
-  const auto append = [&](std::string_view bytes) {
-    arguments += bytes;
-    return true;
-  };
-  JsonWriter(append).object().field("input", input).end().flush();
-  return arguments;
-}
-
-// Reasoning, text and calls that follow each other are one turn.
-ChatMessage& assistant_turn(std::vector<ChatMessage>& messages) {
-  if (messages.empty() || messages.back().role != Role::kAssistant) messages.push_back({.role = Role::kAssistant});
-  return messages.back();
-}
-
-void read_item(const Field& item, std::vector<ChatMessage>& messages) {
-  const std::string_view type = item["type"].text();
-  const std::string call_id(item["call_id"].text());
-  if (type.empty() || type == "message") {
-    const Role role = read_role(item["role"]);
-    if (role != Role::kAssistant) messages.push_back({.role = role});
-    ChatMessage& message = role == Role::kAssistant ? assistant_turn(messages) : messages.back();
-    add_paragraph(read_content(item["content"]), message.content);
-  } else if (type == "reasoning") {
-    add_paragraph(read_content(item["content"] | item["summary"]), assistant_turn(messages).reasoning);
-  } else if (type == "function_call") {
-    assistant_turn(messages).calls.push_back({call_id, function_name(item), std::string(item["arguments"].text())});
-  } else if (type == "custom_tool_call") {
-    assistant_turn(messages).calls.push_back({call_id, function_name(item), custom_arguments(item["input"].text())});
-  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back({.role = Role::kTool, .content = read_content(item["output"]), .call_id = call_id});
-  } else {
-    item["type"].refuse_value("send messages, reasoning, tool calls and their outputs");
+// Free text, or text that matches a regular expression.
+std::string custom_parameters(const Field& format) {
+  std::string input = R"({"type":"string")";
+  if (format["syntax"].text() == "regex" && format["definition"].required().is_text()) {
+    const std::string quoted = format["definition"].json();
+    input += R"(,"pattern":"^(?:)" + quoted.substr(1, quoted.size() - 2) + ")$\"";
   }
+  return R"({"type":"object","properties":{"input":)" + input +
+         R"(}},"required":["input"],"additionalProperties":false})";
 }
 
-// Tools of other types are those that the provider would run, such as web_search. The model is not told of them.
-void read_tool(const Field& tool, const std::string& space, Conversation& chat, std::vector<ToolAlias>& aliases) {
-  const std::string_view type = tool["type"].required().text();
-  if (type == "namespace" && space.empty()) {
-    const std::string name = tool["name"].name();
-    tool["tools"].for_each([&](const Field& member) { read_tool(member, name, chat, aliases); });
-  } else if (const bool custom = type == "custom"; custom || type == "function") {
-    const std::string name = tool["name"].name(), function = function_name(space, name);
-    std::string description(tool["description"].text());
-    if (const Field grammar = tool["format"]["definition"]; grammar.present()) {
-      add_paragraph("The input follows this grammar:", description);
-      add_paragraph(grammar.text(), description);
+class InputReader {
+ public:
+  explicit InputReader(Conversation& chat) : chat_(chat), history_(chat) {}
+
+  std::vector<ToolAlias> read(const Field& body) && {
+    body["tools"].for_each([&](const Field& tool) { read_tool(tool, "", false); });
+    if (body["instructions"].is_set()) history_.add(Role::kSystem, Content(body["instructions"]));
+    if (const Field input = body["input"]; input.is_list()) {
+      input.for_each([&](const Field& item) { read_item(item); });
+    } else {
+      history_.add(Role::kUser, {}).content = input.required().text();
     }
-    chat.tools.push_back({function, std::move(description), custom ? kCustomParameters : tool["parameters"].json()});
-    if (custom || !space.empty()) aliases.push_back({function, space, name, custom});
+    history_.finish(body, false);
+    read_openai_tool_choice(body, &chosen_function, chat_);
+    provided_.finish(chat_);
+    return std::move(aliases_);
   }
-}
+
+ private:
+  // Reasoning, text and calls that follow each other are one turn.
+  void read_item(const Field& item) {
+    const std::string type = item["type"].any_text();
+    const bool has_call_id = item["call_id"].present();
+    if (type == "item_reference" || (type.empty() && item["id"].present() && !item["role"].present())) {
+      item.refuse(kNoState);
+    } else if (type.empty() || type == "message") {
+      if (item["role"].any_text() != "assistant") return void(history_.add(item["role"], Content(item["content"])));
+      add_paragraph(Content(item["content"]).text, history_.assistant_turn().content);
+    } else if (type == "reasoning") {
+      const Content thought(item["content"].is_set() ? item["content"] : item["summary"]);
+      add_paragraph(thought.text, history_.assistant_turn().reasoning);
+    } else if (type == "additional_tools" || type == "tool_search_output") {
+      std::string names;
+      item["tools"].for_each([&](const Field& tool) {
+        read_tool(tool, "", true);
+        add_paragraph(tool["name"].any_text(), names);
+      });
+      if (has_call_id) history_.add_result(item["call_id"], item["output"]).content = std::move(names);
+    } else if (type.ends_with("_output")) {
+      history_.add_result(item["call_id"] | item["id"], item["output"]);
+    } else if (type.ends_with("_call") && (has_call_id || item["name"].present()) && type != "mcp_call") {
+      history_.assistant_turn().calls.push_back(read_call(item, type));
+    } else {
+      Content odd;
+      odd.leave_out(item["type"], "send messages, reasoning, tool calls and their outputs");
+      if (type.ends_with("_call")) return add_paragraph(odd.text, history_.assistant_turn().content);
+      history_.add(Role::kUser, std::move(odd));
+    }
+  }
+
+  // A call of a provider's own tool, such as shell_call, is shown as that of a function.
+  static ToolCall read_call(const Field& item, std::string_view type) {
+    const std::string space = item["namespace"].is_set() ? past_tool_name(item["namespace"]) : "";
+    return {item["call_id"].any_text(), function_name(space, past_tool_name(item["name"] | item["type"])),
+            type == "custom_tool_call" ? custom_arguments(item["input"])
+                                       : (item["arguments"] | item["action"] | item["operation"]).any_text()};
+  }
+
+  // A history may load the same tool again and again.
+  void read_tool(const Field& tool, const std::string& space, bool in_history) {
+    const std::string_view type = tool["type"].required().text();
+    if (type == "namespace" && space.empty()) {
+      const std::string name = tool["name"].name();
+      return tool["tools"].for_each([&](const Field& member) { read_tool(member, name, in_history); });
+    }
+    const bool custom = type == "custom";
+    if (!custom && type != "function") return in_history ? void() : provided_.add(tool["type"]);
+    const std::string name = tool["name"].name(), function = function_name(space, name);
+    if (in_history && std::ranges::count(chat_.tools, function, &Tool::name) > 0) return;
+    const Field format = tool["format"];
+    Tool& added = add_tool(tool, function, custom ? custom_parameters(format) : tool["parameters"].json(), chat_);
+    if (format["syntax"].text() == "regex") {
+      added.strict = true;
+    } else if (format["definition"].present()) {
+      add_paragraph("The input follows this grammar:", added.description);
+      add_paragraph(format["definition"].text(), added.description);
+    }
+    if (custom || !space.empty()) aliases_.push_back({function, space, name, custom});
+  }
+
+  Conversation& chat_;
+  History history_;
+  ProviderTools provided_;
+  std::vector<ToolAlias> aliases_;
+};
 
 void read_response(const Field& body, Task& task) {
   for (const char* stored : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[stored].present()) body[stored].refuse("needs stored state, and this server keeps none; send all input");
+    if (body[stored].present()) body[stored].refuse(kNoState);
   }
   if (body["background"].flag() == true) body["background"].refuse("is not supported; use stream");
 
   Conversation& chat = task.prompt.emplace<Conversation>();
-  if (const std::string_view instructions = body["instructions"].text(); !instructions.empty()) {
-    chat.messages.push_back({.role = Role::kSystem, .content = std::string(instructions)});
-  }
-  if (const Field input = body["input"]; input.is_list()) {
-    input.for_each([&](const Field& item) { read_item(item, chat.messages); });
-  } else {
-    chat.messages.push_back({.content = std::string(input.required().text())});
-  }
-
-  std::vector<ToolAlias> aliases;
-  body["tools"].for_each([&](const Field& tool) { read_tool(tool, "", chat, aliases); });
-  if (const Field choice = body["tool_choice"]; choice.is_text() || !choice.present()) {
-    chat.tool_choice = read_tool_choice(choice);
-  } else {
-    chat.tool_choice = ToolChoice::kNamed;
-    chat.named_tool = function_name(choice);
-  }
-  chat.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
-
-  const Field format = body["text"]["format"];
-  chat.response_schema = read_response_schema(format, format["schema"]);
-  read_effort(body["reasoning"]["effort"], chat);
-  read_settings(body, body["max_output_tokens"], task);
+  std::vector<ToolAlias> aliases = InputReader(chat).read(body);
+  read_chat_settings(body, chat);
+  read_settings(body, 1, task);
+  read_logprobs(body, task);
+  body["include"].for_each([&](const Field& extra) {
+    if (extra.text() == "message.output_text.logprobs") task.logprobs = true;
+  });
   task.writer = make_responses_writer(body, std::move(aliases));
 }
 

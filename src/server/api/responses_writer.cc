@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/api/logprobs.h"
 #include "server/workshop.h"
 
 namespace plimsoll::server {
@@ -37,27 +38,34 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
   void open(JsonWriter& json, const Part& part) override {
-    write_item(event(json, "output_item.added").field("output_index", part.index).object("item"), part, {}).end_event();
-    if (!names_of(part).content_type) return;
-    write_content(item_event(json, "content_part.added", part).object("part"), part, "").end_event();
+    if (part.kind == Part::Kind::kCall) return;
+    announce(json, part);
+    write_content(item_event(json, "content_part.added", part).object("part"), part, "", {}).end_event();
   }
 
   void delta(JsonWriter& json, const Part& part, std::string_view text) override {
-    if (&names_of(part) != &kCustomCall) text_event(json, part, ".delta").field("delta", text).end_event();
+    if (part.kind != Part::Kind::kCall) text_event(json, part, ".delta", {}).field("delta", text).end_event();
   }
 
   void close(JsonWriter& json, const Part& part) override {
+    if (is_cut(part)) return;
     const ItemNames& names = names_of(part);
     std::string storage;
     const std::string_view text = text_of(part, storage);
-    if (&names == &kCustomCall) text_event(json, part, ".delta").field("delta", text).end_event();
-    text_event(json, part, ".done").field(names.text_key, text);
+    const Scores own = scores_of(part, std::exchange(tokens_sent_, part.tokens_end));
+    if (part.kind == Part::Kind::kCall) {
+      announce(json, part);
+      text_event(json, part, ".delta", {}).field("delta", text).end_event();
+    }
+    // Which tokens are the answer's is known only at its end.
+    if (!own.empty()) text_event(json, part, ".delta", own).field("delta", "").end_event();
+    text_event(json, part, ".done", own).field(names.text_key, text);
     if (&names == &kFunctionCall) write_tool_name(json, part);
     json.end_event();
     if (names.content_type) {
-      write_content(item_event(json, "content_part.done", part).object("part"), part, text).end_event();
+      write_content(item_event(json, "content_part.done", part).object("part"), part, text, own).end_event();
     }
-    write_item(event(json, "output_item.done").field("output_index", part.index).object("item"), part, text);
+    write_item(event(json, "output_item.done").field("output_index", items_++).object("item"), part, text, own);
     json.end_event();
   }
 
@@ -75,6 +83,30 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
  private:
+  using Scores = std::span<const TokenLogprob>;
+
+  // An answer's tokens are those that it ends with, less the markers before it and the end of the turn after it.
+  Scores scores_of(const Part& part, size_t earliest) const {
+    if (context.scores == 0 || part.kind != Part::Kind::kAnswer) return {};
+    const auto bytes_of = [&](size_t token) {
+      return context.vocabulary->piece(scores[token * context.scores].token).size();
+    };
+    size_t end = std::min<size_t>(part.tokens_end, scores.size() / context.scores);
+    while (end > earliest && bytes_of(end - 1) == 0) --end;
+    size_t start = end;
+    for (size_t bytes = 0; start > earliest && bytes < part.text.size();) bytes += bytes_of(--start);
+    return scores.subspan(start * context.scores, (end - start) * context.scores);
+  }
+
+  JsonWriter& write_logprobs(JsonWriter& json, Scores own) const {
+    write_scored_tokens(json.list("logprobs"), context, own);
+    return json.end();
+  }
+
+  void announce(JsonWriter& json, const Part& part) {
+    write_item(event(json, "output_item.added").field("output_index", items_).object("item"), part, {}, {}).end_event();
+  }
+
   const ToolAlias* alias_of(const Part& part) const {
     const auto found = std::ranges::find(aliases_, part.name, &ToolAlias::function);
     return found == aliases_.end() ? nullptr : &*found;
@@ -94,7 +126,7 @@ class ResponsesWriter final : public ReplyWriter {
     return read.ok() ? storage : part.text;
   }
 
-  const char* status() const { return outcome().finish == Finish::kLength ? "incomplete" : "completed"; }
+  const char* status() const { return ended_early() ? "incomplete" : "completed"; }
 
   JsonWriter& event(JsonWriter& json, const std::string& name) {
     const std::string type = "response." + name;
@@ -102,18 +134,18 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
   JsonWriter& item_event(JsonWriter& json, const std::string& name, const Part& part) {
-    event(json, name).field("item_id", id_of(names_of(part).id_prefix, part)).field("output_index", part.index);
+    event(json, name).field("item_id", id_of(names_of(part).id_prefix, part)).field("output_index", items_);
     return names_of(part).content_type ? json.field("content_index", 0) : json;
   }
 
-  JsonWriter& text_event(JsonWriter& json, const Part& part, const char* suffix) {
+  JsonWriter& text_event(JsonWriter& json, const Part& part, const char* suffix, Scores own) {
     item_event(json, std::string(names_of(part).events) + suffix, part);
-    return part.kind == Part::Kind::kAnswer ? json.list("logprobs").end() : json;
+    return part.kind == Part::Kind::kAnswer ? write_logprobs(json, own) : json;
   }
 
-  JsonWriter& write_content(JsonWriter& json, const Part& part, std::string_view text) const {
+  JsonWriter& write_content(JsonWriter& json, const Part& part, std::string_view text, Scores own) const {
     json.field("type", names_of(part).content_type).field("text", text);
-    return part.kind == Part::Kind::kAnswer ? json.list("annotations").end() : json;
+    return part.kind == Part::Kind::kAnswer ? write_logprobs(json.list("annotations").end(), own) : json;
   }
 
   void write_tool_name(JsonWriter& json, const Part& call) const {
@@ -123,7 +155,7 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
   // With no text, the item has only begun.
-  JsonWriter& write_item(JsonWriter& json, const Part& part, std::optional<std::string_view> text) const {
+  JsonWriter& write_item(JsonWriter& json, const Part& part, std::optional<std::string_view> text, Scores own) const {
     const ItemNames& names = names_of(part);
     json.field("type", names.type).field("id", id_of(names.id_prefix, part));
     json.field("status", text ? "completed" : "in_progress");
@@ -132,7 +164,7 @@ class ResponsesWriter final : public ReplyWriter {
       return json.field("call_id", id_of("call_", part)).field(names.text_key, text.value_or(""));
     }
     (part.kind == Part::Kind::kAnswer ? json.field("role", "assistant") : json.list("summary").end()).list("content");
-    if (text) write_content(json.object(), part, *text).end();
+    if (text) write_content(json.object(), part, *text, own).end();
     return json.end();
   }
 
@@ -148,15 +180,21 @@ class ResponsesWriter final : public ReplyWriter {
 
   JsonWriter& write_result(JsonWriter& json) const {
     write_head(json, status()).field("error", nullptr).list("output");
+    size_t tokens = 0;
     for (const Part& part : parts()) {
+      if (is_cut(part)) continue;
       std::string storage;
-      write_item(json.object(), part, text_of(part, storage)).end();
+      write_item(json.object(), part, text_of(part, storage), scores_of(part, std::exchange(tokens, part.tokens_end)))
+          .end();
     }
     json.end().key("incomplete_details");
-    json.raw(outcome().finish == Finish::kLength ? R"({"reason":"max_output_tokens"})" : "null");
+    json.raw(ended_early() ? R"({"reason":"max_output_tokens"})" : "null");
     json.object("usage").field("input_tokens", context.prompt_tokens).field("output_tokens", outcome().reply_tokens);
     json.field("total_tokens", context.prompt_tokens + outcome().reply_tokens);
-    json.object("input_tokens_details").field("cached_tokens", outcome().cached_tokens).end();
+    json.object("input_tokens_details")
+        .field("cached_tokens", outcome().cached_tokens)
+        .field("cache_write_tokens", 0)
+        .end();
     return json.object("output_tokens_details").field("reasoning_tokens", outcome().reasoning_tokens).end().end();
   }
 
@@ -164,6 +202,7 @@ class ResponsesWriter final : public ReplyWriter {
   bool parallel_calls_;
   std::vector<ToolAlias> aliases_;
   uint64_t events_ = 0;
+  uint32_t items_ = 0, tokens_sent_ = 0;  // in the items that are done
 };
 
 }  // namespace
