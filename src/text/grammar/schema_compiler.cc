@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "text/grammar/string_pattern.h"
 
 namespace plimsoll {
@@ -23,6 +24,11 @@ SchemaCompiler::SchemaCompiler(const JsonRules& rules, const Json& schema, Use u
 Status SchemaCompiler::status() {
   if (builder_.full()) reader_.exceed("needs more than 65,535 states");
   return reader_.status();
+}
+
+Status SchemaCompiler::enforced() {
+  TRY(status());
+  return reader_.enforced();
 }
 
 StateId SchemaCompiler::rule(JsonTypes types) { return rule(reader_.root(), types); }
@@ -150,7 +156,7 @@ SchemaCompiler::Parameter SchemaCompiler::parameter(const Shape& object, std::op
 }
 
 // Where the top object has alternatives, their properties are pooled and none is required.
-std::vector<SchemaCompiler::Parameter> SchemaCompiler::parameters() {
+std::vector<SchemaCompiler::Parameter> SchemaCompiler::parameters(std::string_view) {
   const std::vector<Shape> objects = reader_.alternatives(reader_.root());
   std::vector<Parameter> all;
   for (const Shape& object : objects) {
@@ -162,6 +168,11 @@ std::vector<SchemaCompiler::Parameter> SchemaCompiler::parameters() {
   }
   if (all.empty() && !objects.empty() && reader_.invites_other_properties(objects[0])) {
     all.push_back(parameter(objects[0], std::nullopt));
+    const StateId more = builder_.placeholder();
+    std::bitset<256> bytes;
+    for (size_t byte = '!'; byte <= '~'; ++byte) bytes.set(byte);
+    all.back().key = builder_.any_of(bytes & ~byte_set("\"<>\\"), more);
+    builder_.define(more, builder_.either(all.back().key, kReturnState));
   }
   return all;
 }

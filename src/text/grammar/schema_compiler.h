@@ -26,14 +26,18 @@ class SchemaCompiler {
     StateId other_than_string = kDeadState;  // a rule
     bool any_string = false;
     std::vector<std::string> strings;
+    StateId text = kDeadState;  // a rule for strings that are held to a length or a pattern
+    StateId key = kDeadState;   // a rule for its names, if it has no one name
   };
 
   SchemaCompiler(const JsonRules& rules, const Json& schema, Use use);
 
   // A rule for the schema's values of these types.
   StateId rule(JsonTypes types);
-  std::vector<Parameter> parameters();
+  std::vector<Parameter> parameters(std::string_view value_close = {});
   Status status();
+  // Fails also for what was passed over.
+  Status enforced();
 
   // The most that compiling takes, besides the schema and the states.
   static constexpr Bytes kMostHeap = MiB(4);

@@ -67,8 +67,9 @@ JsonTypes type_of(const Json& value) {
 }
 
 void SchemaReader::cannot_enforce(std::string_view what) {
-  if (!strict_ || error_) return;
-  error_ = bad_usage("the schema's {:.{}} cannot be enforced while sampling; leave it out", what, kMostQuotedBytes);
+  std::optional<Error>& first = strict_ ? error_ : passed_over_;
+  if (first) return;
+  first = bad_usage("the schema's {:.{}} cannot be enforced while sampling; leave it out", what, kMostQuotedBytes);
 }
 
 void SchemaReader::exceed(std::string_view limit) {

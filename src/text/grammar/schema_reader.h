@@ -61,6 +61,7 @@ class SchemaReader {
   void exceed(std::string_view limit);
   bool exceeded() const { return exceeded_; }
   Status status() const { return error_ ? Status(*error_) : Status(); }
+  Status enforced() const { return passed_over_ ? Status(*passed_over_) : Status(); }
 
  private:
   using Test = bool (Json::*)() const noexcept;
@@ -82,6 +83,7 @@ class SchemaReader {
   size_t alternatives_ = 0;
   bool exceeded_ = false;
   std::optional<Error> error_;
+  std::optional<Error> passed_over_;
 };
 
 }  // namespace plimsoll

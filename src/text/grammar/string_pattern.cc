@@ -6,6 +6,8 @@
 #include <charconv>
 #include <ranges>
 
+#include "base/errors.h"
+#include "text/grammar/regex_rule.h"
 #include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
@@ -49,7 +51,7 @@ Node repeat(Node part, CountRange repeats) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view pattern) : rest_(pattern) {}
+  explicit Parser(std::string_view pattern, bool whole = false) : rest_(pattern), whole_(whole) {}
 
   std::optional<Node> parse() {
     Node node = choice(0);
@@ -82,11 +84,11 @@ class Parser {
   // Where it has no anchor, a pattern matches anywhere in the string.
   Node sequence(uint32_t depth) {
     Node node;
-    if (depth == 0 && !take("^")) node.parts.push_back(repeat(any_character(), {}));
+    if (depth == 0 && !take("^") && !whole_) node.parts.push_back(repeat(any_character(), {}));
     while (supported_ && !rest_.empty() && !byte_set("|)$")[static_cast<uint8_t>(rest_[0])]) {
       node.parts.push_back(quantified(atom(depth)));
     }
-    if (depth == 0 && !take("$")) node.parts.push_back(repeat(any_character(), {}));
+    if (depth == 0 && !take("$") && !whole_) node.parts.push_back(repeat(any_character(), {}));
     return node;
   }
 
@@ -176,6 +178,7 @@ class Parser {
   }
 
   std::string_view rest_;
+  bool whole_;
   bool supported_ = true;
 };
 
@@ -206,6 +209,8 @@ struct Emitter {
 
   StateId emit_character(const Node& node, StateId next) {
     if (!node.non_ascii.empty()) return b.literal(node.non_ascii, next);
+    if (!in_json)
+      return b.either(b.any_of(node.ascii, next), node.all_non_ascii ? b.call(non_ascii, next) : kDeadState);
     StateId escaped = kDeadState;
     for (const std::string_view pair : {"\"\"", "\\\\", "\nn", "\rr", "\tt"}) {
       if (node.ascii[pair[0]]) escaped = b.either(b.literal(pair.substr(1), next), escaped);
@@ -218,6 +223,7 @@ struct Emitter {
   GrammarBuilder& b;
   StateId non_ascii;
   CountRange length;
+  bool in_json = true;
   uint32_t steps = 0;
 };
 
@@ -252,6 +258,14 @@ std::optional<StateId> pattern_rest(const JsonRules& rules, std::string_view pat
   Emitter emitter{builder, rules.non_ascii, length};
   const StateId first = emitter.emit(*node, builder.enough(length, builder.literal("\"", next)));
   return emitter.steps > kMostSteps ? std::nullopt : std::optional(first);
+}
+
+Result<StateId> regex_rule(GrammarBuilder& builder, std::string_view pattern) {
+  const std::optional<Node> node = pattern.size() > kMostPatternBytes ? std::nullopt : Parser(pattern, true).parse();
+  Emitter emitter{builder, JsonRules(builder).non_ascii, {}, false};
+  const StateId rule = node ? emitter.emit(*node, kReturnState) : kDeadState;
+  if (rule != kDeadState && emitter.steps <= kMostSteps) return rule;
+  return bad_usage("the regular expression cannot be enforced while sampling; simplify it");
 }
 
 std::optional<std::string_view> pattern_of_format(std::string_view format) {
