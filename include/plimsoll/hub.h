@@ -11,10 +11,20 @@ namespace plimsoll {
 
 bool is_hub_name(std::string_view model);
 
-// Told the file in hand and how much of the whole download is there. Returning false cancels; what has arrived is kept.
+// Told the file in hand and how much of the whole download is there. Returning false cancels; the next pull resumes.
 using DownloadProgress = std::function<bool(std::string_view file, Bytes done, Bytes total)>;
 
-// Downloads what the cache lacks, resuming and checking hashes, and gives the local path to open.
-Result<std::string> pull(std::string_view name, const DownloadProgress& progress = {});
+// Like the progress, these functions are called on the caller's thread.
+struct PullOptions {
+  // Told of what does not end the download: a wait for the hub, a token that it rejects.
+  std::function<void(const std::string& message)> warn;
+  // Asked often, also before the download's size is known.
+  std::function<bool()> is_cancelled;
+  // Refuses, before any weight is fetched, a model that Model::open() would refuse.
+  bool check_headers = true;
+};
+
+// Downloads what the cache lacks, resuming, retrying and checking hashes, and gives the local path to open.
+Result<std::string> pull(std::string_view name, const DownloadProgress& progress = {}, const PullOptions& options = {});
 
 }  // namespace plimsoll

@@ -7,6 +7,7 @@
 #include "formats/paths.h"
 #include "formats/source.h"
 #include "hub/cache_file.h"
+#include "hub/listing.h"
 #include "hub/text.h"
 
 namespace plimsoll {
@@ -15,6 +16,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMostRefBytes = 256;
+constexpr uint64_t kMostListingBytes = 16 << 20;
+// Not huggingface_hub's name: with a list under that, it refuses offline a snapshot that lacks so much as the README.
+constexpr const char* kOwnListingExtension = ".plimsoll.json";
 
 Status make_folder(const std::string& path) {
   std::error_code error;
@@ -23,12 +27,18 @@ Status make_folder(const std::string& path) {
   return {};
 }
 
+bool lacks_links(const std::error_code& error) {
+  return error == std::errc::operation_not_permitted || error == std::errc::operation_not_supported ||
+         error == std::errc::function_not_supported;
+}
+
 }  // namespace
 
-RepositoryCache::RepositoryCache(const std::string& cache_folder, const HubName& name) {
+RepositoryCache::RepositoryCache(const HubSettings& settings, const HubName& name)
+    : uses_symlinks_(settings.uses_symlinks) {
   const std::string folder_name = "models--" + name.owner + "--" + name.name;
-  folder_ = join_path(cache_folder, folder_name);
-  locks_folder_ = join_path(cache_folder, ".locks/" + folder_name);
+  folder_ = join_path(settings.cache_folder, folder_name);
+  locks_folder_ = join_path(settings.cache_folder, ".locks/" + folder_name);
 }
 
 std::string RepositoryCache::blob_path(const std::string& hash) const { return folder_ + "/blobs/" + hash; }
@@ -52,6 +62,22 @@ std::vector<std::string> RepositoryCache::snapshot_files(const std::string& comm
   return files;
 }
 
+bool RepositoryCache::holds(const std::string& commit, const std::string& file, uint64_t size) const {
+  return size_on_disk(join_path(snapshot_path(commit), file)) == size;
+}
+
+std::optional<Repository::Files> RepositoryCache::listing(const std::string& commit) const {
+  for (const char* extension : {kOwnListingExtension, ".json"}) {
+    auto text = read_text_file(*local_files(), folder_ + "/trees/" + commit + extension, kMostListingBytes);
+    if (auto files = text.ok() ? parse_saved_listing(*text) : std::nullopt) return files;
+  }
+  return std::nullopt;
+}
+
+bool RepositoryCache::is_known_absent(const std::string& commit, std::string_view file) const {
+  return size_on_disk(join_path(folder_ + "/.no_exist/" + commit, file)).has_value();
+}
+
 Status RepositoryCache::prepare_for(uint64_t more_bytes) const {
   for (const std::string& path : {folder_ + "/blobs", folder_ + "/refs", folder_ + "/snapshots", locks_folder_}) {
     TRY(make_folder(path));
@@ -63,24 +89,47 @@ Status RepositoryCache::prepare_for(uint64_t more_bytes) const {
                 Bytes(more_bytes), folder_, Bytes(available));
 }
 
-Status RepositoryCache::link(const std::string& commit, const std::string& file, const std::string& hash) const {
+Status RepositoryCache::place(const std::string& commit, const std::string& file, const std::string& hash,
+                              bool is_new) const {
   const std::string path = join_path(snapshot_path(commit), file);
+  const std::string blob = blob_path(hash);
+  const fs::path target = fs::path(blob).lexically_relative(parent_path(path));
   TRY(make_folder(parent_path(path)));
-  const fs::path target = fs::path(blob_path(hash)).lexically_relative(parent_path(path));
   std::error_code error;
-  if (fs::read_symlink(path, error) == target) return {};
-  if (!error || error == std::errc::invalid_argument) fs::remove(path, error);  // another link, or no link
-  fs::create_symlink(target, path, error);
-  if (error && error != std::errc::file_exists) return cache_error(path, error.value());
-  return {};
+  if (uses_symlinks_ && fs::read_symlink(path, error) == target) return {};
+  fs::remove(path, error);
+  if (uses_symlinks_) {
+    fs::create_symlink(target, path, error);
+    if (!error || error == std::errc::file_exists) return {};
+    if (!lacks_links(error)) return cache_error(path, error.value());
+  }
+  if (!is_new) {  // other snapshots may link to it
+    const fs::path stored = fs::canonical(blob, error);
+    if (!error) fs::create_hard_link(stored, path, error);
+    if (!error) return {};
+    if (!lacks_links(error)) return cache_error(path, error.value());
+  }
+  return rename_in_cache(blob, path);
+}
+
+Status RepositoryCache::save_listing(const std::string& commit, const Repository::Files& files) const {
+  return replace_file(folder_ + "/trees/" + commit + kOwnListingExtension, format_saved_listing(files));
 }
 
 Status RepositoryCache::set_main_commit(const std::string& commit) const {
+  return replace_file(folder_ + "/refs/main", commit);
+}
+
+Status RepositoryCache::replace_file(const std::string& path, std::string_view text) const {
+  const std::string unfinished = blob_path("main") + ".incomplete";
+  for (const std::string& folder : {locks_folder_, parent_path(unfinished), parent_path(path)})
+    TRY(make_folder(folder));
   TRY_ASSIGN(const CacheFile lock, CacheFile::lock(lock_path("main"), [] { return Status(); }));
-  TRY_ASSIGN(CacheFile ref, CacheFile::open(partial_path("main")));
-  TRY(ref.clear());
-  TRY(ref.append(commit));
-  return ref.finish_as(folder_ + "/refs/main");
+  TRY_ASSIGN(const CacheFile file, CacheFile::open(unfinished));
+  TRY(file.truncate(0));
+  TRY(file.write(0, text));
+  TRY(file.flush());
+  return rename_in_cache(unfinished, path);
 }
 
 std::optional<uint64_t> size_on_disk(const std::string& path) {

@@ -16,7 +16,6 @@
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kFlushBytes = 16 << 20;
 constexpr std::chrono::milliseconds kLockPollInterval(50);
 
 }  // namespace
@@ -26,13 +25,10 @@ Error cache_error(const std::string& path, int error_number) {
 }
 
 Result<CacheFile> CacheFile::open(const std::string& path) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666);
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
   if (descriptor < 0) return cache_error(path, errno);
-  CacheFile file(path, descriptor);
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0) return cache_error(path, errno);
-  file.size_ = static_cast<uint64_t>(status.st_size);
-  return file;
+  expect_random_reads(descriptor);
+  return CacheFile(path, descriptor);
 }
 
 Result<CacheFile> CacheFile::lock(const std::string& path, const std::function<Status()>& while_waiting) {
@@ -57,35 +53,42 @@ bool CacheFile::is_still_linked() const {
   return fstat(descriptor_, &status) == 0 && status.st_nlink > 0;
 }
 
-Status CacheFile::append(std::string_view bytes) {
+Status CacheFile::write(uint64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) return cache_error(path_, errno);
-    const auto count = static_cast<size_t>(written);
-    size_ += count;
-    unflushed_bytes_ += count;
-    bytes.remove_prefix(count);
+    offset += static_cast<size_t>(written);
+    bytes.remove_prefix(static_cast<size_t>(written));
   }
-  return unflushed_bytes_ < kFlushBytes ? Status() : flush();
-}
-
-Status CacheFile::clear() {
-  if (ftruncate(descriptor_, 0) != 0) return cache_error(path_, errno);
-  size_ = 0;
   return {};
 }
 
-Status CacheFile::flush() {
-  if (!flush_and_drop_pages(descriptor_)) return cache_error(path_, errno);
-  unflushed_bytes_ = 0;
+Status CacheFile::read(uint64_t offset, std::span<char> out) const {
+  while (!out.empty()) {
+    const ssize_t got = pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) return failed("cannot read {}: {}", path_, got < 0 ? describe_errno(errno) : "it was cut short");
+    const auto count = static_cast<size_t>(got);
+    drop_cached_pages(descriptor_, offset, count);
+    offset += count;
+    out = out.subspan(count);
+  }
   return {};
 }
 
-Status CacheFile::finish_as(const std::string& final_path) {
-  TRY(flush());
-  if (std::rename(path_.c_str(), final_path.c_str()) != 0) return cache_error(final_path, errno);
-  return {};
+Status CacheFile::reserve(uint64_t size) const {
+  return reserve_space(descriptor_, size) ? Status() : cache_error(path_, errno);
+}
+
+Status CacheFile::truncate(uint64_t size) const {
+  return ftruncate(descriptor_, static_cast<off_t>(size)) == 0 ? Status() : cache_error(path_, errno);
+}
+
+Status CacheFile::flush() const { return flush_and_drop_pages(descriptor_) ? Status() : cache_error(path_, errno); }
+
+Status rename_in_cache(const std::string& from, const std::string& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0 ? Status() : cache_error(to, errno);
 }
 
 }  // namespace plimsoll

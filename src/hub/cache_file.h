@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,7 +13,7 @@ namespace plimsoll {
 
 Error cache_error(const std::string& path, int error_number);
 
-// A file that is only appended to. What is written goes to the disk in steps, and does not stay in the page cache.
+// An open file in the cache. It may be renamed meanwhile; errors give the name that it was opened by.
 class CacheFile {
  public:
   // Creates the file if need be.
@@ -21,20 +22,17 @@ class CacheFile {
   static Result<CacheFile> lock(const std::string& path, const std::function<Status()>& while_waiting);
 
   CacheFile(CacheFile&& other) noexcept
-      : path_(std::move(other.path_)),
-        descriptor_(std::exchange(other.descriptor_, -1)),
-        size_(other.size_),
-        unflushed_bytes_(other.unflushed_bytes_) {}
+      : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   CacheFile& operator=(CacheFile&&) = delete;
   ~CacheFile();
 
-  const std::string& path() const { return path_; }
-  uint64_t size() const { return size_; }
-  Status append(std::string_view bytes);
-  Status clear();
-  Status flush();
-  // Flushes first, so that after a crash the final name never stands for a part.
-  Status finish_as(const std::string& final_path);
+  Status write(uint64_t offset, std::string_view bytes) const;
+  // Leaves nothing in the page cache.
+  Status read(uint64_t offset, std::span<char> out) const;
+  Status reserve(uint64_t size) const;
+  Status truncate(uint64_t size) const;
+  // Puts what was written on the disk, and takes it out of the page cache.
+  Status flush() const;
 
  private:
   CacheFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
@@ -42,8 +40,8 @@ class CacheFile {
 
   std::string path_;
   int descriptor_;
-  uint64_t size_ = 0;
-  uint64_t unflushed_bytes_ = 0;
 };
+
+Status rename_in_cache(const std::string& from, const std::string& to);
 
 }  // namespace plimsoll

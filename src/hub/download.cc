@@ -5,15 +5,24 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <thread>
 
 #include "base/errors.h"
-#include "hub/cache_file.h"
+#include "hub/range_queue.h"
 #include "hub/text.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kRehashBytes = 2 << 20;
+using Clock = std::chrono::steady_clock;
+
+constexpr uint64_t kConnections = 8;
+// The hub's download host refuses a request for hundreds of gigabytes.
+constexpr uint64_t kMostRangeBytes = 64 << 20;
+// A smaller file comes in smaller ranges, so that an interruption loses a small part of it.
+constexpr uint64_t kRangesInAFile = 256;
+constexpr uint64_t kHashedBytes = 1 << 20;
+constexpr std::chrono::seconds kWarningInterval(10);
 
 // Computes the hash by which the hub knows a file.
 class Hasher {
@@ -42,69 +51,139 @@ class Hasher {
   bool ok_ = false;
 };
 
-Status hash_what_is_there(const CacheFile& partial, Hasher& hasher, const FileProgress& progress) {
-  const auto disk = local_files();
-  for (uint64_t offset = 0; offset < partial.size(); offset += kRehashBytes) {
-    TRY_ASSIGN(const std::string piece,
-               read_range(*disk, {partial.path(), offset, std::min(kRehashBytes, partial.size() - offset)}));
-    hasher.add(piece);
-    TRY(progress(partial.size()));
-  }
-  return {};
-}
-
-// Fetches the rest, and gives the hash of the whole. A broken connection is tried again as long as each try advances.
-Result<std::string> complete(const Repository& repository, const std::string& file, CacheFile& partial,
-                             const FileProgress& progress) {
-  const RemoteFile& remote = repository.files().at(file);
-  Hasher hasher(remote);
-  TRY(hash_what_is_there(partial, hasher, progress));
-  Status own_outcome;
-  const BodySink keep = [&](std::string_view piece) {
-    hasher.add(piece);
-    own_outcome = partial.append(piece);
-    if (own_outcome.ok()) own_outcome = progress(partial.size());
-    return own_outcome;
-  };
-  while (partial.size() < remote.size) {
-    const uint64_t before = partial.size();
-    const Status fetched = repository.fetch(file, before, remote.size, keep);
-    TRY(partial.flush());
-    TRY(own_outcome);
-    if (!fetched.ok() && partial.size() == before) {
-      Error error = fetched.error();
-      if (before > 0) error.message += "; what has arrived is kept, and the same command resumes";
-      return error;
+// The threads that empty a queue. They are stopped when this is destroyed.
+class Fetchers {
+ public:
+  Fetchers(const HubSettings& settings, HubResource file, RangeQueue& queue, uint64_t count)
+      : settings_(settings), file_(std::move(file)), queue_(queue), is_one_stream_(count == 1) {
+    try {
+      while (threads_.size() < count) threads_.emplace_back([this] { run(); });
+    } catch (const std::system_error& error) {
+      if (threads_.empty()) queue_.stop(failed("cannot start a thread to download with: {}", error.what()));
     }
   }
-  return hasher.finish();
-}
+  ~Fetchers() { queue_.stop(cancelled()); }
+
+ private:
+  void run() {
+    try {
+      if (const Status status = fetch(); !status.ok()) queue_.stop(status.error());
+    } catch (const std::bad_alloc&) {
+      queue_.stop({ErrorKind::kFailed, "out of memory"});
+    }
+  }
+
+  Status fetch() {
+    HubClient client(settings_,
+                     {[&] { return queue_.outcome(); }, [&](const std::string& message) { queue_.warn(message); }});
+    while (std::optional<ByteRange> range = queue_.take()) {
+      range->accepts_whole_file = is_one_stream_;
+      const BodySink keep = [&](std::string_view piece) { return queue_.write(*range, piece); };
+      TRY(client.get_range(file_, *range, kForDownloads, keep));
+    }
+    return {};
+  }
+
+  const HubSettings& settings_;
+  const HubResource file_;
+  RangeQueue& queue_;
+  const bool is_one_stream_;
+  std::vector<std::jthread> threads_;
+};
+
+// The download of one file.
+struct Download {
+  const Repository& repository;
+  const HubResource resource;
+  const RemoteFile& remote;
+  const FileProgress& progress;
+
+  // All that is missing, if the server sends whole files whatever it is asked for.
+  Result<uint64_t> choose_range_bytes(uint64_t done) const {
+    const uint64_t bytes =
+        std::clamp(remote.size / kRangesInAFile, repository.settings().least_range_bytes, kMostRangeBytes);
+    if (remote.size - done <= bytes) return bytes;
+    HubClient client(repository.settings(), {[&] { return progress(done); }, repository.watcher().warn});
+    TRY(client.get_range(resource, {0, 1, remote.size}, kForDownloads, [](std::string_view) { return Status(); }));
+    return client.server_has_ranges() ? bytes : remote.size;
+  }
+
+  // Reads the file back behind the fetchers, so what is checked is what was stored.
+  Result<std::string> hash_as_it_arrives(const CacheFile& file, RangeQueue& queue) const {
+    Hasher hasher(remote);
+    std::string piece;
+    Clock::time_point next_warning;
+    for (uint64_t hashed = 0; hashed < remote.size;) {
+      const uint64_t wanted = std::min(hashed + kHashedBytes, remote.size);
+      const RangeQueue::State state = queue.wait_for(wanted);
+      if (!state.warning.empty() && Clock::now() >= next_warning) {  // the connections tend to fail together
+        repository.watcher().warn(state.warning);
+        next_warning = Clock::now() + kWarningInterval;
+      }
+      TRY(queue.outcome());
+      TRY(progress(state.arrived_bytes));
+      if (state.whole_bytes < wanted) continue;
+      piece.resize(wanted - hashed);
+      TRY(file.read(hashed, piece));
+      hasher.add(piece);
+      hashed = wanted;
+    }
+    return hasher.finish();
+  }
+
+  // Fetches the rest, and gives the hash of the whole.
+  Result<std::string> complete(PartialBlob& blob) const {
+    TRY_ASSIGN(const uint64_t range_bytes, choose_range_bytes(blob.saved_bytes()));
+    const uint64_t ranges = (remote.size - blob.saved_bytes() + range_bytes - 1) / range_bytes;
+    RangeQueue queue(blob, remote.size, range_bytes);
+    Result<std::string> hash = [&] {
+      const Fetchers fetchers(repository.settings(), resource, queue, std::min(ranges, kConnections));
+      return hash_as_it_arrives(blob.file(), queue);
+    }();
+    const Status closed = queue.close();
+    if (hash.ok()) TRY(closed);
+    return hash;
+  }
+
+  Status into(const std::string& blob_path) const {
+    TRY_ASSIGN(PartialBlob blob, PartialBlob::open(blob_path, remote.size));
+    for (const bool is_last_try : {false, true}) {
+      const Result<std::string> hash = complete(blob);
+      if (!hash.ok()) {
+        Error error = hash.error();
+        if (error.kind != ErrorKind::kCancelled && blob.saved_bytes() > 0) {
+          error.message += "; what has arrived is kept, and the same command resumes";
+        }
+        return error;
+      }
+      if (*hash == remote.hash) break;
+      TRY(blob.save(0));
+      TRY(blob.file().truncate(0));
+      Error corrupt = failed("{}: the download is corrupt and was discarded: its hash is {}, not {}", resource.subject,
+                             *hash, remote.hash);
+      if (is_last_try) return corrupt;
+      repository.watcher().warn(corrupt.message + "; fetching it again");
+    }
+    return blob.finish();
+  }
+};
 
 }  // namespace
 
-Status download_blob(const Repository& repository, const std::string& file, const RepositoryCache& cache,
+Status download_file(const Repository& repository, const std::string& file, const RepositoryCache& cache,
                      const FileProgress& progress) {
   const RemoteFile& remote = repository.files().at(file);
-  const std::string partial_path = cache.partial_path(remote.hash);
-  const auto show_the_holders_progress = [&] {
-    return progress(std::min(size_on_disk(partial_path).value_or(0), remote.size));
+  const std::string blob_path = cache.blob_path(remote.hash);
+  bool has_waited = false;
+  const auto follow_the_holder = [&] {
+    if (!std::exchange(has_waited, true)) repository.watcher().warn("waiting for another download of " + file);
+    return progress(PartialBlob::resumable_bytes(blob_path, remote.size));
   };
-  TRY_ASSIGN(const CacheFile lock, CacheFile::lock(cache.lock_path(remote.hash), show_the_holders_progress));
-  if (size_on_disk(cache.blob_path(remote.hash)) == remote.size) return {};
-
-  TRY_ASSIGN(CacheFile partial, CacheFile::open(partial_path));
-  if (partial.size() > remote.size) TRY(partial.clear());
-  while (true) {
-    const bool is_resumed = partial.size() > 0;
-    TRY_ASSIGN(const std::string hash, complete(repository, file, partial, progress));
-    if (hash == remote.hash) return partial.finish_as(cache.blob_path(remote.hash));
-    TRY(partial.clear());
-    // After a resume, the fault may have been in the older bytes.
-    if (!is_resumed) {
-      return failed("{}: the download is corrupt and was discarded: its hash is {}, not {}; try again", file, hash,
-                    remote.hash);
-    }
-  }
+  TRY_ASSIGN(const CacheFile lock, CacheFile::lock(cache.lock_path(remote.hash), follow_the_holder));
+  if (cache.holds(repository.commit(), file, remote.size)) return {};
+  const bool is_new = size_on_disk(blob_path) != remote.size;
+  if (is_new) TRY(Download{repository, repository.resource(file), remote, progress}.into(blob_path));
+  return cache.place(repository.commit(), file, remote.hash, is_new);
 }
 
 }  // namespace plimsoll

@@ -12,8 +12,8 @@ namespace plimsoll {
 // Told how much of the file is there. An error ends the download.
 using FileProgress = std::function<Status(uint64_t bytes)>;
 
-// Brings one of the repository's files into its blob, going on from what an earlier try left.
-Status download_blob(const Repository& repository, const std::string& file, const RepositoryCache& cache,
+// Brings one of the repository's files into its snapshot, going on from what an earlier try left.
+Status download_file(const Repository& repository, const std::string& file, const RepositoryCache& cache,
                      const FileProgress& progress);
 
 }  // namespace plimsoll

@@ -4,19 +4,24 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <charconv>
+#include <chrono>
 
 #include "base/errors.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kMostPageBytes = 16 << 20;
+using Outcome = HttpAnswer::Outcome;
+using Clock = std::chrono::steady_clock;
+
 constexpr long kConnectSeconds = 15;
 constexpr long kMostRedirects = 8;
-constexpr long kReceiveBufferBytes = 256 << 10;
+constexpr long kReceiveBufferBytes = 128 << 10;
+constexpr size_t kMostCauseBytes = 300;
 constexpr long kOk = 200;
 constexpr long kPartialContent = 206;
+constexpr long kTooManyRequests = 429;
 
 long status_code(CURL* curl) {
   long code = 0;
@@ -38,21 +43,32 @@ std::string next_page_query(std::string_view links) {
   return query < close ? std::string(links.substr(query, close - query)) : "";
 }
 
-Error refusal(long code, const std::string& subject) {
-  if (code == 401 || code == 403) {
-    return bad_model(
-        "{}: the hub refused it (HTTP {}). Check the name; for a private or gated model, ask for access on its page "
-        "and "
-        "set HF_TOKEN",
-        subject, code);
+// The hub says when its limit resets in `RateLimit: "resolvers";r=0;t=55`, which also comes with other answers.
+int64_t retry_after_seconds(CURL* curl) {
+  curl_off_t stated = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &stated);
+  const std::string_view limit = response_header(curl, "RateLimit");
+  const size_t reset = limit.rfind("t=");
+  if (stated <= 0 && status_code(curl) == kTooManyRequests && reset != std::string_view::npos) {
+    std::from_chars(limit.data() + reset + 2, limit.data() + limit.size(), stated);
   }
-  if (code == 404) return bad_model("{}: not found on the hub; check the name", subject);
-  if (code == 429) return failed("{}: the hub is limiting requests; wait a few minutes, or set HF_TOKEN", subject);
-  return failed("{}: the hub answered HTTP {}; try again later", subject, code);
+  return std::max<int64_t>(stated, 0);
 }
 
-void configure(CURL* curl, const HubSettings& settings) {
+std::string printable(std::string_view text) {
+  std::string shown(text.substr(0, kMostCauseBytes));
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+  return shown;
+}
+
+bool is_hopeless(CURLcode code) {
+  return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+         code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT || code == CURLE_TOO_MANY_REDIRECTS;
+}
+
+void configure(CURL* curl, const HubSettings& settings, const HttpRequest& request, long stall_seconds) {
   const char* protocols = settings.endpoint.starts_with("https:") ? "https" : "http,https";
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, protocols);
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, protocols);
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
@@ -62,110 +78,124 @@ void configure(CURL* curl, const HubSettings& settings) {
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, settings.stall_seconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_seconds);
   if (!settings.certificate_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings.certificate_file.c_str());
-  if (!settings.token.empty()) {
+  if (!settings.certificate_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, settings.certificate_folder.c_str());
+  if (!request.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings.token.c_str());
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  if (request.range) {
+    const std::string range = std::to_string(request.range->begin) + "-" + std::to_string(request.range->end - 1);
+    curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
   }
 }
 
-}  // namespace
-
-struct HttpClient::Transfer {
+// What libcurl's callbacks share.
+struct Transfer {
   CURL* curl;
-  const std::string& subject;
+  const std::optional<ByteRange>& range;
   const BodySink& sink;
-  bool is_range;
-  uint64_t begin;
-  uint64_t end;
+  // A range that is still trickling in by then would hold up the others, and goes on over a new connection.
+  Clock::time_point deadline;
   std::optional<uint64_t> position;  // of the next byte to arrive, once the response is known to be good
-  std::string next_query;
-  Status outcome;
+  HttpAnswer answer;
+  Status sink_outcome;
 
-  bool is_complete() const { return position && *position >= end; }
+  bool has_range() const { return range && position >= range->end; }
 
-  Status check_response() {
-    const long code = status_code(curl);
-    if (code != kOk && code != kPartialContent) return refusal(code, subject);
-    const std::string asked = "bytes " + std::to_string(begin) + "-";
-    if (code == kPartialContent && !response_header(curl, "Content-Range").starts_with(asked)) {
-      return failed("{}: the server sent another range than was asked for", subject);
-    }
-    position = code == kPartialContent ? begin : 0;  // a server may ignore the range, and send everything
-    return {};
+  bool fail(Outcome outcome, std::string_view cause) {
+    answer.outcome = outcome;
+    answer.cause = printable(cause);
+    return false;
   }
 
-  Status receive(std::string_view piece) {
-    if (!position) TRY(check_response());
+  bool check_response() {
+    const long code = status_code(curl);
+    if (code == kPartialContent && range) {
+      if (!response_header(curl, "Content-Range").starts_with("bytes " + std::to_string(range->begin) + "-")) {
+        return fail(Outcome::kBroken, "the server sent another range than was asked for");
+      }
+      position = range->begin;
+      return true;
+    }
+    if (code != kOk) return fail(Outcome::kRefused, response_header(curl, "X-Error-Message"));
+    curl_off_t length = -1;
+    curl_easy_getinfo(curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    if (range && length >= 0 && static_cast<uint64_t>(length) != range->file_bytes) {
+      return fail(Outcome::kBroken, "the server sent something of another size than the file");
+    }
+    if (range && !range->accepts_whole_file) return fail(Outcome::kBroken, "the server ignored the range");
+    position = 0;
+    return true;
+  }
+
+  bool receive(std::string_view piece) {
+    if (!position && !check_response()) return false;
     const uint64_t first = *position;
     *position += piece.size();
-    const uint64_t from = std::clamp(begin, first, *position);
-    const uint64_t to = std::clamp(end, from, *position);
-    return sink(piece.substr(from - first, to - from));
+    if (range) {
+      const uint64_t from = std::clamp(range->begin, first, *position);
+      piece = piece.substr(from - first, std::clamp(range->end, from, *position) - from);
+    }
+    sink_outcome = sink(piece);
+    return sink_outcome.ok() && (!range || position <= range->end);
+  }
+
+  bool tick() {
+    if (sink_outcome.ok()) sink_outcome = sink({});
+    if (position && status_code(curl) == kPartialContent && Clock::now() > deadline) {
+      return fail(Outcome::kBroken, "the server is too slow");
+    }
+    return sink_outcome.ok();
+  }
+
+  void conclude(CURLcode code, const char* cause) {
+    if (has_range()) {
+      answer.outcome = Outcome::kWhole;
+    } else if (answer.outcome == Outcome::kWhole && code != CURLE_OK) {
+      fail(is_hopeless(code) ? Outcome::kHopeless : Outcome::kBroken, *cause != 0 ? cause : curl_easy_strerror(code));
+    } else if (answer.outcome == Outcome::kWhole && (position || check_response()) && range) {
+      fail(Outcome::kBroken, "the server sent less than it lists");
+    }
+    const char* url = nullptr;
+    curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &url);
+    answer.url = url != nullptr ? url : "";
+    answer.status = status_code(curl);
+    answer.retry_after_seconds = retry_after_seconds(curl);
+    answer.next_query = next_page_query(response_header(curl, "Link"));
   }
 
   static size_t on_body(char* data, size_t /*one*/, size_t size, void* self) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    transfer.outcome = transfer.receive({data, size});
-    return transfer.outcome.ok() && transfer.position <= transfer.end ? size : 0;
+    return static_cast<Transfer*>(self)->receive({data, size}) ? size : 0;
   }
 
   static int on_tick(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    if (transfer.outcome.ok()) transfer.outcome = transfer.sink({});
-    return transfer.outcome.ok() ? 0 : 1;
+    return static_cast<Transfer*>(self)->tick() ? 0 : 1;
   }
 };
 
-HttpClient::HttpClient(HubSettings settings)
-    : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {}
+}  // namespace
 
-Status HttpClient::perform(const std::string& route, Transfer& transfer) {
+HttpClient::HttpClient(const HubSettings& settings) : settings_(settings), curl_(curl_easy_init(), curl_easy_cleanup) {}
+
+Result<HttpAnswer> HttpClient::get(const HttpRequest& request, const BodySink& sink) {
   CURL* curl = curl_.get();
-  if (curl == nullptr) return failed("libcurl could not start");
-  const std::string range = std::to_string(transfer.begin) + "-" + std::to_string(transfer.end - 1);
+  if (curl == nullptr) return HttpAnswer{.outcome = Outcome::kHopeless, .cause = "libcurl could not start"};
+  const long stall_seconds = request.range ? settings_.file_stall_seconds : settings_.listing_stall_seconds;
+  Transfer transfer{curl, request.range, sink, Clock::now() + std::chrono::seconds(2 * stall_seconds)};
   std::array<char, CURL_ERROR_SIZE> cause{};
-  configure(curl, settings_);
-  curl_easy_setopt(curl, CURLOPT_URL, (settings_.endpoint + route).c_str());
-  if (transfer.is_range) curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
+  configure(curl, settings_, request, stall_seconds);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::on_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &Transfer::on_tick);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  const CURLcode code = curl_easy_perform(curl);
-  if (code == CURLE_OK && !transfer.position && transfer.outcome.ok()) transfer.outcome = transfer.check_response();
-  transfer.next_query = next_page_query(response_header(curl, "Link"));
+  transfer.conclude(curl_easy_perform(curl), cause.data());
   curl_easy_reset(curl);  // forgets the pointers into this frame, and keeps the connections
-
-  TRY(transfer.outcome);
-  if (code == CURLE_OK || transfer.is_complete()) return {};
-  return failed("{}: the connection to the hub failed: {}", transfer.subject,
-                cause[0] != '\0' ? cause.data() : curl_easy_strerror(code));
-}
-
-Result<HttpPage> HttpClient::get_page(const std::string& route, const std::string& subject) {
-  HttpPage page;
-  const BodySink append = [&](std::string_view piece) {
-    page.body += piece;
-    return Status();
-  };
-  Transfer transfer{curl_.get(), subject, append, /*is_range=*/false, 0, kMostPageBytes};
-  TRY(perform(route, transfer));
-  if (transfer.is_complete()) return failed("{}: the hub's answer is over {}", subject, Bytes(kMostPageBytes));
-  page.next_query = std::move(transfer.next_query);
-  return page;
-}
-
-Status HttpClient::get_range(const std::string& route, const std::string& subject, uint64_t begin, uint64_t end,
-                             const BodySink& sink) {
-  if (begin == end) return {};
-  Transfer transfer{curl_.get(), subject, sink, /*is_range=*/true, begin, end};
-  TRY(perform(route, transfer));
-  if (!transfer.is_complete()) return failed("{}: the server sent less than it lists", subject);
-  return {};
+  TRY(transfer.sink_outcome);
+  return std::move(transfer.answer);
 }
 
 std::string escape_url_path(std::string_view path) {

@@ -1,8 +1,10 @@
+// One try at one request.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,26 +16,44 @@ namespace plimsoll {
 // Given each piece of a body, and an empty piece now and then while none arrives. An error ends the transfer.
 using BodySink = std::function<Status(std::string_view piece)>;
 
-struct HttpPage {
-  std::string body;
+// The bytes [begin, end) of a file.
+struct ByteRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t file_bytes = 0;
+  bool accepts_whole_file = true;  // from a server that ignores ranges; what precedes `begin` is then read and dropped
+};
+
+struct HttpRequest {
+  std::string url;
+  std::string token;  // libcurl withholds it when a redirect leaves the URL's host, port or scheme
+  std::optional<ByteRange> range;
+};
+
+struct HttpAnswer {
+  enum class Outcome : uint8_t {
+    kWhole,
+    kRefused,   // by its status
+    kBroken,    // the connection failed, or the body was not what was asked for
+    kHopeless,  // as with a certificate that is not trusted
+  };
+  Outcome outcome = Outcome::kWhole;
+  long status = 0;    // 0 if none came
+  std::string cause;  // printable; of a refusal, the server's own words, if any
+  std::string url;    // after redirects
+  int64_t retry_after_seconds = 0;
   std::string next_query;  // "?cursor=..." if a further page follows
 };
 
-// Requests to the hub, over connections that are kept open. A `route` is what follows the endpoint, so the token goes
-// nowhere else; libcurl withholds it when a redirect leaves the host. `subject` names what is asked for, in errors.
+// Keeps its connections open between requests. For one thread at a time.
 class HttpClient {
  public:
-  explicit HttpClient(HubSettings settings);
+  explicit HttpClient(const HubSettings& settings);
 
-  Result<HttpPage> get_page(const std::string& route, const std::string& subject);
-  // Delivers exactly the bytes [begin, end), or fails.
-  Status get_range(const std::string& route, const std::string& subject, uint64_t begin, uint64_t end,
-                   const BodySink& sink);
+  // Fails only if the sink does. The sink gets no byte of a refusal, and none outside the range.
+  Result<HttpAnswer> get(const HttpRequest& request, const BodySink& sink);
 
  private:
-  struct Transfer;
-  Status perform(const std::string& route, Transfer& transfer);
-
   HubSettings settings_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };

@@ -1,45 +1,27 @@
 #include "plimsoll/hub.h"
 
 #include <algorithm>
-#include <optional>
+#include <tuple>
 
 #include "base/errors.h"
-#include "formats/catalogue.h"
-#include "formats/paths.h"
-#include "hub/cache.h"
+#include "base/system.h"
+#include "engine/model_parts.h"
+#include "hub/cached_model.h"
 #include "hub/download.h"
+#include "hub/partial_blob.h"
 #include "hub/remote.h"
-#include "hub/repository.h"
 #include "hub/selection.h"
-#include "hub/settings.h"
 
 namespace plimsoll {
 namespace {
 
-struct CachedModel {
-  std::string path;
-  bool is_settled;  // the hub need not be asked
-};
+using State = CachedModel::State;
 
-std::optional<CachedModel> find_cached(const HubName& name, const RepositoryCache& cache) {
-  const auto commit = cache.main_commit();
-  if (!commit) return std::nullopt;
-  const std::string snapshot = cache.snapshot_path(*commit);
-  const auto selection = select_files(name, *local_files(), snapshot, cache.snapshot_files(*commit));
-  if (!selection.ok()) return std::nullopt;
-  const std::string path = selection->path_under(snapshot);
-  return CachedModel{path, selection->is_first_choice && read_catalogue(local_files(), path).ok()};
-}
-
-// Where it cannot link, huggingface_hub puts the file itself in the snapshot, so the blobs do not tell.
-bool is_in_snapshot(const std::string& file, const Repository& repository, const RepositoryCache& cache) {
-  return size_on_disk(join_path(cache.snapshot_path(repository.commit()), file)) == repository.files().at(file).size;
-}
-
-bool is_in_main_snapshot(const Selection& selection, const Repository& repository, const RepositoryCache& cache) {
-  return cache.main_commit() == repository.commit() && std::ranges::all_of(selection.files, [&](const auto& file) {
-           return is_in_snapshot(file, repository, cache);
-         });
+Watcher watcher_for(const PullOptions& options) {
+  return {[options] { return options.is_cancelled && options.is_cancelled() ? cancelled() : Status(); },
+          [options](const std::string& message) {
+            if (options.warn) options.warn(message);
+          }};
 }
 
 // What a name stands for: a path in the cache, or else some files on the hub.
@@ -49,55 +31,93 @@ struct Resolution {
   std::string cached_path;
   std::shared_ptr<Repository> repository;
   Selection selection;
+
+  const RemoteFile& remote(const std::string& file) const { return repository->files().at(file); }
+  // Where it cannot link, huggingface_hub puts the file itself in the snapshot, so the blobs do not tell.
+  bool is_in_snapshot(const std::string& file) const {
+    return cache.holds(repository->commit(), file, remote(file).size);
+  }
+  bool has_blob(const std::string& file) const {
+    return !remote(file).hash.empty() && size_on_disk(cache.blob_path(remote(file).hash)) == remote(file).size;
+  }
+  std::string path_in_snapshot() const { return selection.path_under(cache.snapshot_path(repository->commit())); }
 };
 
-Result<Resolution> resolve(std::string_view text) {
+// `obstacle` is why the hub cannot be asked.
+Result<std::string> do_without_hub(const HubName& name, const CachedModel& cached, Error obstacle,
+                                   const Watcher& watcher) {
+  if (obstacle.kind == ErrorKind::kCancelled || cached.state == State::kAbsent) return obstacle;
+  if (cached.state == State::kLacking) {
+    obstacle.message += "; the cache lacks " + cached.missing;
+    return obstacle;
+  }
+  if (!cached.missing.empty()) {
+    watcher.warn(name.label() + ": the cache has no " + cached.missing +
+                 ", and the hub cannot be asked whether the model has; pull it once with the network to settle that");
+  }
+  return cached.path;
+}
+
+Result<Resolution> resolve(const HubSettings& settings, std::string_view text, const Watcher& watcher) {
   TRY_ASSIGN(const HubName name, HubName::parse(text));
-  TRY_ASSIGN(const HubSettings settings, HubSettings::from_environment());
-  const RepositoryCache cache(settings.cache_folder, name);
-  const auto cached = find_cached(name, cache);
-  if (cached && (cached->is_settled || settings.offline)) return Resolution{name, cache, cached->path};
-  if (settings.offline) {
-    return failed("{} is not complete in {}, and HF_HUB_OFFLINE forbids downloading it", text, settings.cache_folder);
-  }
+  Resolution model{name, RepositoryCache(settings, name)};
+  const CachedModel cached = find_cached(name, model.cache);
+  if (cached.state == State::kComplete) return Resolution{name, model.cache, cached.path};
 
-  const auto repository = Repository::open(settings, name);
-  if (!repository.ok() && cached) return Resolution{name, cache, cached->path};
-  TRY(repository);
-  std::vector<std::string> paths;
-  for (const auto& [path, unused] : (*repository)->files()) paths.push_back(path);
-  TRY_ASSIGN(Selection selection, select_files(name, **repository, name.label(), paths));
-  if (is_in_main_snapshot(selection, **repository, cache)) {
-    return Resolution{name, cache, selection.path_under(cache.snapshot_path((*repository)->commit()))};
+  const Patience& patience = cached.state == State::kUnproven ? kWithAFallback : kForFirstContact;
+  const auto repository = settings.offline
+                              ? failed(
+                                    "{} is not complete in {}, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids "
+                                    "downloading it",
+                                    text, settings.cache_folder)
+                              : Repository::open(settings, name, watcher, patience, cached.commit);
+  if (!repository.ok()) {
+    TRY_ASSIGN(model.cached_path, do_without_hub(name, cached, repository.error(), watcher));
+    return model;
   }
-  return Resolution{name, cache, "", *repository, std::move(selection)};
+  model.repository = *repository;
+  const Repository& hub = **repository;
+  TRY_ASSIGN(model.selection, select_files(name, hub, name.label(), cached.candidates(hub.files())));
+  if (model.cache.main_commit() != hub.commit()) return model;
+  std::ignore = model.cache.save_listing(hub.commit(), hub.files());  // the cache may be read-only
+  if (!std::ranges::all_of(model.selection.files, [&](const auto& file) { return model.is_in_snapshot(file); })) {
+    return model;
+  }
+  return Resolution{name, model.cache, model.path_in_snapshot()};
 }
 
-bool has_blob(const RepositoryCache& cache, const RemoteFile& file) {
-  return !file.hash.empty() && size_on_disk(cache.blob_path(file.hash)) == file.size;
-}
-
-// Gives the files that the cache lacks, having checked that they can be fetched and stored.
-Result<std::vector<std::string>> prepare_download(const Resolution& model) {
+Result<std::vector<std::string>> files_to_fetch(const Resolution& model) {
   std::vector<std::string> missing;
-  Bytes still_to_come;
   for (const std::string& file : model.selection.files) {
-    const RemoteFile& remote = model.repository->files().at(file);
-    if (has_blob(model.cache, remote) || is_in_snapshot(file, *model.repository, model.cache)) continue;
-    if (remote.hash.empty()) {
-      return bad_model(
-          "{}: the hub withholds the hash of {}; for a gated model, ask for access on its page and set HF_TOKEN",
-          model.name.label(), file);
+    if (model.has_blob(file) || model.is_in_snapshot(file)) continue;
+    if (model.remote(file).hash.empty()) {
+      return bad_model("{}: the hub withholds the hash of {}; {}", model.name.label(), file,
+                       model.repository->settings().credentials->advice());
     }
     missing.push_back(file);
-    still_to_come += Bytes(remote.size) - Bytes(size_on_disk(model.cache.partial_path(remote.hash)).value_or(0));
   }
-  TRY(model.cache.prepare_for(still_to_come.count()));
   return missing;
 }
 
+Status check_headers(const Resolution& model, const std::vector<std::string>& missing) {
+  const auto is_small = [](const auto& file) { return std::ranges::find(kSmallFiles, file) != kSmallFiles.end(); };
+  if (std::ranges::all_of(missing, is_small)) return {};
+  TRY(open_model(model.repository, model.selection.path_under(model.name.label())));
+  trim_malloc();  // the download is to use the memory that the tokenizer took
+  return {};
+}
+
+Status check_disk(const Resolution& model, const std::vector<std::string>& missing) {
+  Bytes still_to_come;
+  for (const std::string& file : missing) {
+    const auto& [size, hash] = model.remote(file);
+    still_to_come += Bytes(size - PartialBlob::resumable_bytes(model.cache.blob_path(hash), size));
+  }
+  return model.cache.prepare_for(still_to_come.count());
+}
+
 Status download(const Resolution& model, const std::vector<std::string>& missing, const DownloadProgress& progress) {
-  const auto size_of = [&](const std::string& file) { return Bytes(model.repository->files().at(file).size); };
+  const auto size_of = [&](const std::string& file) { return Bytes(model.remote(file).size); };
   Bytes total;
   for (const std::string& file : model.selection.files) total += size_of(file);
   Bytes done = total;
@@ -105,9 +125,10 @@ Status download(const Resolution& model, const std::vector<std::string>& missing
 
   for (const std::string& file : missing) {
     const FileProgress report = [&](uint64_t bytes) {
-      return !progress || progress(file, done + Bytes(bytes), total) ? Status() : cancelled();
+      return !progress || progress(file, done + Bytes(bytes), total) ? model.repository->watcher().check()
+                                                                     : cancelled();
     };
-    TRY(download_blob(*model.repository, file, model.cache, report));
+    TRY(download_file(*model.repository, file, model.cache, report));
     TRY(report(size_of(file).count()));
     done += size_of(file);
   }
@@ -115,26 +136,39 @@ Status download(const Resolution& model, const std::vector<std::string>& missing
 }
 
 // Links every blob that is there, so that models pulled at an earlier commit stay usable without the network.
-Status publish_snapshot(const Repository& repository, const RepositoryCache& cache) {
-  for (const auto& [file, remote] : repository.files()) {
-    if (has_blob(cache, remote)) TRY(cache.link(repository.commit(), file, remote.hash));
+Status publish_snapshot(const Resolution& model) {
+  const std::string& commit = model.repository->commit();
+  for (const auto& [file, remote] : model.repository->files()) {
+    if (!model.has_blob(file) || model.is_in_snapshot(file)) continue;
+    TRY(model.cache.place(commit, file, remote.hash, /*is_new=*/false));
   }
-  return cache.set_main_commit(repository.commit());
+  return model.cache.set_main_commit(commit);
 }
 
 }  // namespace
 
-Result<std::string> pull(std::string_view name, const DownloadProgress& progress) {
-  TRY_ASSIGN(const Resolution model, resolve(name));
+Result<std::string> pull_with(const HubSettings& settings, std::string_view name, const DownloadProgress& progress,
+                              const PullOptions& options) {
+  TRY_ASSIGN(const Resolution model, resolve(settings, name, watcher_for(options)));
   if (!model.repository) return model.cached_path;
-  TRY_ASSIGN(const std::vector<std::string> missing, prepare_download(model));
+  TRY_ASSIGN(const std::vector<std::string> missing, files_to_fetch(model));
+  if (options.check_headers) TRY(check_headers(model, missing));
+  TRY(check_disk(model, missing));
+  // First, so that a snapshot which is left unfinished is known to be.
+  TRY(model.cache.save_listing(model.repository->commit(), model.repository->files()));
   TRY(download(model, missing, progress));
-  TRY(publish_snapshot(*model.repository, model.cache));
-  return model.selection.path_under(model.cache.snapshot_path(model.repository->commit()));
+  TRY(publish_snapshot(model));
+  return model.path_in_snapshot();
 }
 
-Result<ModelLocation> locate_headers(std::string_view name) {
-  TRY_ASSIGN(const Resolution model, resolve(name));
+Result<std::string> pull(std::string_view name, const DownloadProgress& progress, const PullOptions& options) {
+  TRY_ASSIGN(const HubSettings settings, HubSettings::from_environment());
+  return pull_with(settings, name, progress, options);
+}
+
+Result<ModelLocation> locate_headers(std::string_view name, const PullOptions& options) {
+  TRY_ASSIGN(const HubSettings settings, HubSettings::from_environment());
+  TRY_ASSIGN(const Resolution model, resolve(settings, name, watcher_for(options)));
   if (!model.repository) return ModelLocation{local_files(), model.cached_path};
   return ModelLocation{model.repository, model.selection.path_under(model.name.label())};
 }

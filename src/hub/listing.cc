@@ -11,6 +11,7 @@ namespace {
 
 namespace json = simdjson::ondemand;
 
+constexpr uint64_t kSavedListingVersion = 1;
 constexpr size_t kMostFiles = 1 << 17;
 constexpr uint64_t kMostFileBytes = uint64_t{1} << 48;
 
@@ -75,6 +76,38 @@ Status parse_tree_page(std::string& body, const std::string& subject, Repository
     if (files.size() > kMostFiles) return bad_model("{}: holds over {} files", subject, kMostFiles);
   }
   return {};
+}
+
+std::string format_saved_listing(const Repository::Files& files) {
+  simdjson::builder::string_builder text;
+  text.append_raw(R"({"format_version": )" + std::to_string(kSavedListingVersion) + R"(, "files": {)");
+  for (const char* separator = "\n"; const auto& [path, file] : files) {
+    text.append_raw(std::string_view(std::exchange(separator, ",\n")));
+    text.escape_and_append_with_quotes(path);
+    text.append_raw(R"(: {"size": )" + std::to_string(file.size) + "}");
+  }
+  text.append_raw(std::string_view("}}\n"));
+  std::string_view written;
+  return text.view().get(written) ? "" : std::string(written);
+}
+
+std::optional<Repository::Files> parse_saved_listing(std::string& body) {
+  json::parser parser;
+  json::document document;
+  uint64_t version = 0;
+  json::object entries;
+  if (parse(parser, body, document) || document["format_version"].get(version) || version != kSavedListingVersion ||
+      document["files"].get(entries)) {
+    return std::nullopt;
+  }
+  Repository::Files files;
+  for (auto entry : entries) {
+    std::string_view path;
+    RemoteFile file;
+    if (entry.unescaped_key().get(path) || entry.value()["size"].get(file.size)) return std::nullopt;
+    if (is_contained_path(path)) files.emplace(path, std::move(file));
+  }
+  return files;
 }
 
 }  // namespace plimsoll

@@ -15,26 +15,36 @@ constexpr uint64_t kOpeningBytes = 64 << 10;
 
 }  // namespace
 
-Result<std::shared_ptr<Repository>> Repository::open(const HubSettings& settings, const HubName& name) {
-  auto repository = std::make_shared<Repository>(settings, name);
-  TRY(repository->load_listing());
+Result<std::shared_ptr<Repository>> Repository::open(const HubSettings& settings, const HubName& name,
+                                                     const Watcher& watcher, const Patience& patience,
+                                                     const std::string& commit) {
+  auto repository = std::make_shared<Repository>(settings, name, watcher);
+  TRY(repository->load_listing(patience, commit));
   return repository;
 }
 
-Status Repository::load_listing() {
-  const std::string api = "/api/models/" + name_.repository();
-  TRY_ASSIGN(HttpPage revision, http_.get_page(api + "/revision/main", name_.label()));
-  TRY_ASSIGN(commit_, parse_commit(revision.body, name_.label()));
-  Status listed = list_tree(api + "/tree/" + commit_);
-  if (listed.ok() || listed.error().kind != ErrorKind::kBadModel || !files_.empty()) return listed;
+Status Repository::load_listing(Patience patience, const std::string& wanted_commit) {
+  const HubResource head{"/api/models/" + name_.repository() + "/revision/main", name_.label()};
+  TRY_ASSIGN(HubPage revision, client_.get_page(head, patience));
+  TRY_ASSIGN(const std::string latest, parse_commit(revision.body, name_.label()));
+  patience.unreachable = patience.failing;  // the hub was there a moment ago
+
+  std::vector<std::string> commits{latest};
+  if (!wanted_commit.empty() && wanted_commit != latest) commits.insert(commits.begin(), wanted_commit);
+  for (const std::string& commit : commits) {
+    commit_ = commit;
+    Status listed = list_tree(commit, patience);
+    if (listed.ok() || listed.error().kind != ErrorKind::kBadModel || !files_.empty()) return listed;
+  }
   // Some mirrors list only branches. Files still come from the commit, so their hashes show if the branch has moved.
-  return list_tree(api + "/tree/main");
+  return list_tree("main", patience);
 }
 
-Status Repository::list_tree(const std::string& tree) {
+Status Repository::list_tree(const std::string& revision, const Patience& patience) {
+  const std::string tree = "/api/models/" + name_.repository() + "/tree/" + revision;
   std::string query = "?recursive=true";
   for (int page_count = 0; page_count < kMostPages; ++page_count) {
-    TRY_ASSIGN(HttpPage page, http_.get_page(tree + query, name_.label()));
+    TRY_ASSIGN(HubPage page, client_.get_page({tree + query, name_.label()}, patience));
     TRY(parse_tree_page(page.body, name_.label(), files_));
     if (page.next_query.empty()) return {};
     query = page.next_query;
@@ -42,10 +52,9 @@ Status Repository::list_tree(const std::string& tree) {
   return bad_model("{}: its list of files runs to over {} pages", name_.label(), kMostPages);
 }
 
-Status Repository::fetch(const std::string& file, uint64_t begin, uint64_t end, const BodySink& sink) const {
-  const std::scoped_lock lock(mutex_);
-  const std::string route = "/" + name_.repository() + "/resolve/" + commit_ + "/" + escape_url_path(file);
-  return http_.get_range(route, join_path(name_.label(), file), begin, end, sink);
+HubResource Repository::resource(const std::string& file) const {
+  return {"/" + name_.repository() + "/resolve/" + commit_ + "/" + escape_url_path(file),
+          join_path(name_.label(), file)};
 }
 
 bool Repository::is_folder(const std::string& path) const {
@@ -88,12 +97,13 @@ Status Repository::read(const std::string& path, uint64_t offset, std::span<std:
     return Status();
   };
   const uint64_t end = offset + out.size();
-  if (end > kOpeningBytes) return fetch(file, offset, end, copy_out);
-
   const std::scoped_lock lock(mutex_);
+  if (end > kOpeningBytes) return client_.get_range(resource(file), {offset, end, remote.size}, kForHeaders, copy_out);
+
   if (opening_path_ != path) {
     std::string opening;
-    TRY(fetch(file, 0, std::min(remote.size, kOpeningBytes), [&](std::string_view piece) {
+    const ByteRange range{0, std::min(remote.size, kOpeningBytes), remote.size};
+    TRY(client_.get_range(resource(file), range, kForHeaders, [&](std::string_view piece) {
       opening += piece;
       return Status();
     }));

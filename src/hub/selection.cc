@@ -1,14 +1,12 @@
 #include "hub/selection.h"
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <map>
 
 #include "base/errors.h"
 #include "formats/gguf.h"
 #include "formats/paths.h"
-#include "formats/safetensors.h"
 #include "hub/text.h"
 
 namespace plimsoll {
@@ -17,9 +15,6 @@ namespace {
 constexpr std::string_view kDefaultQuant = "Q4_K_M";
 constexpr std::string_view kGgufExtension = ".gguf";
 constexpr size_t kMostChoicesShown = 40;
-constexpr auto kTokenizerFiles = std::to_array<std::string_view>({"tokenizer.json", "tokenizer_config.json"});
-constexpr auto kOtherSmallFiles = std::to_array<std::string_view>(
-    {kConfigName, kGenerationConfigName, kSafetensorsIndexName, "special_tokens_map.json", "chat_template.jinja"});
 
 // A model's first file, by its path without the part number and extension.
 using GgufModels = std::map<std::string, std::string>;
@@ -36,12 +31,14 @@ GgufModels models_by_stem(std::span<const std::string> paths) {
   return models;
 }
 
-// "UD-Q4_K_M" is a variant of Q4_K_M. "Q4_K_M" is no Q4_K at all, nor "BF16" an F16.
-enum class Match : uint8_t { kNone, kVariant, kExact };
+// "UD-Q4_K_M" is a variant of Q4_K_M. "Q4_K_M" is no Q4_K at all, nor "BF16" an F16. A whole name wins over
+// those that end in it, which leaves no model out of reach.
+enum class Match : uint8_t { kNone, kVariant, kExact, kWholeName };
 
 Match match_quant(const std::string& stem, std::string_view quant) {
   const std::string text = "/" + ascii_lowercase(stem) + std::string(kGgufExtension) + "/";
   const std::string wanted = ascii_lowercase(std::string(quant));
+  if (text == "/" + wanted + "/" || wanted == ascii_lowercase(stem)) return Match::kWholeName;
   const auto is_one_of = [](char c, std::string_view set) { return set.find(c) != std::string_view::npos; };
   Match best = Match::kNone;
   for (size_t at = text.find(wanted, 1); at != std::string::npos; at = text.find(wanted, at + 1)) {
@@ -84,13 +81,9 @@ Result<Selection> select_gguf(const HubName& name, const GgufModels& candidates,
 
 Result<Selection> select_safetensors(const Source& source, const std::string& root,
                                      std::span<const std::string> names) {
-  const auto is_listed = [&](std::string_view name) { return std::ranges::binary_search(names, name); };
-  Selection selection{.is_first_choice = std::ranges::all_of(kTokenizerFiles, is_listed)};
-  for (const std::string_view name : kOtherSmallFiles) {
-    if (is_listed(name)) selection.files.emplace_back(name);
-  }
-  for (const std::string_view name : kTokenizerFiles) {
-    if (is_listed(name)) selection.files.emplace_back(name);
+  Selection selection{.is_first_choice = false};
+  for (const std::string_view name : kSmallFiles) {
+    if (std::ranges::binary_search(names, name)) selection.files.emplace_back(name);
   }
   TRY_ASSIGN(const std::vector<std::string> shards, safetensors_shards(source, root, names));
   selection.files.insert(selection.files.end(), shards.begin(), shards.end());
@@ -101,9 +94,9 @@ Result<Selection> choose(const HubName& name, const Source& source, const std::s
                          std::span<const std::string> paths) {
   const GgufModels models = models_by_stem(paths);
   const std::string_view quant = name.quant.empty() ? kDefaultQuant : std::string_view(name.quant);
-  for (const Match how : {Match::kExact, Match::kVariant}) {
+  for (const Match how : {Match::kWholeName, Match::kExact, Match::kVariant}) {
     const GgufModels matching = models_matching(models, quant, how);
-    if (!matching.empty()) return select_gguf(name, matching, how == Match::kExact);
+    if (!matching.empty()) return select_gguf(name, matching, how != Match::kVariant);
   }
   if (!name.quant.empty()) {
     if (models.empty()) return bad_usage("{} has no GGUF files to choose from; leave out :{}", name.label(), quant);

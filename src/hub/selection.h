@@ -1,13 +1,20 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "formats/safetensors.h"
 #include "formats/source.h"
 #include "hub/name.h"
 
 namespace plimsoll {
+
+// What comes with safetensors weights, where the repository has it. Most of these change the model's answers.
+inline constexpr auto kSmallFiles = std::to_array<std::string_view>(
+    {kConfigName, kGenerationConfigName, kSafetensorsIndexName, "special_tokens_map.json", "chat_template.jinja",
+     "tokenizer.json", "tokenizer_config.json"});
 
 // The files of a repository that a name stands for. Paths count from its root.
 struct Selection {

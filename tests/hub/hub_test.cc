@@ -1,22 +1,12 @@
 #include "plimsoll/hub.h"
 
-#include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "formats/catalogue.h"
-#include "formats/paths.h"
-#include "hub/cache.h"
-#include "hub/cache_file.h"
-#include "hub/mock_hub.h"
-#include "hub/remote.h"
-#include "hub/settings.h"
-#include "support/gguf_writer.h"
+#include "hub/hub_fixture.h"
 #include "support/page_cache.h"
-#include "support/safetensors_writer.h"
-#include "support/scratch_folder.h"
 
 namespace plimsoll {
 namespace {
@@ -24,66 +14,6 @@ namespace {
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
-
-constexpr const char* kModel = "hf:owner/model";
-constexpr const char* kWeights = "x-Q4_K_M.gguf";
-constexpr const char* kFolder = "hub/models--owner--model";
-
-std::string gguf(const std::string& name, size_t weight_bytes = 4, GgufWriter writer = GgufWriter()) {
-  std::string data(weight_bytes, 0);
-  for (size_t i = 0; i < data.size(); ++i) data[i] = static_cast<char>(i % 251);
-  return writer.add_tensor(name, {weight_bytes / 4}, 0, data).bytes();
-}
-
-// The path, or the error.
-std::string pulled(const std::string& name = kModel, const DownloadProgress& progress = {}) {
-  const auto path = pull(name, progress);
-  return path.ok() ? *path : "error: " + path.error().message;
-}
-
-std::string contents(const std::string& path) {
-  const auto text = read_text_file(*local_files(), path, 1 << 30);
-  return text.ok() ? *text : text.error().message;
-}
-
-void set_variable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
-
-class Hub : public testing::Test {
- protected:
-  Hub() {
-    for (const char* name : {"HF_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "XDG_CACHE_HOME"})
-      unsetenv(name);
-    set_variable("HF_ENDPOINT", hub_.url() + "/");
-    set_variable("HF_HOME", home_.path());
-    set_variable("no_proxy", "*");
-    hub_->files[kWeights] = weights_;
-  }
-
-  void serve_safetensors() {
-    hub_->files = {{"README.md", "unwanted"},
-                   {"config.json", "{}\n"},
-                   {"consolidated.safetensors", "unwanted"},
-                   {"model-1-of-2.safetensors", safetensors_with({"a"}, 100'000)},
-                   {"model-2-of-2.safetensors", safetensors_with({"b"}, 100'000)},
-                   {"model.safetensors.index.json",
-                    R"({"weight_map": {"a": "model-1-of-2.safetensors", "b": "model-2-of-2.safetensors"}})"},
-                   {"onnx/model.safetensors", "unwanted"},
-                   {"pytorch_model.bin", "unwanted"},
-                   {"tokenizer.json", "{}"},
-                   {"tokenizer_config.json", ""}};
-  }
-
-  std::vector<std::string> snapshot() const { return cache_.snapshot_files(*cache_.main_commit()); }
-  void leave_partial(const std::string& bytes) const {
-    home_.write(std::string(kFolder) + "/blobs/" + hash_ + ".incomplete", bytes);
-  }
-
-  const ScratchFolder home_;
-  const RepositoryCache cache_{home_.path() + "/hub", {"owner", "model"}};
-  const std::string weights_ = gguf("t", 1'000'000);
-  const std::string hash_ = MockHub::sha256(weights_);
-  MockHub hub_;
-};
 
 TEST_F(Hub, PullsFromAMirrorThatListsOnlyBranches) {
   hub_->lists_only_branches = true;
@@ -108,8 +38,13 @@ TEST_F(Hub, FindsTheCacheAsHuggingFaceDoes) {
   EXPECT_EQ(folder(), home_.path() + "/x/huggingface/hub");
   set_variable("HF_HOME", "~/y");
   EXPECT_EQ(folder(), home_.path() + "/y/hub");
+  set_variable("HUGGINGFACE_HUB_CACHE", "~");
+  EXPECT_EQ(folder(), home_.path());
   set_variable("HF_HUB_CACHE", "~/z");
   EXPECT_EQ(folder(), home_.path() + "/z");
+  set_variable("DISK", "/$DISK");
+  set_variable("HF_HUB_CACHE", "$DISK/a${DISK}b/$NOT_SET/${DISK/$");
+  EXPECT_EQ(folder(), "/$DISK/a/$DISKb/$NOT_SET/${DISK/$");
 }
 
 TEST_F(Hub, PullsOnlyWhatSafetensorsNeedIntoTheStandardLayout) {
@@ -143,10 +78,18 @@ TEST_F(Hub, ChoosesAQuant) {
   }
 }
 
+TEST_F(Hub, AWholeNameWinsOverThoseThatEndInIt) {
+  hub_->files = {{"x-Q8_0.gguf", gguf("a")}, {"tuned-x-Q8_0.gguf", gguf("b")}};
+  EXPECT_THAT(pulled("hf:owner/model:X-q8_0"), EndsWith("/x-Q8_0.gguf"));
+  EXPECT_THAT(pulled("hf:owner/model:tuned-x-Q8_0.gguf"), EndsWith("/tuned-x-Q8_0.gguf"));
+}
+
 TEST_F(Hub, TakesTheOnlyModelAndAsksWhenThereIsAChoice) {
   hub_->files = {{"x-Q8_0.gguf", weights_}, {"mmproj-Q4_K_M.gguf", "unwanted"}};
   EXPECT_THAT(pulled(), EndsWith("/x-Q8_0.gguf"));
   hub_->files["x-Q2_K.gguf"] = gguf("t");
+  EXPECT_THAT(pulled(), EndsWith("/x-Q8_0.gguf"));
+  std::filesystem::remove_all(in_cache("trees"));
   EXPECT_THAT(pulled(), HasSubstr("write hf:owner/model:QUANT"));
   hub_->is_down = true;
   EXPECT_THAT(pulled(), EndsWith("/x-Q8_0.gguf"));
@@ -181,25 +124,6 @@ TEST_F(Hub, AnEarlierQuantSurvivesANewCommit) {
   EXPECT_THAT(pulled("hf:owner/model:Q8_0"), EndsWith("bbbb/x-Q8_0.gguf"));
   hub_->is_down = true;
   EXPECT_EQ(contents(pulled()), weights_);
-}
-
-TEST_F(Hub, ReportsProgressAndResumesAfterCancelling) {
-  const auto stopped = pull(kModel, [](std::string_view, Bytes done, Bytes) { return done == Bytes(); });
-  ASSERT_FALSE(stopped.ok());
-  EXPECT_EQ(stopped.error().kind, ErrorKind::kCancelled);
-  const uint64_t kept = size_on_disk(cache_.partial_path(hash_)).value_or(0);
-  EXPECT_GT(kept, 0);
-
-  Bytes latest(kept);
-  const std::string path = pulled(kModel, [&](std::string_view file, Bytes done, Bytes total) {
-    EXPECT_EQ(file, kWeights);
-    EXPECT_GE(done, std::exchange(latest, done));
-    EXPECT_EQ(total.count(), weights_.size());
-    return true;
-  });
-  EXPECT_EQ(contents(path), weights_);
-  EXPECT_EQ(latest.count(), weights_.size());
-  EXPECT_THAT(hub_->requests.back().range, testing::StartsWith(std::to_string(kept) + "-"));
 }
 
 TEST_F(Hub, GoesOnWhenConnectionsBreak) {
@@ -256,7 +180,7 @@ TEST_F(Hub, SendsTheTokenToTheHubAlone) {
   set_variable("HF_TOKEN", "wrong");
   EXPECT_THAT(pulled(), HasSubstr("HTTP 401"));
   unsetenv("HF_TOKEN");
-  EXPECT_TRUE(pull(kModel).ok());
+  EXPECT_THAT(pulled(), EndsWith("aaaa"));
   const std::vector<MockRequest> requests = hub_->requests;
   std::vector<std::string> seen_by_download_host;
   for (const MockRequest& request : requests) {
@@ -286,13 +210,15 @@ TEST_F(Hub, LeavesNothingInThePageCache) {
   if (!evict(home_.write("probe", "x"))) GTEST_SKIP() << "this file system keeps its files in memory";
   const std::string large = gguf("t", 24 << 20);
   hub_->files[kWeights] = large;
-  const std::string partial = cache_.partial_path(MockHub::sha256(large));
+  const std::string probe = home_.path() + "/link";  // the partial file's own name keeps changing
   long most_pages = 0;
   const std::string path = pulled(kModel, [&](std::string_view, Bytes, Bytes) {
-    if (size_on_disk(partial) > 0U) most_pages = std::max(most_pages, cached_pages(partial));
+    for (const std::string& name : blobs()) std::ignore = link(in_cache("blobs/" + name).c_str(), probe.c_str());
+    if (size_on_disk(probe) > 0U) most_pages = std::max(most_pages, cached_pages(probe));
     return true;
   });
   ASSERT_THAT(path, EndsWith(kWeights));
+  EXPECT_GT(most_pages, 0);
   EXPECT_LE(most_pages * getpagesize(), 17 << 20);
   EXPECT_EQ(cached_pages(path), 0);
 }

@@ -24,13 +24,9 @@ std::string text_between(const std::string& text, const std::string& before, con
 MockRequest receive_request(int connection) {
   std::string head;
   for (char byte = 0; !head.ends_with("\r\n\r\n") && read(connection, &byte, 1) == 1;) head += byte;
+  if (!head.ends_with("\r\n\r\n")) return {};
   return {text_between(head, "GET ", " "), text_between(head, "\nRange: bytes=", "\r"),
           text_between(head, "\nAuthorization: ", "\r")};
-}
-
-std::string response(int status, const std::string& body, const std::string& headers = "") {
-  return "HTTP/1.1 " + std::to_string(status) + " -\r\nConnection: close\r\n" + headers +
-         "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
 }
 
 std::string percent_decoded(std::string text) {
@@ -53,18 +49,28 @@ bool is_in_lfs(const std::string& path) { return path.ends_with(".gguf") || path
 
 }  // namespace
 
+std::string response(int status, const std::string& body, const std::string& headers) {
+  return "HTTP/1.1 " + std::to_string(status) + " -\r\nConnection: close\r\n" + headers +
+         "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+}
+
 LoopbackServer::LoopbackServer(std::function<std::string(MockRequest)> answer)
     : listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof(address);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  CHECK(bind(listener_, generic, size) == 0 && listen(listener_, 8) == 0 &&
+  CHECK(bind(listener_, generic, size) == 0 && listen(listener_, 64) == 0 &&
         getsockname(listener_, generic, &size) == 0);
   url_ = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port));
   thread_ = std::thread([this, answer = std::move(answer)] {
-    for (int connection = 0; (connection = accept(listener_, nullptr, nullptr)) >= 0; close(connection)) {
-      const std::string bytes = answer(receive_request(connection));
-      send(connection, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    std::vector<std::jthread> answering;
+    for (int connection = 0; (connection = accept(listener_, nullptr, nullptr)) >= 0;) {
+      answering.emplace_back([&answer, connection] {
+        const MockRequest request = receive_request(connection);
+        const std::string bytes = request.target.empty() ? "" : answer(request);
+        send(connection, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+        close(connection);
+      });
     }
   });
 }
@@ -77,28 +83,46 @@ LoopbackServer::~LoopbackServer() {
 
 std::string MockHub::sha256(const std::string& bytes) { return digest(bytes, EVP_sha256()); }
 
+std::string MockHub::signature_for(const MockRequest& request) const {
+  return "?signature=" + std::to_string(state_.signature) + "/" + (state_.signs_each_range ? request.range : "");
+}
+
 std::string MockHub::answer(MockRequest request, bool is_download_host) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   request.to_download_host = is_download_host;
   state_.requests.push_back(request);
-  const std::string& target = request.target;
+  if (const auto intercept = state_.intercept) {
+    lock.unlock();
+    if (const auto own = intercept(request)) return *own;
+    lock.lock();
+  }
   if (state_.is_down) return "";
-  if (is_download_host) return file(percent_decoded(target.substr(1)), request);
+  if (!is_download_host) return answer_as_hub(request);
+  if (!request.target.ends_with(signature_for(request))) return response(403, "expired");
+  return file(percent_decoded(text_between(request.target, "/", "?")), request);
+}
+
+std::string MockHub::answer_as_hub(const MockRequest& request) {
   if (!state_.required_token.empty() && request.authorization != "Bearer " + state_.required_token) {
     return response(401, "{}");
   }
-
+  const std::string& target = request.target;
   const std::string api = "/api/models/owner/model";
-  const std::string resolve = "/owner/model/resolve/" + state_.commit + "/";
   if (target == api + "/revision/main")
     return response(200, R"({"config": {"sha": 1}, "sha": ")" + state_.commit + "\"}");
-  if (target.starts_with(api + "/tree/" + (state_.lists_only_branches ? "main" : state_.commit) + "?recursive=true")) {
-    return tree_page(std::stoul("0" + text_between(target, "&cursor=", "&")));
+  std::vector<std::string> commits = state_.older_commits;
+  commits.push_back(state_.commit);
+  for (const std::string& commit : commits) {
+    if (target.starts_with(api + "/tree/" + (state_.lists_only_branches ? "main" : commit) + "?recursive=true")) {
+      return tree_page(std::stoul("0" + text_between(target, "&cursor=", "&")));
+    }
+    const std::string resolve = "/owner/model/resolve/" + commit + "/";
+    if (!target.starts_with(resolve)) continue;
+    const std::string path = target.substr(resolve.size());
+    if (!is_in_lfs(path)) return file(percent_decoded(path), request);
+    return response(302, "moved", "Location: " + downloads_.url() + "/" + path + signature_for(request) + "\r\n");
   }
-  if (!target.starts_with(resolve)) return response(404, "");
-  const std::string path = target.substr(resolve.size());
-  if (is_in_lfs(path)) return response(302, "moved", "Location: " + downloads_.url() + "/" + path + "\r\n");
-  return file(percent_decoded(path), request);
+  return response(404);
 }
 
 std::string MockHub::tree_page(size_t first) const {
@@ -126,8 +150,8 @@ std::string MockHub::file(const std::string& path, const MockRequest& request) {
   if (!state_.files.contains(path)) return response(404, "");
   const std::string& whole = state_.files.at(path);
   const bool is_partial = !request.range.empty() && !state_.ignores_ranges;
-  const size_t first = is_partial ? std::stoul(request.range) : 0;
-  const size_t end = is_partial ? std::stoul(request.range.substr(request.range.find('-') + 1)) + 1 : whole.size();
+  const size_t first = is_partial ? request.first_byte() : 0;
+  const size_t end = is_partial ? request.end_byte() : whole.size();
   const std::string body = whole.substr(first, end - first);
   const std::string range = "Content-Range: bytes " + request.range + "/" + std::to_string(whole.size()) + "\r\n";
   const std::string full = is_partial ? response(206, body, range) : response(200, body);

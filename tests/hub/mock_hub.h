@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -16,9 +17,14 @@ struct MockRequest {
   std::string range;
   std::string authorization;
   bool to_download_host = false;
+
+  uint64_t first_byte() const { return std::stoull("0" + range); }
+  uint64_t end_byte() const { return std::stoull(range.substr(range.find('-') + 1)) + 1; }
 };
 
-// Answers one request a connection. `answer` gives the whole response.
+std::string response(int status, const std::string& body = "", const std::string& headers = "");
+
+// Answers one request a connection, each on its own thread. `answer` gives the whole response.
 class LoopbackServer {
  public:
   explicit LoopbackServer(std::function<std::string(MockRequest)> answer);
@@ -46,6 +52,11 @@ class MockHub {
     bool lists_only_branches = false;
     bool ignores_ranges = false;
     size_t most_bytes_per_answer = SIZE_MAX;  // of a file; then the connection breaks
+    int signature = 0;                        // the download host refuses URLs that were made with another
+    bool signs_each_range = false;
+    std::vector<std::string> older_commits;  // which have the same files
+    // May answer in the mock's place, or wait. It runs unlocked, on many threads. An empty answer drops the connection.
+    std::function<std::optional<std::string>(const MockRequest&)> intercept;
 
     std::vector<MockRequest> requests;
     uint64_t weight_bytes_sent = 0;
@@ -64,6 +75,8 @@ class MockHub {
 
  private:
   std::string answer(MockRequest request, bool is_download_host);
+  std::string answer_as_hub(const MockRequest& request);
+  std::string signature_for(const MockRequest& request) const;
   std::string tree_page(size_t first) const;
   std::string file(const std::string& path, const MockRequest& request);
 
