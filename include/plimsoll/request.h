@@ -42,9 +42,9 @@ struct LogitBias {
 // Once the reasoning has taken this many tokens, `close` is written for the model.
 struct ReasoningBudget {
   uint32_t tokens = 0;
-  std::string open;          // the text that begins reasoning; empty if the prompt has begun it
-  std::string end;           // the text with which the model ends it itself
-  std::vector<Token> close;  // holds `end`
+  std::string open;               // the text that begins reasoning; empty if the prompt has begun it
+  std::vector<std::string> ends;  // the texts with which the model ends it itself, such as the start of a call
+  std::vector<Token> close;
 };
 
 struct Request {

@@ -1,6 +1,7 @@
 #include "engine/batcher.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/errors.h"
 #include "engine/sampler.h"
@@ -10,7 +11,14 @@ namespace plimsoll {
 
 Status check_request(const Plan& plan, const Request& request) {
   if (request.prompt.empty()) return bad_usage("the prompt is empty");
-  if (request.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
+  if (request.stop_tokens.size() > kMostStopTokens)
+    return bad_usage("there may be up to {} stop tokens", kMostStopTokens);
+  if (request.logit_bias.size() > kMostLogitBiases)
+    return bad_usage("logit_bias may name up to {} tokens", kMostLogitBiases);
+  for (const auto [token, bias] : request.logit_bias) {
+    if (!(bias <= std::numeric_limits<float>::max()))
+      return bad_usage("the logit_bias of token {} is {}; give a number", token, bias);
+  }
   if (std::ranges::any_of(request.stop, &std::string::empty)) return bad_usage("a stop string is empty");
   if (request.top_logprobs > kMostTopLogprobs) return bad_usage("top_logprobs must be at most {}", kMostTopLogprobs);
   const std::vector<uint32_t>& boundaries = request.boundaries;
@@ -27,12 +35,15 @@ Status check_request(const Plan& plan, const Request& request) {
 Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
   TRY(check_request(runner_.plan(), request));
   TRY(runner_.check_tokens(request.prompt));
+  TRY(runner_.check_tokens(request.stop_tokens));
+  for (const LogitBias& bias : request.logit_bias) TRY(runner_.check_tokens({&bias.token, 1}));
+  if (request.reasoning_budget) TRY(runner_.check_tokens(request.reasoning_budget->close));
 
   const auto prompt_tokens = static_cast<uint32_t>(request.prompt.size());
   const uint32_t max_tokens = request.max_tokens.value_or(runner_.context() - prompt_tokens);
   MemoryPool& memory = runner_.memory();
   const size_t free_pages = memory.page_capacity() - memory.pages().held_by(Holder::kCaller);
-  if (memory.pages().pages_for(prompt_tokens + max_tokens - 1) > free_pages) {
+  if (memory.pages().pages_for(prompt_tokens + std::max(max_tokens, 1U) - 1) > free_pages) {
     const size_t for_rows = free_pages - std::min(free_pages, memory.pages().state_pages());
     return does_not_fit("the request needs {} tokens of context, and the caller's sequences leave {}; clear one",
                         prompt_tokens + max_tokens, for_rows * kPageRows);
@@ -98,6 +109,7 @@ void Batcher::start_waiting_jobs() {
 
 // From the prefix cache, or from a running job that is further on.
 PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
+  if (!job.reuses_prefix()) return {PageTable(runner_.memory().pages(), Holder::kRequest)};
   PrefixCache::Hit hit = runner_.memory().prefixes().restore(job.tokens());
   const auto all_but_last = job.tokens().first(job.tokens().size() - 1);
   for (const Job& other : jobs_) {
@@ -112,13 +124,15 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
 bool Batcher::start(Job& job, PrefixCache::Hit hit) {
   MemoryPool& memory = runner_.memory();
   job.start_clock();
-  SavedLogits from_disk = disk_tier_.restore(job.tokens(), hit.context, memory, logits_bytes());
+  SavedLogits from_disk;
+  if (job.reuses_prefix()) from_disk = disk_tier_.restore(job.tokens(), hit.context, memory, logits_bytes());
   job.start(std::move(hit.context));
   const float* logits = from_disk.present() ? from_disk.data() : hit.logits;
   if (logits == nullptr) return false;
   job.choose({logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
   job.take_token(runner_.tokenizer());
-  if (from_disk.present()) memory.prefixes().insert(job.context, std::move(from_disk), job.boundaries());
+  if (from_disk.present() && !job.is_spoilt())
+    memory.prefixes().insert(job.context, std::move(from_disk), job.boundaries());
   return true;
 }
 
@@ -197,8 +211,13 @@ void Batcher::run(Turn& turn) {
     }
     return checkpoints.empty() || 2 * wasted <= rows;
   };
-  const auto sink = [&](size_t i, uint32_t, std::span<const float> logits) {
+  for (size_t i = 0; i < turn.jobs.size(); ++i) {
+    if (!turn.jobs[i]->reuses_prefix()) turn.work[i].logit_rows = static_cast<uint32_t>(turn.work[i].tokens.size());
+  }
+  const auto sink = [&](size_t i, uint32_t row, std::span<const float> logits) {
     Job& job = *turn.jobs[i];
+    const uint32_t next = static_cast<uint32_t>(turn.work[i].first_position) + row + 1;
+    if (next < job.tokens().size()) return job.score_prompt(next, logits, runner_.tokenizer());
     if (job.prompt_logits.present()) std::ranges::copy(logits, job.prompt_logits.data());
     job.choose(logits, sampling_scratch_.bytes());
   };
@@ -211,6 +230,7 @@ void Batcher::run(Turn& turn) {
   for (size_t i = 0; i < turn.jobs.size(); ++i) {
     Job& job = *turn.jobs[i];
     SavedLogits logits = std::exchange(job.prompt_logits, {});
+    if (!status.ok()) job.forget_choice();
     if (status.ok()) {
       advance(job, std::move(logits));
     } else if (status.error().kind != ErrorKind::kCancelled && turn.jobs.size() == 1) {
@@ -225,12 +245,13 @@ void Batcher::run(Turn& turn) {
 void Batcher::advance(Job& job, SavedLogits logits) {
   const bool ends_prompt = job.has_chosen() && !job.has_replied();
   job.take_token(runner_.tokenizer());
-  if (!ends_prompt && !job.is_at_stop()) return;
+  if (job.is_spoilt() || (!ends_prompt && !job.is_at_stop())) return;
   disk_tier_.save_ending(job.context, logits);
   runner_.memory().prefixes().insert(job.context, std::move(logits), job.boundaries());
 }
 
 void Batcher::release(Job& job) {
+  if (job.is_spoilt()) job.context.truncate(0);
   disk_tier_.save(job.context, job.boundaries());
   runner_.memory().prefixes().insert(job.context, {}, job.boundaries());
   job.context.truncate(0);

@@ -3,6 +3,7 @@
 
 #include "base/search.h"
 #include "engine/engine_parts.h"
+#include "engine/sampler.h"
 
 namespace plimsoll {
 namespace {
@@ -52,10 +53,13 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::Log
       return runner.memory().can_provide(need_of(next_chunk(feeds, done, candidate).work));
     });
     const Chunk chunk = next_chunk(feeds, done, std::max(rows, 1U));
+    bool finite = true;
     const auto sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
-      if (on_logits) on_logits(chunk.feeds[item], done[chunk.feeds[item]] + token, logits);
+      finite = finite && all_finite(logits);
+      if (finite && on_logits) on_logits(chunk.feeds[item], done[chunk.feeds[item]] + token, logits);
     };
     TRY(runner.run(chunk.work, Bytes(), [](float) { return true; }, sink));
+    if (!finite) return not_finite();
     for (size_t item = 0; item < chunk.work.size(); ++item) {
       done[chunk.feeds[item]] += static_cast<uint32_t>(chunk.work[item].tokens.size());
     }

@@ -15,6 +15,7 @@ Job::Job(RequestId request_id, Request request, uint32_t max_tokens, Done on_don
       on_done_(std::move(on_done)),
       reply_{.prompt_tokens = static_cast<uint32_t>(request_.prompt.size())},
       text_(request_.stop) {
+  if (request_.reasoning_budget) limiter_.emplace(*std::move(request_.reasoning_budget));
   if (!pages.stateful()) return;
   boundaries_.push_back(prompt_tokens());
   std::ranges::copy(request_.boundaries, std::back_inserter(boundaries_));
@@ -43,10 +44,17 @@ void Job::start(PageTable known) {
 }
 
 void Job::choose(std::span<const float> logits, std::span<std::byte> scratch) {
-  const auto allowed = [&](Token token) { return matcher_->allows(token); };
+  if (!all_finite(logits)) {
+    chosen_ = Choice{.finite = false};
+    return;
+  }
+  const auto allowed = [&](Token token) { return !matcher_ || matcher_->allows(token); };
   Choice choice{.top_count = std::min<size_t>(request_.top_logprobs, logits.size())};
-  choice.token = matcher_ ? sample_allowed(logits, request_.sampling, tokens(), prompt_tokens(), scratch, allowed)
-                          : sample(logits, request_.sampling, tokens(), prompt_tokens(), scratch);
+  if (limiter_) choice.token = limiter_->forced();
+  if (!choice.token || !allowed(*choice.token)) {
+    choice.token =
+        sample_allowed(logits, request_.sampling, tokens(), prompt_tokens(), scratch, allowed, request_.logit_bias);
+  }
   if (choice.token) choice.logprob = log_probability(logits, *choice.token, {choice.top.data(), choice.top_count});
   chosen_ = choice;
 }
@@ -54,26 +62,30 @@ void Job::choose(std::span<const float> logits, std::span<std::byte> scratch) {
 void Job::take_token(const Tokenizer& tokenizer) {
   const auto choice = std::exchange(chosen_, std::nullopt);
   if (!choice || !started_ || ended()) return;
-  if (!choice->token) {
-    finish_ = Finish::kLength;
-    return;
-  }
-  const Token token = *choice->token;
+  if (!choice->finite) return spoil();
   const bool first = !has_replied();
   const double seconds = std::chrono::duration<double>(Clock::now() - *started_).count();
   if (first) reply_.prefill_seconds = seconds;
   reply_.decode_seconds = seconds - reply_.prefill_seconds;
+  if (!choice->token || max_tokens_ == 0) {
+    finish_ = Finish::kLength;
+    return;
+  }
+  const Token token = *choice->token;
   request_.prompt.push_back(token);
   reply_.logprobs.push_back(choice->logprob);
 
-  const bool ends_turn = tokenizer.ends_reply(token) && !request_.ignore_eos;
+  const bool ends_turn =
+      (tokenizer.ends_reply(token) && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0;
   std::string_view piece = ends_turn ? std::string_view() : tokenizer.piece(token);
   if (first && !request_.continues_text && tokenizer.adds_space_prefix() && piece.starts_with(' '))
     piece.remove_prefix(1);
   if (matcher_) matcher_->advance(token);
+  const bool is_control = tokenizer.piece(token).empty();
+  if (limiter_) limiter_->add(token, is_control ? tokenizer.spelling(token) : piece);
   const bool goes_on =
       !request_.on_token || request_.on_token({token, piece, choice->logprob, {choice->top.data(), choice->top_count}});
-  emit(text_.add(piece));
+  emit(is_control && request_.stops_on_control_tokens ? text_.add_unseen(tokenizer.spelling(token)) : text_.add(piece));
   if (ends_turn) {
     finish_ = Finish::kEndOfTurn;
   } else if (text_.stopped() || !goes_on) {
@@ -83,10 +95,24 @@ void Job::take_token(const Tokenizer& tokenizer) {
   }
 }
 
+void Job::score_prompt(uint32_t index, std::span<const float> logits, const Tokenizer& tokenizer) {
+  if (reuses_prefix() || index != scored_ || ended()) return;
+  if (!all_finite(logits)) return spoil();
+  std::array<TokenLogprob, kMostTopLogprobs> room;
+  const std::span top(room.data(), std::min<size_t>(request_.top_logprobs, logits.size()));
+  const Token token = tokens()[scored_++];
+  request_.on_prompt_token({token, tokenizer.piece(token), log_probability(logits, token, top), top});
+}
+
+void Job::spoil() {
+  spoilt_ = true;
+  fail(not_finite());
+}
+
 Token Job::guess(std::span<const float> logits, std::span<const Token> drafts, std::span<std::byte> scratch) {
   std::vector<Token>& history = request_.prompt;
   history.insert(history.end(), drafts.begin(), drafts.end());
-  const Token token = sample(logits, request_.sampling, history, prompt_tokens(), scratch);
+  const Token token = sample(logits, request_.sampling, history, prompt_tokens(), scratch, request_.logit_bias);
   history.resize(history.size() - drafts.size());
   return token;
 }

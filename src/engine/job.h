@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
 
+#include "engine/reasoning_limiter.h"
 #include "plimsoll/engine.h"
 #include "store/prefix_cache.h"
 #include "text/grammar/matcher.h"
@@ -26,7 +28,9 @@ class Job {
   uint32_t prompt_tokens() const { return reply_.prompt_tokens; }
   bool has_replied() const { return tokens().size() > prompt_tokens(); }
   // The most rows that it can come to hold. The last token of a reply is never fed.
-  uint32_t most_rows() const { return prompt_tokens() + max_tokens_ - 1; }
+  uint32_t most_rows() const { return prompt_tokens() + std::max(max_tokens_, 1U) - 1; }
+  // Rows that were computed before would not give the scores that it still owes its caller.
+  bool reuses_prefix() const { return !request_.on_prompt_token || scored_ == prompt_tokens(); }
 
   // A stateful model's steps end at these numbers of rows, in ascending order, and leave a snapshot there.
   std::span<const uint32_t> stops() const { return stops_; }
@@ -45,6 +49,10 @@ class Job {
   // if the grammar allows none. The pair may be called any number of times after one step.
   void choose(std::span<const float> logits, std::span<std::byte> scratch);
   void take_token(const Tokenizer& tokenizer);
+  // After a step that failed.
+  void forget_choice() { chosen_.reset(); }
+  // Tells the caller of the prompt's token at `index`, unless it was told before.
+  void score_prompt(uint32_t index, std::span<const float> logits, const Tokenizer& tokenizer);
   // What choose() would take from these logits, were `drafts` the reply's next tokens. It uses the same random draw,
   // so a draft layer that is close to the model agrees with it when sampling too.
   Token guess(std::span<const float> logits, std::span<const Token> drafts, std::span<std::byte> scratch);
@@ -56,6 +64,8 @@ class Job {
   bool steps_alone() const { return context.rows() < alone_until; }
   bool has_chosen() const { return chosen_.has_value(); }
   bool ended() const { return finish_ || error_; }
+  // Its rows led to logits that are not finite, and are not worth keeping.
+  bool is_spoilt() const { return spoilt_; }
   void deliver();
 
   RequestId id;
@@ -72,8 +82,10 @@ class Job {
     double logprob = 0;
     std::array<TokenLogprob, kMostTopLogprobs> top;
     size_t top_count = 0;
+    bool finite = true;
   };
 
+  void spoil();
   void emit(std::string_view text);
 
   Request request_;
@@ -83,11 +95,14 @@ class Job {
   Reply reply_;
   ReplyText text_;
   std::unique_ptr<Matcher> matcher_;  // if there is a grammar, from the start of work
+  std::optional<ReasoningLimiter> limiter_;
+  uint32_t scored_ = 1;  // of the prompt's tokens; the first has no score
   std::optional<Choice> chosen_;
   std::optional<Finish> finish_;
   std::optional<Error> error_;
   std::optional<Clock::time_point> started_;
   bool has_run_ = false;
+  bool spoilt_ = false;
 };
 
 }  // namespace plimsoll

@@ -46,10 +46,21 @@ double uniform(const Sampling& sampling, uint64_t position) {
   return static_cast<double>(mixed(mixed(mixed(sampling.seed) ^ sampling.stream) ^ position) >> 11) * 0x1p-53;
 }
 
+bool has_penalty(const Sampling& sampling) {
+  return sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 || sampling.frequency_penalty != 0;
+}
+
+std::span<const float> biased(std::span<const float> logits, std::span<const LogitBias> biases, std::span<float> room) {
+  if (biases.empty()) return logits;
+  std::ranges::copy(logits, room.begin());
+  for (const auto [token, bias] : biases) room[token] += bias;
+  return room;
+}
+
 // The logits themselves if there is no penalty, else a copy in `room`.
 std::span<const float> penalised(std::span<const float> logits, const Sampling& sampling,
                                  std::span<const Token> history, size_t prompt_tokens, std::span<float> room) {
-  if (sampling.repeat_penalty == 1 && sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return logits;
+  if (!has_penalty(sampling)) return logits;
   std::ranges::copy(logits, room.begin());
   // Starting from the original logit each time makes these penalties apply once, however often a token occurs.
   for (size_t i = 0; i < history.size(); ++i) {
@@ -168,12 +179,17 @@ Candidates keep_nucleus(Candidates candidates, float top_p, std::span<float> roo
 // The tokens that the settings keep, with their weights.
 template <class Allowed>
 Candidates find_candidates(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
-                           size_t prompt_tokens, std::span<std::byte> scratch, const Allowed& allowed) {
+                           size_t prompt_tokens, std::span<std::byte> scratch, std::span<const LogitBias> biases,
+                           const Allowed& allowed) {
   const size_t vocabulary = logits.size();
   CHECK(vocabulary > 0 && prompt_tokens <= history.size());
   CHECK(scratch.size() >= sampler_scratch_bytes(static_cast<uint32_t>(vocabulary)));
   const std::span<float> floats(reinterpret_cast<float*>(scratch.data()), vocabulary);
   const Candidates room(reinterpret_cast<Candidate*>(scratch.data() + floats.size_bytes()), vocabulary);
+
+  // The penalties are done with what they read before any candidate is written.
+  const std::span<float> spare(floats.data() + vocabulary, vocabulary);
+  logits = biased(logits, biases, has_penalty(sampling) ? spare : floats);
 
   const bool greedy = sampling.temperature == 0;
   const size_t top_k = sampling.top_k == 0 ? vocabulary : sampling.top_k;
@@ -198,30 +214,6 @@ Token draw(Candidates candidates, double fraction) {
 // False for a NaN.
 bool within(double value, double least, double most) { return value >= least && value <= most; }
 
-void adopt(Sampling& sampling, float Sampling::* setting, std::optional<double> value) {
-  if (!value || !within(*value, -kLargest, kLargest)) return;
-  Sampling changed = sampling;
-  changed.*setting = static_cast<float>(*value);
-  if (validate(changed).ok()) sampling = changed;
-}
-
-// Some files switch it off with -1.
-void adopt_top_k(Sampling& sampling, std::optional<int64_t> value) {
-  if (value) sampling.top_k = static_cast<uint32_t>(std::clamp<int64_t>(*value, 0, UINT32_MAX));
-}
-
-// What the file leaves out is as in transformers: a top_k of 50, and no sampling at all without do_sample.
-Sampling from_generation_config(const Metadata& metadata) {
-  Sampling sampling{.top_k = 50};
-  adopt(sampling, &Sampling::temperature, metadata.number("generation.temperature"));
-  adopt_top_k(sampling, metadata.integer("generation.top_k"));
-  adopt(sampling, &Sampling::top_p, metadata.number("generation.top_p"));
-  adopt(sampling, &Sampling::min_p, metadata.number("generation.min_p"));
-  adopt(sampling, &Sampling::repeat_penalty, metadata.number("generation.repetition_penalty"));
-  if (!metadata.flag("generation.do_sample").value_or(false)) sampling.temperature = 0;
-  return sampling;
-}
-
 }  // namespace
 
 Status validate(const Sampling& sampling) {
@@ -242,25 +234,11 @@ Status validate(const Sampling& sampling) {
   return {};
 }
 
-Sampling default_sampling(const Metadata& metadata) {
-  const auto first = metadata.values().lower_bound("generation.");
-  if (first != metadata.values().end() && first->first.starts_with("generation.")) {
-    return from_generation_config(metadata);
-  }
-  Sampling sampling{.temperature = 0.7F, .top_k = 40, .top_p = 0.95F};
-  adopt(sampling, &Sampling::temperature, metadata.number("general.sampling.temp"));
-  adopt_top_k(sampling, metadata.integer("general.sampling.top_k"));
-  adopt(sampling, &Sampling::top_p, metadata.number("general.sampling.top_p"));
-  adopt(sampling, &Sampling::min_p, metadata.number("general.sampling.min_p"));
-  adopt(sampling, &Sampling::repeat_penalty, metadata.number("general.sampling.penalty_repeat"));
-  return sampling;
-}
-
 size_t sampler_scratch_bytes(uint32_t vocabulary) { return vocabulary * (sizeof(float) + sizeof(Candidate)); }
 
 Token sample(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
-             size_t prompt_tokens, std::span<std::byte> scratch) {
-  const Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, kAnyToken);
+             size_t prompt_tokens, std::span<std::byte> scratch, std::span<const LogitBias> biases) {
+  const Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, biases, kAnyToken);
   if (candidates.empty()) return 0;  // all are impossible, which is a tie
   return draw(candidates, uniform(sampling, history.size()));
 }
@@ -268,15 +246,26 @@ Token sample(std::span<const float> logits, const Sampling& sampling, std::span<
 // A second, independent draw among the allowed tokens gives each the rest of its share.
 std::optional<Token> sample_allowed(std::span<const float> logits, const Sampling& sampling,
                                     std::span<const Token> history, size_t prompt_tokens, std::span<std::byte> scratch,
-                                    FunctionRef<bool(Token)> allowed) {
-  Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, kAnyToken);
+                                    FunctionRef<bool(Token)> allowed, std::span<const LogitBias> biases) {
+  Candidates candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, biases, kAnyToken);
   if (candidates.empty()) return std::nullopt;
   if (const Token first = draw(candidates, uniform(sampling, history.size())); allowed(first)) return first;
   const auto refused = std::ranges::remove_if(candidates, [&](Candidate it) { return !allowed(it.id); });
   candidates = candidates.first(candidates.size() - refused.size());
-  if (candidates.empty()) candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, allowed);
+  if (candidates.empty())
+    candidates = find_candidates(logits, sampling, history, prompt_tokens, scratch, biases, allowed);
   if (candidates.empty()) return std::nullopt;
   return draw(candidates, uniform(sampling, ~history.size()));
+}
+
+bool all_finite(std::span<const float> logits) {
+  return std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); });
+}
+
+Error not_finite() {
+  return bad_model(
+      "the model computed logits that are not finite. Its weights are probably damaged: download or convert it again. "
+      "If they are sound, its keys may be too large for f16: try --kv-type f32");
 }
 
 double log_probability(std::span<const float> logits, Token token) { return log_probability(logits, token, {}); }

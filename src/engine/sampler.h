@@ -27,14 +27,18 @@ size_t sampler_scratch_bytes(uint32_t vocabulary);
 // stream and history.size() alone. Ties go to the lower id, and a NaN counts as minus infinity. `sampling` is valid,
 // `scratch` is aligned for floats, and the heap is not used.
 Token sample(std::span<const float> logits, const Sampling& sampling, std::span<const Token> history,
-             size_t prompt_tokens, std::span<std::byte> scratch);
+             size_t prompt_tokens, std::span<std::byte> scratch, std::span<const LogitBias> biases = {});
 
 // The same distribution, given that the token is `allowed`. Where the settings keep no such token, they are applied to
 // the allowed tokens alone. Nothing if none is allowed. If sample() gives an allowed token, so does this, and tests
 // no other.
 std::optional<Token> sample_allowed(std::span<const float> logits, const Sampling& sampling,
                                     std::span<const Token> history, size_t prompt_tokens, std::span<std::byte> scratch,
-                                    FunctionRef<bool(Token)> allowed);
+                                    FunctionRef<bool(Token)> allowed, std::span<const LogitBias> biases = {});
+
+bool all_finite(std::span<const float> logits);
+// What to report if they are not.
+Error not_finite();
 
 // The natural logarithm of the probability that the model itself gives `token`.
 double log_probability(std::span<const float> logits, Token token);

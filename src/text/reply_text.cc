@@ -63,17 +63,37 @@ std::string ReplyText::add(std::string_view piece) {
   if (stopped()) return {};
   unfinished_character_ += piece;
   move_whole_characters(unfinished_character_, held_);
+  unseen_.resize(held_.size(), false);
+  return settle();
+}
+
+std::string ReplyText::add_unseen(std::string_view spelling) {
+  if (stopped()) return {};
+  held_ += spelling;
+  unseen_.resize(held_.size(), true);
+  return settle();
+}
+
+std::string ReplyText::settle() {
   const auto [end, stop] = find_stop(held_, stop_strings_);
   if (stop != std::string_view::npos) stop_string_ = held_.substr(stop, end - stop);
-  std::string released = held_.substr(0, stopped() ? stop : find_possible_stop(held_, stop_strings_));
-  held_.erase(0, stopped() ? held_.size() : released.size());
+  return release(stopped() ? stop : find_possible_stop(held_, stop_strings_));
+}
+
+std::string ReplyText::release(size_t size) {
+  std::string released;
+  for (size_t i = 0; i < size; ++i) {
+    if (!unseen_[i]) released += held_[i];
+  }
+  held_.erase(0, size);
+  unseen_.erase(unseen_.begin(), unseen_.begin() + static_cast<ptrdiff_t>(size));
   return released;
 }
 
 std::string ReplyText::finish() {
   const bool cut_short = !std::exchange(unfinished_character_, {}).empty();
   const std::string released = cut_short ? add(kReplacementCharacter) : std::string();
-  return released + std::exchange(held_, {});
+  return stopped() ? released : released + release(held_.size());
 }
 
 }  // namespace plimsoll

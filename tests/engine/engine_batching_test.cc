@@ -62,10 +62,9 @@ TEST_F(Batching, OverflowIsRefusedWithBothCounts) {
 TEST_F(Batching, BadRequestsAreRefused) {
   Engine engine = must(Engine::load(model_, roomy_options()));
   for (const Request& request :
-       {Request{}, Request{.prompt = {-1}}, Request{.prompt = {100000}}, Request{.prompt = {1}, .max_tokens = 0},
-        Request{.prompt = {1}, .stop = {""}}, Request{.prompt = {1}, .boundaries = {0}},
-        Request{.prompt = {1}, .boundaries = {2}}, Request{.prompt = {1, 2}, .boundaries = {1, 1}},
-        Request{.prompt = {1, 2, 3, 4}, .boundaries = {1, 2, 3, 4}},
+       {Request{}, Request{.prompt = {-1}}, Request{.prompt = {100000}}, Request{.prompt = {1}, .stop = {""}},
+        Request{.prompt = {1}, .boundaries = {0}}, Request{.prompt = {1}, .boundaries = {2}},
+        Request{.prompt = {1, 2}, .boundaries = {1, 1}}, Request{.prompt = {1, 2, 3, 4}, .boundaries = {1, 2, 3, 4}},
         Request{.prompt = {1}, .sampling = {.temperature = -1}}}) {
     EXPECT_EQ(engine.generate(request).error().kind, ErrorKind::kBadUsage);
   }
