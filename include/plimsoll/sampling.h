@@ -14,7 +14,8 @@ struct Sampling {
   float presence_penalty = 0;   // taken once from the logit of a token that is in the reply
   float frequency_penalty = 0;  // taken for each time that it is
   uint64_t seed = 0;
-  uint32_t stream = 0;  // tells apart replies that share a seed
+  uint32_t stream = 0;         // tells apart replies that share a seed
+  uint32_t repeat_window = 0;  // repeat_penalty looks at only this many of the latest tokens; 0 at all
 };
 
 }  // namespace plimsoll

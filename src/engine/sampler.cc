@@ -66,7 +66,9 @@ std::span<const float> penalised(std::span<const float> logits, const Sampling& 
   for (size_t i = 0; i < history.size(); ++i) {
     const auto id = static_cast<size_t>(history[i]);
     CHECK(id < logits.size());
-    room[id] = logits[id] < 0 ? logits[id] * sampling.repeat_penalty : logits[id] / sampling.repeat_penalty;
+    const bool is_recent = sampling.repeat_window == 0 || i + sampling.repeat_window >= history.size();
+    const float penalty = is_recent ? sampling.repeat_penalty : 1;
+    room[id] = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
     if (i >= prompt_tokens) room[id] -= sampling.presence_penalty;
   }
   for (const Token token : history.subspan(prompt_tokens)) room[token] -= sampling.frequency_penalty;

@@ -47,6 +47,16 @@ TEST(LogitBias, ComesBeforeThePenalties) {
   EXPECT_EQ(pick(8), 0);
 }
 
+TEST(RepeatPenalty, ForgetsTokensOutsideItsWindow) {
+  const std::vector<float> logits = {4, 3, 0};
+  std::vector<std::byte> scratch(sampler_scratch_bytes(3));
+  const std::vector<Token> history = {0, 2, 2};
+  const auto pick = [&](uint32_t window) {
+    return sample(logits, {.temperature = 0, .repeat_penalty = 2, .repeat_window = window}, history, 3, scratch);
+  };
+  EXPECT_THAT((std::array{pick(0), pick(2), pick(3)}), ElementsAre(1, 0, 1));
+}
+
 TEST_F(RequestSettings, ABiasForcesOrBansAToken) {
   const Reply forced = must(engine_.generate(repeating("x", 4)));
   EXPECT_EQ(forced.text, "xxxx");
