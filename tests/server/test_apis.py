@@ -141,6 +141,8 @@ def image(kind):
         ("chat/completions", {"messages": image("image_url")}, "messages[0].content[0].type is 'image_url'"),
         ("responses", {"input": image("input_image")}, "reads only text"),
         ("messages", {"messages": image("document")}, "reads only text"),
+        ("messages", {"messages": image("text")}, "messages[0].content[0].text is missing"),
+        ("messages", {"messages": image(None)}, "messages[0].content[0].type is missing"),
         ("chat/completions", {}, "messages is missing"),
         ("chat/completions", {"messages": []}, "message"),
         ("chat/completions", {"messages": [5]}, "messages[0] must be an object"),

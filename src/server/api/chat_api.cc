@@ -79,7 +79,7 @@ ToolCall read_call(const Field& id, const Field& function) {
 
 void read_message(const Field& message, History& history) {
   ChatMessage& read = history.add(message["role"], Content(message["content"] | message["refusal"]));
-  read.reasoning = Content(message["reasoning_content"] | message["reasoning"]).text;
+  if (read.reasoning.empty()) read.reasoning = Content(message["reasoning_content"] | message["reasoning"]).text;
   // In the older form of calls, the function's name stands for an id.
   read.call_id =
       (read.role == Role::kTool ? message["tool_call_id"] | message["name"] : message["tool_call_id"]).any_text();

@@ -12,6 +12,7 @@ namespace plimsoll::server {
 namespace {
 
 constexpr size_t kLongestType = 40;
+constexpr const char* kOnlyText = "this server reads only text";
 
 // The text in a URL such as data:text/plain;base64,SGk=
 std::optional<std::string> text_in_data_url(std::string_view url) {
@@ -37,10 +38,18 @@ void Content::add(const Field& content) {
 void Content::add_part(const Field& part) {
   const Field type = part.find("type");
   const auto add_member = [&](const char* key) { add_paragraph(part.find(key).any_text(), text); };
-  if (part.find("text").is_text() && type.is_text()) return add_member("text");
-  if (!type.is_text()) return add_paragraph(part.any_text(), text);
+  if (!type.is_text()) {
+    if (part.present() && !part.is_text() && !oddity) oddity = {type, kOnlyText};
+    return add_paragraph(part.any_text(), text);
+  }
   const std::string_view kind = type.text();
-  if (kind == "text" || kind.ends_with("_text")) return add_member("text");
+  if (kind == "text" || kind.ends_with("_text")) {
+    if (!part["text"].present() && !oddity) oddity = {part["text"], kOnlyText};
+    return add_member("text");
+  }
+  if (kind == "thinking" || kind == "redacted_thinking" || kind == "reasoning") {
+    return add_paragraph(Content(part[kind] | part["text"]).text, reasoning);
+  }
   if (kind == "refusal") return add_member("refusal");
   if (kind == "tool_reference") return add_member("tool_name");
   if (kind == "search_result") {
@@ -51,7 +60,8 @@ void Content::add_part(const Field& part) {
   if (kind == "document" && add_document(part)) return;
   if (kind == "file" && add_file(part["file"])) return;
   if (kind == "input_file" && add_file(part)) return;
-  leave_out(type, "this server reads only text");
+  leave_out(type, kOnlyText);
+  add_member("text");
 }
 
 bool Content::add_document(const Field& document) {
@@ -86,7 +96,7 @@ ChatMessage& History::add(Role role, Content content) {
     newest_ = chat_.messages.size();
     oddity_ = std::move(content.oddity);
   }
-  return chat_.messages.emplace_back(ChatMessage{.role = role, .content = std::move(content.text)});
+  return chat_.messages.emplace_back(ChatMessage{role, std::move(content.text), std::move(content.reasoning)});
 }
 
 ChatMessage& History::add(const Field& role, Content content) {

@@ -23,7 +23,7 @@ struct Content {
   void add_part(const Field& part);
   void leave_out(const Field& type, const char* remedy);
 
-  std::string text;
+  std::string text, reasoning;
   std::optional<Oddity> oddity;  // the first
 
  private:

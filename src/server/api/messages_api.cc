@@ -130,14 +130,11 @@ void read_system(const Field& system, History& history) {
 // Each tool result becomes a message of its own, ahead of what the user says beside it.
 void read_message(const Field& message, History& history) {
   Content said;
-  std::string reasoning;
   std::vector<ToolCall> calls;
   bool has_results = false;
   const auto read_block = [&](const Field& block) {
     const std::string type = block.find("type").any_text();
-    if (type == "thinking" || type == "redacted_thinking") {
-      add_paragraph(block["thinking"].any_text(), reasoning);
-    } else if (type == "tool_use") {
+    if (type == "tool_use") {
       calls.push_back({block["id"].any_text(), past_tool_name(block["name"]), block["input"].any_text()});
     } else if (type == "tool_result") {
       ChatMessage& result = history.add_result(block["tool_use_id"], block["content"]);
@@ -150,9 +147,7 @@ void read_message(const Field& message, History& history) {
   const Field content = message["content"];
   content.is_list() ? content.for_each(read_block) : read_block(content);
   if (has_results && said.text.empty() && calls.empty()) return;
-  ChatMessage& read = history.add(message["role"], std::move(said));
-  read.reasoning = std::move(reasoning);
-  read.calls = std::move(calls);
+  history.add(message["role"], std::move(said)).calls = std::move(calls);
 }
 
 void read_tools(const Field& body, Conversation& chat) {
