@@ -117,6 +117,13 @@ def disk_cache(_: Path) -> Iterator[bytes]:
         yield save + fork + bytes([damage, 12, 0, 65]) + restore + save + restore
 
 
+def requests(_: Path) -> Iterator[bytes]:
+    yield b"[18446744073709552000, -9223372036854775809, -9223372036854775808, 1.5e-7, 0]"
+    yield rb'{"a": "\ud83e\udd89 \\ud83e \" 1e999", "b": [1e999, "\ud83e", "\udd89\u'
+    for value in ("data:image/png;base64," + "AAAA" * 300, "aB3/" * 300, 'say "a\\" ' * 120):
+        yield json.dumps({"url": {"data": value}, "text": ["data", "a"]}).encode()
+
+
 @dataclass(frozen=True)
 class Corpus:
     target: str
@@ -146,5 +153,6 @@ CORPORA = {
         Corpus("reply_fuzz", tool_calls, 2 << 10),
         Corpus("reply_fuzz", schemas, 2 << 10),
         Corpus("disk_cache_fuzz", disk_cache, 64),
+        Corpus("request_fuzz", requests, 2 << 10),
     )
 }
