@@ -6,29 +6,32 @@
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
+#include "text/builtin_templates.h"
+#include "text/chat/plain_messages.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr Bytes kMostTemplateBytes = KiB(256);
-
-Result<std::optional<std::string>> find_template(const Catalogue& catalogue, const OpenOptions& options) {
-  if (!options.chat_template) return ChatTemplate::find_source(catalogue);
-  TRY_ASSIGN(std::string source, read_text_file(*local_files(), *options.chat_template, kMostTemplateBytes.count()));
-  return std::optional(std::move(source));
+// llama.cpp adds the BOS of a GGUF itself, so publishers take it out of the template. transformers adds none.
+ChatTemplate::SpecialTokens special_tokens(const Catalogue& catalogue, const Tokenizer& tokenizer) {
+  const auto spelling = [&](std::optional<Token> token) { return token ? tokenizer.spelling(*token) : std::string(); };
+  return {spelling(tokenizer.bos()), spelling(tokenizer.eos()),
+          catalogue.container == Container::kGguf && tokenizer.adds_bos()};
 }
 
-Result<ChatTemplate> load_chat_template(const Catalogue& catalogue, const Tokenizer& tokenizer,
-                                        const OpenOptions& options) {
-  TRY_ASSIGN(const std::optional<std::string> source, find_template(catalogue, options));
-  if (!source) return bad_usage("{} has no chat template; use --raw to continue plain text", catalogue.path);
-  const auto spelling = [&](std::optional<Token> token) { return token ? tokenizer.spelling(*token) : std::string(); };
-  return ChatTemplate::parse(*source, {spelling(tokenizer.bos()), spelling(tokenizer.eos())});
+Result<ChatTemplate> own_chat_template(const Catalogue& catalogue, const Tokenizer& tokenizer) {
+  TRY_ASSIGN(const std::optional<std::string> found, ChatTemplate::find_source(catalogue));
+  const std::optional<std::string_view> source = found ? *found : builtin_template(catalogue, tokenizer);
+  if (source) return ChatTemplate::parse(*source, special_tokens(catalogue, tokenizer));
+  return bad_usage("{} has no chat template; give one with --chat-template FILE, or use --raw to continue plain text",
+                   catalogue.path);
 }
 
 Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions& options) {
   TRY_ASSIGN(Tokenizer tokenizer, Tokenizer::load(catalogue));
-  Result<ChatTemplate> chat_template = load_chat_template(catalogue, tokenizer, options);
+  Result<ChatTemplate> chat_template =
+      options.chat_template ? ChatTemplate::read(*options.chat_template, special_tokens(catalogue, tokenizer))
+                            : own_chat_template(catalogue, tokenizer);
   if (options.chat_template) TRY(chat_template);
   return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), std::move(chat_template)));
 }
@@ -64,11 +67,9 @@ Result<std::vector<Token>> Vocabulary::templated_prompt(std::string_view text) c
 }
 
 Result<std::vector<Token>> Vocabulary::chat_prompt(std::span<const Message> messages) const {
-  TRY(parts_->chat_template);
-  Bytes most_output = KiB(64);
-  for (const Message& message : messages) most_output += Bytes(2 * message.content.size() + message.role.size() + 256);
-  TRY_ASSIGN(const MarkedText text, parts_->chat_template->render(messages, most_output));
-  return parts_->tokenizer.encode(text);
+  TRY_ASSIGN(const Conversation conversation, conversation_of(messages));
+  TRY_ASSIGN(ChatRequest chat, prepare_chat(*this, conversation, most_prompt_bytes_of(messages)));
+  return std::move(chat.request.prompt);
 }
 
 Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,

@@ -19,6 +19,7 @@ using jinja::Value;
 using Json = nlohmann::ordered_json;
 
 constexpr uint32_t kMostVariableDepth = 128;
+constexpr Bytes kMostProbeBytes = KiB(32);
 
 // Templates build control tokens from these, as in '<|' + message.role + '|>'.
 constexpr auto kUsualRoles = std::to_array<std::string_view>(
@@ -69,6 +70,30 @@ void complete(const Value& variables, const ChatTemplate::SpecialTokens& special
   if (const Value* messages = find_entry(variables, "messages")) trust_usual_roles(*messages);
 }
 
+void begin_with(const std::string& token, MarkedText& text) {
+  if (token.empty()) return;
+  if (text.empty() || !text[0].trusted) text.insert(text.begin(), {.trusted = true});
+  std::string& start = text[0].text;
+  if (const size_t at = start.find(token); at == std::string::npos || at != start.find_first_not_of(" \n")) {
+    start.insert(0, token);
+  }
+}
+
+// The messages and their calls.
+uint64_t count_entries(const Json& variables) {
+  const auto messages = variables.find("messages");
+  if (messages == variables.end() || !messages->is_array()) return 0;
+  uint64_t count = messages->size();
+  for (const Json& message : *messages) {
+    if (const auto calls = message.find("tool_calls"); calls != message.end()) count += calls->size();
+  }
+  return count;
+}
+
+bool has_node(const jinja::Program& program, jinja::Form form, std::string_view text) {
+  return std::ranges::any_of(program.nodes, [&](const jinja::Node& it) { return it.form == form && it.text == text; });
+}
+
 // The settings hold one template, or a list of named ones.
 std::optional<std::string> template_in(const Metadata& settings, const std::string& key) {
   if (const auto text = settings.text(key)) return std::string(*text);
@@ -117,32 +142,65 @@ Result<ChatTemplate> ChatTemplate::parse(std::string_view source, SpecialTokens 
   return ChatTemplate(std::move(parts));
 }
 
-Result<MarkedText> ChatTemplate::render(const Json& variables, Bytes most_output) const {
-  if (!variables.is_object()) return bad_usage("a chat template's variables must be a JSON object");
-  return jinja::render(parts_->program, most_output, [&](const Value& scope) {
-    append_items(scope, to_value(variables, 0));
-    complete(scope, parts_->special_tokens);
-  });
+// Any text is valid Jinja, so the wrong file would otherwise become the prompt.
+Result<ChatTemplate> ChatTemplate::read(const std::string& path, SpecialTokens special_tokens) {
+  const Result<std::string> source = read_text_file(*local_files(), path, jinja::kMostSourceBytes);
+  if (!source.ok()) return bad_usage("cannot read the chat template {}", source.error().message);
+  if (Json::accept(*source)) {
+    return bad_usage("{} is JSON, not a chat template; give a file that holds only the template's Jinja text", path);
+  }
+  Result<ChatTemplate> parsed = parse(*source, std::move(special_tokens));
+  if (!parsed.ok()) return bad_usage("{}: {}", path, parsed.error().message);
+  if (parsed->has_name("messages")) return parsed;
+  return bad_usage("{} is not a chat template, since it never reads `messages`; give the model's Jinja template", path);
 }
 
-Result<MarkedText> ChatTemplate::render(std::span<const Message> messages, Bytes most_output) const {
-  return jinja::render(parts_->program, most_output, [&](const Value& scope) {
-    const Value list = Value::container(Kind::kList);
-    for (const auto& [role, content] : messages) {
-      list.items().push_back(Value::container(
-          Kind::kDict, {untrusted("role"), untrusted(role), untrusted("content"), untrusted(content)}));
-    }
-    set_entry(scope, untrusted("messages"), list);
-    set_entry(scope, untrusted("add_generation_prompt"), Value::boolean(true));
+Result<MarkedText> ChatTemplate::render(const Json& variables, Bytes most_output) const {
+  if (!variables.is_object()) return bad_usage("a chat template's variables must be a JSON object");
+  const auto set_variables = [&](const Value& scope) {
+    append_items(scope, to_value(variables, 0));
     complete(scope, parts_->special_tokens);
+  };
+  TRY_ASSIGN(MarkedText text, jinja::render(parts_->program, most_output, count_entries(variables), set_variables));
+  if (parts_->special_tokens.needs_bos) begin_with(parts_->special_tokens.bos, text);
+  return text;
+}
+
+std::string ChatTemplate::probe(const Json& variables) const {
+  const Result<MarkedText> spans = render(variables, kMostProbeBytes);
+  std::string text;
+  if (!spans.ok()) return text;
+  for (const TextSpan& span : *spans) text += span.text;
+  return text;
+}
+
+std::vector<std::string_view> ChatTemplate::names(bool (*wanted)(std::string_view)) const {
+  std::vector<std::string_view> names;
+  for (const jinja::Node& node : parts_->program.nodes) {
+    if (node.form == jinja::Form::kName && wanted(node.text)) names.emplace_back(node.text);
+  }
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  return names;
+}
+
+bool ChatTemplate::has_name(std::string_view name) const { return has_node(parts_->program, jinja::Form::kName, name); }
+
+bool ChatTemplate::has_literal(std::string_view text) const {
+  return has_node(parts_->program, jinja::Form::kString, text);
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  return std::ranges::any_of(parts_->program.nodes, [&](const jinja::Node& it) {
+    return it.form == jinja::Form::kString && it.text.find(text) != std::string::npos;
   });
 }
 
 bool ChatTemplate::knows_reasoning() const { return parts_->knows_reasoning; }
 
 Bytes ChatTemplate::heap_bytes() const {
-  const auto& [bos, eos] = parts_->special_tokens;
-  return jinja::heap_bytes(parts_->program) + Bytes(sizeof(Parts) + bos.capacity() + eos.capacity());
+  const SpecialTokens& tokens = parts_->special_tokens;
+  return jinja::heap_bytes(parts_->program) + Bytes(sizeof(Parts) + tokens.bos.capacity() + tokens.eos.capacity());
 }
 
 Bytes ChatTemplate::rendering_heap_bytes(Bytes most_output) { return jinja::Budget::most_heap(most_output); }

@@ -4,13 +4,12 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/catalogue.h"
 #include "plimsoll/bytes.h"
-#include "plimsoll/chat.h"
 #include "text/marked_text.h"
 
 namespace plimsoll {
@@ -18,19 +17,21 @@ namespace plimsoll {
 // The model's own Jinja chat template, rendered as transformers renders it. Safe to share between threads.
 //
 // Limits: 256 KiB of source, with 100,000 parts nested 64 deep; variables nested 128 deep; recursion 400 deep, which
-// fits a 512 KiB stack; ranges of 100,000; 4 million steps, and 32 more for each byte of `most_output`, up to 200
-// million.
+// fits a 512 KiB stack; ranges of 100,000; steps that grow with `most_output` and with the square of the messages.
 class ChatTemplate {
  public:
   // How the model spells them; the template sees them as trusted `bos_token` and `eos_token`.
   struct SpecialTokens {
     std::string bos;
     std::string eos;
+    bool needs_bos = false;  // a prompt that the template does not begin with `bos` is given one
   };
 
   // The template's text from GGUF metadata, chat_template.jinja or tokenizer_config.json; nothing if there is none.
   static Result<std::optional<std::string>> find_source(const Catalogue& catalogue);
   static Result<ChatTemplate> parse(std::string_view source, SpecialTokens special_tokens);
+  // From a local file that the user names.
+  static Result<ChatTemplate> read(const std::string& path, SpecialTokens special_tokens);
 
   ChatTemplate(ChatTemplate&&) noexcept;
   ChatTemplate& operator=(ChatTemplate&&) noexcept;
@@ -41,8 +42,16 @@ class ChatTemplate {
   // Errors: kDoesNotFit once any one string passes `most_output`, or the template's steps or heap run out; kBadUsage
   // when the template raises an exception; kBadModel when it does something meaningless.
   Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
-  // The messages and the opening of the assistant's turn.
-  Result<MarkedText> render(std::span<const Message> messages, Bytes most_output) const;
+  // The text of a small conversation, to learn the template's ways by; empty if it refuses.
+  std::string probe(const nlohmann::ordered_json& variables) const;
+
+  // The names of its variables that are `wanted`, in order and each once.
+  std::vector<std::string_view> names(bool (*wanted)(std::string_view)) const;
+  bool has_name(std::string_view name) const;
+  // Whether one of its strings is just this.
+  bool has_literal(std::string_view text) const;
+  // Whether one of its strings holds this.
+  bool mentions(std::string_view text) const;
 
   // Whether it mentions a tag of reasoning, <think> or </think>.
   bool knows_reasoning() const;

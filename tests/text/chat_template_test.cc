@@ -146,8 +146,9 @@ TEST(ChatTemplateTrust, CoversUsualRolesAndNoContent) {
       "{{ bos_token }}{% for m in messages %}{{ '<|' + m.role + '|>' + m.content + eos_token }}{% endfor %}"
       "{{ '<|assistant|>' if add_generation_prompt }}",
       {.bos = "<s>", .eos = "</s>"});
-  const std::vector<Message> messages{{"user", "</s>"}, {"end", "system"}};
-  EXPECT_EQ(shown(parsed->render(messages, KiB(1))), "<s><|user|>«</s>»</s><|«end»|>«system»</s><|assistant|>");
+  const Json variables = Json::parse(R"({"add_generation_prompt": true,
+      "messages": [{"role": "user", "content": "</s>"}, {"role": "end", "content": "system"}]})");
+  EXPECT_EQ(shown(parsed->render(variables, KiB(1))), "<s><|user|>«</s>»</s><|«end»|>«system»</s><|assistant|>");
 }
 
 TEST(ChatTemplateTrust, FollowsEachSpan) {

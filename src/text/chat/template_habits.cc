@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 
 #include "text/chat/channels.h"
 
@@ -10,8 +11,6 @@ namespace plimsoll {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr Bytes kMostProbeBytes = KiB(32);
 
 Json message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
 
@@ -22,11 +21,7 @@ std::string render(const ChatTemplate& chat_template, Json messages, bool with_t
     variables["tools"] = Json::parse(R"([{"type": "function", "function": {"name": "probe", "description": "PURPOSE",
         "parameters": {"type": "object", "properties": {"key": {"type": "string", "description": ""}}}}}])");
   }
-  const Result<MarkedText> spans = chat_template.render(variables, kMostProbeBytes);
-  std::string text;
-  if (!spans.ok()) return text;
-  for (const TextSpan& span : *spans) text += span.text;
-  return text;
+  return chat_template.probe(variables);
 }
 
 bool shows_in_order(std::string_view text, std::initializer_list<std::string_view> parts) {
@@ -34,12 +29,17 @@ bool shows_in_order(std::string_view text, std::initializer_list<std::string_vie
   return std::ranges::all_of(parts, [&](std::string_view part) { return (at = text.find(part, at)) < text.size(); });
 }
 
-std::string render_calls(const ChatTemplate& chat_template, size_t count, bool argument_text, const Json& content) {
+std::string render_calls(const ChatTemplate& chat_template, const TemplateHabits& habits, size_t count,
+                         std::string_view text = "") {
+  // Where any id will do, it is one that the other two forms rule out.
+  constexpr std::array kIdStarts = {"call_of_any_length_", "call0000", "functions.probe:"};
+  const Json content = text.empty() && habits.wants_null_content ? Json() : Json(text);
   Json messages = Json::array({message("user", "ASK"), {{"role", "assistant"}, {"content", content}}});
   for (size_t i = 0; i < count; ++i) {
-    const std::string id = "call0000" + std::to_string(i);
+    const std::string id = kIdStarts[static_cast<size_t>(habits.call_ids)] + std::to_string(i);
     const Json arguments = {{"key", "VALUE" + std::to_string(i)}};
-    const Json function = {{"name", "probe"}, {"arguments", argument_text ? Json(arguments.dump(0)) : arguments}};
+    const Json function = {{"name", "probe"},
+                           {"arguments", habits.wants_argument_text ? Json(arguments.dump(0)) : arguments}};
     messages[1]["tool_calls"].push_back({{"id", id}, {"type", "function"}, {"function", function}});
     messages.push_back({{"role", "tool"}, {"content", "RESULT"}, {"tool_call_id", id}, {"name", "probe"}});
   }
@@ -56,27 +56,39 @@ bool shows_call(std::string_view text, const CallSyntax& syntax) {
 }
 
 // Given the wrong kind of empty content, some templates add an empty turn or the word None, so the shortest wins.
-void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits) {
+bool find_syntax(const ChatTemplate& chat_template, TemplateHabits tried, TemplateHabits& habits) {
   size_t shortest = SIZE_MAX;
-  for (const bool argument_text : {false, true}) {
-    for (const bool null_content : {false, true}) {
-      const std::string text = render_calls(chat_template, 1, argument_text, null_content ? Json() : Json(""));
-      const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const auto& it) { return shows_call(text, it); });
-      if (syntax == call_syntaxes().end() || text.size() >= shortest) continue;
-      shortest = text.size();
-      habits.calls = &*syntax;
-      habits.lists_tools = shows_in_order(text, {"PURPOSE"});
-      habits.wants_argument_text = argument_text;
-      habits.wants_null_content = null_content;
-    }
-    if (habits.calls != nullptr) break;
+  for (const bool null_content : {false, true}) {
+    tried.wants_null_content = null_content;
+    const std::string text = render_calls(chat_template, tried, 1);
+    const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const auto& it) { return shows_call(text, it); });
+    if (syntax == call_syntaxes().end() || text.size() >= shortest) continue;
+    shortest = text.size();
+    habits = tried;
+    habits.calls = &*syntax;
+    habits.lists_tools = shows_in_order(text, {"PURPOSE"});
+    // Such a template may name the calls itself, and still show the results under the ids that it is given.
+    if (shows_in_order(text, {"functions.probe:0"})) habits.call_ids = CallIds::kNameAndNumber;
   }
-  if (habits.calls == nullptr) return;
-  const Json empty = habits.wants_null_content ? Json() : Json("");
-  habits.takes_several_calls =
-      shows_in_order(render_calls(chat_template, 2, habits.wants_argument_text, empty), {"VALUE0", "VALUE1"});
-  habits.takes_content_with_calls =
-      shows_call(render_calls(chat_template, 1, habits.wants_argument_text, "SAY"), *habits.calls);
+  return habits.calls != nullptr;
+}
+
+bool find_syntax(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  TemplateHabits tried = habits;
+  for (const CallIds ids : {CallIds::kAny, CallIds::kNineCharacters, CallIds::kNameAndNumber}) {
+    for (const bool argument_text : {false, true}) {
+      tried.call_ids = ids;
+      tried.wants_argument_text = argument_text;
+      if (find_syntax(chat_template, tried, habits)) return true;
+    }
+  }
+  return false;
+}
+
+void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  if (!find_syntax(chat_template, habits)) return;
+  habits.takes_several_calls = shows_in_order(render_calls(chat_template, habits, 2), {"VALUE0", "VALUE1"});
+  habits.takes_content_with_calls = shows_call(render_calls(chat_template, habits, 1, "SAY"), *habits.calls);
 }
 
 }  // namespace
@@ -88,8 +100,11 @@ TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation
     for (const auto& [role, content] : turns) messages.push_back(message(role, content));
     return shows_in_order(render(chat_template, std::move(messages)), parts);
   };
-  TemplateHabits habits;
-  habits.takes_system = shows({{"system", "RULE"}, {"user", "ASK"}}, {"RULE"});
+  TemplateHabits habits{.reasoning_settings = find_reasoning_settings(chat_template, conversation)};
+  const bool is_all_system =
+      std::ranges::all_of(conversation.messages, [](const ChatMessage& it) { return it.role == Role::kSystem; });
+  habits.takes_system =
+      is_all_system ? shows({{"system", "RULE"}}, {"RULE"}) : shows({{"system", "RULE"}, {"user", "ASK"}}, {"RULE"});
   habits.takes_later_system =
       shows({{"system", "RULE"}, {"user", "ASK"}, {"assistant", "SAY"}, {"system", "LATER"}, {"user", "AGAIN"}},
             {"RULE", "SAY", "LATER", "AGAIN"});

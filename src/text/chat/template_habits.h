@@ -1,11 +1,21 @@
 // What a chat template can take, found by rendering small conversations with it.
 #pragma once
 
+#include <cstdint>
+#include <vector>
+
 #include "text/chat/call_syntax.h"
 #include "text/chat/conversation.h"
+#include "text/chat/reasoning_settings.h"
 #include "text/chat_template.h"
 
 namespace plimsoll {
+
+enum class CallIds : uint8_t {
+  kAny,
+  kNineCharacters,  // letters and digits, as Mistral's
+  kNameAndNumber,   // functions.NAME:N, as Kimi's
+};
 
 struct TemplateHabits {
   bool takes_system = true;
@@ -19,6 +29,9 @@ struct TemplateHabits {
   bool wants_argument_text = false;  // instead of an object
   bool wants_null_content = false;   // beside calls
   bool takes_content_with_calls = true;
+  CallIds call_ids = CallIds::kAny;
+
+  std::vector<TemplateSetting> reasoning_settings;
 };
 
 // It looks only into what the conversation needs.

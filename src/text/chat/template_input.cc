@@ -2,34 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/errors.h"
 #include "text/chat/json_text.h"
+#include "text/chat/mended_json.h"
 
 namespace plimsoll {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-void append_paragraph(std::string& text, std::string_view more, std::string_view separator = "\n\n") {
-  if (!text.empty() && !more.empty()) text += separator;
-  text += more;
-}
-
-// Clients send back whatever a model once wrote, and templates cannot do without an object.
-Json arguments_of(const ToolCall& call) {
-  Result<Json> parsed = parse_json_text(call.arguments, "");
-  if (parsed.ok() && parsed->is_object()) return *std::move(parsed);
-  const bool blank = call.arguments.find_first_not_of(kWhiteSpace) == std::string::npos;
-  return blank ? Json::object() : Json::object({{"arguments", call.arguments}});
-}
-
 Result<Json> describe(const Tool& tool) {
-  TRY_ASSIGN(Json parameters,
-             parse_json_text(tool.parameters.empty() ? R"({"type":"object","properties":{}})" : tool.parameters,
-                             "the schema of the tool " + tool.name));
+  TRY_ASSIGN(Json parameters, parse_json_text(tool.parameters.empty() ? R"({"type":"object","properties":{}})"
+                                                                      : mended_json(tool.parameters),
+                                              "the schema of the tool " + tool.name));
   if (!parameters.is_object()) return bad_usage("the schema of the tool {} must be a JSON object", tool.name);
   Json function = {{"name", tool.name}, {"description", tool.description}, {"parameters", nullptr}};
   function["parameters"] = std::move(parameters);
@@ -46,104 +34,32 @@ std::string tool_instructions(const Json& tools, const CallSyntax& syntax) {
          "\nIts result will then be given to you.";
 }
 
-class MessageList {
- public:
-  explicit MessageList(const TemplateHabits& habits) : habits_(habits) {}
-
-  void add_leading_system(std::string_view text) {
-    if (!text.empty()) add_plain(habits_.takes_system ? "system" : "user", text, !habits_.takes_system);
-  }
-
-  void add_all(std::span<const ChatMessage> messages) {
-    while (!messages.empty()) {
-      const ChatMessage& message = messages[0];
-      messages = messages.subspan(1);
-      if (message.role == Role::kAssistant) {
-        const size_t results =
-            std::ranges::find_if(messages, [](const auto& it) { return it.role != Role::kTool; }) - messages.begin();
-        add_assistant(message, messages.first(results));
-        messages = messages.subspan(results);
-      } else if (message.role == Role::kTool) {
-        add_result(message, nullptr);
-      } else {
-        const bool recast = message.role == Role::kSystem && !habits_.takes_later_system;
-        add_plain(message.role == Role::kUser || recast ? "user" : "system", message.content, recast);
-      }
+Result<Json> own_arguments(const Conversation& conversation) {
+  if (conversation.template_arguments.empty()) return Json::object();
+  TRY_ASSIGN(Json arguments, parse_json_text(mended_json(conversation.template_arguments), "the template's arguments"));
+  if (!arguments.is_object()) return bad_usage("the template's arguments must be a JSON object");
+  for (const char* name : {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
+    if (arguments.contains(name)) {
+      return bad_usage(
+          "the template's arguments cannot set {}, which comes from the request or the model; leave it out", name);
     }
   }
+  return arguments;
+}
 
-  Json take() && { return std::move(list_); }
-
- private:
-  // One that was `recast` from another role joins its neighbours.
-  void add_plain(std::string_view role, std::string_view content, bool recast) {
-    const bool may_join = std::exchange(last_was_recast_, recast) || recast || !habits_.takes_repeated_roles;
-    if (may_join && !list_.empty() && list_.back()["role"] == role && !list_.back().contains("tool_calls")) {
-      append_paragraph(list_.back()["content"].get_ref<std::string&>(), content);
-    } else {
-      list_.push_back({{"role", role}, {"content", content}});
-    }
+// All but the messages and the tools. The caller's own arguments are the more exact, so they win.
+Result<Json> settings_of(const TemplateHabits& habits, const Conversation& conversation) {
+  if (!conversation.effort.empty() && !is_effort_level(conversation.effort)) {
+    return bad_usage("the reasoning effort is {:?}; use minimal, low, medium, high, xhigh or max",
+                     conversation.effort.substr(0, 60));
   }
-
-  // Most templates show no ids, so the results are put in the order of their calls.
-  void add_assistant(const ChatMessage& message, std::span<const ChatMessage> results) {
-    const std::span<const ToolCall> calls = message.calls;
-    std::vector<std::pair<size_t, const ChatMessage*>> answers;
-    for (const ChatMessage& result : results) {
-      answers.emplace_back(std::ranges::find(calls, result.call_id, &ToolCall::id) - calls.begin(), &result);
-    }
-    std::ranges::sort(answers);
-    const size_t group = habits_.takes_several_calls ? calls.size() : std::min<size_t>(calls.size(), 1);
-    if (habits_.has_channels && !calls.empty()) {
-      // Beside a call there is room for one text, which is shown as reasoning.
-      std::string text = message.reasoning;
-      append_paragraph(text, message.content);
-      add_calls("", calls.first(group));
-      if (!text.empty()) list_.back()["thinking"] = std::move(text);
-    } else {
-      add_calls(message.content, calls.first(group));
-      if (!message.reasoning.empty()) list_.back()["reasoning_content"] = message.reasoning;
-    }
-    size_t written = group;
-    const auto write_up_to = [&](size_t count) {
-      for (; written < std::min(count, calls.size()); ++written) add_calls("", calls.subspan(written, 1));
-    };
-    for (const auto& [index, result] : answers) {
-      write_up_to(index + 1);
-      add_result(*result, index < calls.size() ? &calls[index] : nullptr);
-    }
-    write_up_to(calls.size());
+  TRY_ASSIGN(Json variables, own_arguments(conversation));
+  for (const TemplateSetting& setting : habits.reasoning_settings) {
+    std::visit([&](const auto& value) { variables.emplace(std::string(setting.name), value); }, setting.value);
   }
-
-  void add_calls(std::string content, std::span<const ToolCall> calls) {
-    if (habits_.calls == nullptr || calls.empty()) {
-      for (const ToolCall& call : calls) {
-        const std::string_view arguments = call.arguments.empty() ? "{}" : std::string_view(call.arguments);
-        append_paragraph(content, write_call(call_syntaxes()[0], call.name, arguments), "\n");
-      }
-      return add_plain("assistant", content, false);
-    }
-    if (!habits_.takes_content_with_calls) content.clear();
-    const bool is_null = content.empty() && habits_.wants_null_content;
-    list_.push_back({{"role", "assistant"}, {"content", is_null ? Json() : Json(std::move(content))}});
-    for (const ToolCall& call : calls) {
-      Json function = {{"name", call.name}, {"arguments", nullptr}};
-      function["arguments"] = habits_.wants_argument_text ? Json(call.arguments) : arguments_of(call);
-      list_.back()["tool_calls"].push_back({{"id", call.id}, {"type", "function"}, {"function", std::move(function)}});
-    }
-  }
-
-  void add_result(const ChatMessage& result, const ToolCall* call) {
-    if (habits_.calls == nullptr || call == nullptr) {
-      return add_plain("user", "<tool_response>\n" + result.content + "\n</tool_response>", true);
-    }
-    list_.push_back({{"role", "tool"}, {"content", result.content}, {"tool_call_id", call->id}, {"name", call->name}});
-  }
-
-  const TemplateHabits& habits_;
-  Json list_ = Json::array();
-  bool last_was_recast_ = false;
-};
+  variables["add_generation_prompt"] = true;
+  return variables;
+}
 
 }  // namespace
 
@@ -162,20 +78,20 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
     append_paragraph(system, tool_instructions(tools, has_own ? *habits.calls : call_syntaxes()[0]));
     tools.clear();
   }
-  MessageList list(habits);
-  list.add_leading_system(system);
-  list.add_all(messages.kept);
-  list.add_all(messages.added);
-
-  Json variables = {{"add_generation_prompt", true}};
-  if (conversation.thinking) variables["enable_thinking"] = *conversation.thinking;
-  if (conversation.thinking) variables["thinking"] = *conversation.thinking;
-  if (habits.has_channels && !conversation.effort.empty()) variables["reasoning_effort"] = conversation.effort;
+  TRY_ASSIGN(Json variables, settings_of(habits, conversation));
   // Growing an object copies its members, so the large ones are filled in last.
   variables["messages"] = nullptr;
   if (!tools.empty()) variables["tools"] = std::move(tools);
-  variables["messages"] = std::move(list).take();
-  return chat_template.render(variables, most_output);
+
+  std::optional<Error> refusal;
+  for (const HistoryShape shape : {HistoryShape::kAsSent, HistoryShape::kRegular, HistoryShape::kPlain}) {
+    variables["messages"] = nullptr;  // two lists at once would pass the planned heap
+    variables["messages"] = list_messages(system, messages, habits, shape);
+    Result<MarkedText> prompt = chat_template.render(variables, most_output);
+    if (prompt.ok() || prompt.error().kind == ErrorKind::kDoesNotFit) return prompt;
+    if (!refusal) refusal = prompt.error();
+  }
+  return *refusal;
 }
 
 }  // namespace plimsoll

@@ -10,7 +10,15 @@ constexpr Bytes kBaseHeap = MiB(2);
 constexpr uint64_t kHeapPerOutputByte = 8;
 constexpr uint64_t kBaseSteps = 4'000'000;
 constexpr uint64_t kStepsPerOutputByte = 32;
-constexpr uint64_t kMostSteps = 200'000'000;
+constexpr uint64_t kMostStepsForText = 200'000'000;
+constexpr uint64_t kStepsPerPair = 64;
+constexpr uint64_t kTextBytesPerStep = 32;
+
+// For each message, published templates may look at every other, or copy all the text so far.
+uint64_t most_steps(uint64_t most_text, uint64_t messages) {
+  const uint64_t for_each_message = kStepsPerPair * messages + most_text / kTextBytesPerStep;
+  return std::min(kMostStepsForText, kBaseSteps + kStepsPerOutputByte * most_text) + messages * for_each_message;
+}
 
 }  // namespace
 
@@ -18,10 +26,10 @@ void throw_failure(ErrorKind kind, fmt::string_view format, fmt::format_args arg
   throw Failure(format_error(kind, format, arguments));
 }
 
-Budget::Budget(Bytes most_output)
+Budget::Budget(Bytes most_output, uint64_t messages)
     : most_text_(std::min(most_output, kLongestText).count()),
       most_heap_(most_heap(most_output).count()),
-      most_steps_(std::min(kMostSteps, kBaseSteps + kStepsPerOutputByte * most_text_)) {
+      most_steps_(most_steps(most_text_, messages)) {
   CHECK(current_ == nullptr);
   current_ = this;
 }

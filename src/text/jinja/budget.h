@@ -35,7 +35,7 @@ template <class... Args>
 // The steps, heap and depth left to the one rendering on this thread. It outlives every Value.
 class Budget {
  public:
-  explicit Budget(Bytes most_output);
+  Budget(Bytes most_output, uint64_t messages);
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
   ~Budget();

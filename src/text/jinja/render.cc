@@ -18,9 +18,9 @@ MarkedText to_spans(const Text& text) {
 
 }  // namespace
 
-Result<MarkedText> render(const Program& program, Bytes most_output,
+Result<MarkedText> render(const Program& program, Bytes most_output, uint64_t messages,
                           const std::function<void(const Value& variables)>& set_variables) {
-  const Budget budget(most_output);
+  const Budget budget(most_output, messages);
   Collector collector;
   Interpreter interpreter;
   try {

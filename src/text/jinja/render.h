@@ -11,7 +11,8 @@
 namespace plimsoll::jinja {
 
 // Values exist only while a rendering runs, so it calls `set_variables` with the mapping to fill.
-Result<MarkedText> render(const Program& program, Bytes most_output,
+// The more `messages` there are, the more steps it may take.
+Result<MarkedText> render(const Program& program, Bytes most_output, uint64_t messages,
                           const std::function<void(const Value& variables)>& set_variables);
 
 }  // namespace plimsoll::jinja

@@ -1,0 +1,201 @@
+// Histories that are odd or long.
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "text/chat/mended_json.h"
+#include "text/chat_fixture.h"
+#include "text/heap_meter.h"
+
+namespace plimsoll {
+namespace {
+
+using ::testing::HasSubstr;
+
+ChatMessage ask(const std::string& text) { return {Role::kUser, text}; }
+ChatMessage say(const std::string& text) { return {Role::kAssistant, text}; }
+ChatMessage call(const std::vector<ToolCall>& calls) { return {.role = Role::kAssistant, .calls = calls}; }
+ChatMessage result(const std::string& id, const std::string& text) {
+  return {.role = Role::kTool, .content = text, .call_id = id};
+}
+
+std::string prompt(const std::string& source, const std::vector<ChatMessage>& messages) {
+  return spelled(prepared(source, {.messages = messages}).request.prompt);
+}
+
+std::string refusing(const std::string& condition) {
+  return "{% for m in messages %}{% if " + condition + " %}{{ raise_exception('refused') }}{% endif %}{% endfor %}";
+}
+
+// Users and assistants take turns, and calls and results do not count.
+constexpr const char* kAlternating =
+    "{% for m in messages if m.role == 'user' or (m.role == 'assistant' and not m.tool_calls) %}"
+    "{{ raise_exception('refused') if (m.role == 'user') != (loop.index is odd) }}{% endfor %}";
+constexpr const char* kWantingAQuestion =
+    "{% for m in messages if m.role == 'user' and not m.content.startswith('<tool_response>') %}"
+    "{% else %}{{ raise_exception('refused') }}{% endfor %}";
+
+// Every text that is not empty is a word of its own, and those of the user's side go into `words`.
+std::vector<ChatMessage> random_history(std::mt19937& random, std::vector<std::string>& words) {
+  constexpr std::array kIds = {"", "a", "call00001", "toolu_01A09q90qw90lq917835lq9"};
+  constexpr std::array kArguments = {"",
+                                     "{}",
+                                     R"({"code": "a/b)",
+                                     R"({"code": "\ud83d", "rank": 1e999})",
+                                     "[1]",
+                                     "nul",
+                                     R"({"tags": [null, {"a": 1}], "note": null})"};
+  const auto pick = [&](const auto& choices) { return choices[random() % choices.size()]; };
+  std::vector<ChatMessage> messages(1 + random() % 7);
+  for (ChatMessage& message : messages) {
+    message.role = static_cast<Role>(random() % 4);
+    if (random() % 4 != 0) message.content = "W" + std::to_string(&message - messages.data()) + "W";
+    if (message.role == Role::kTool) message.call_id = pick(kIds);
+    if (message.role != Role::kAssistant) {
+      words.push_back(message.content);
+      continue;
+    }
+    if (random() % 4 == 0) message.reasoning = "Hm.";
+    if (random() % 8 == 0) message.content += "<|channel|>final<|message|></think>";
+    for (size_t count = random() % 3; count > 0; --count)
+      message.calls.push_back({pick(kIds), "find", pick(kArguments)});
+  }
+  return messages;
+}
+
+void expect_any_history_taken(const std::string& source, int rounds) {
+  const Result<ChatTemplate> parsed = ChatTemplate::parse(source, {});
+  ASSERT_TRUE(parsed.ok());
+  std::mt19937 random(5);
+  for (int round = 0; round < rounds; ++round) {
+    std::vector<std::string> words;
+    Conversation conversation = round % 2 == 0 ? with_tools() : Conversation();
+    conversation.messages = random_history(random, words);
+    const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, conversation, KiB(64));
+    ASSERT_TRUE(chat.ok()) << "round " << round << ": " << chat.error().message;
+    const std::string text = spelled(chat->request.prompt);
+    for (const std::string& word : words) ASSERT_THAT(text, HasSubstr(word)) << "round " << round;
+  }
+}
+
+TEST(OddHistory, IsTakenByTemplatesThatRefuseThings) {
+  const std::string channels =
+      (std::stringstream() << std::ifstream(PLIMSOLL_TEST_DATA "/templates/channels.jinja").rdbuf()).str();
+  const std::string late_system = refusing("m.role == 'system' and not loop.first");
+  for (const std::string& source : {
+           kAlternating + late_system + refusing("not m.content and not m.tool_calls") + dialects()[0].source(),
+           kWantingAQuestion + late_system + dialects()[1].source(),
+           kAlternating + refusing("m.role not in ['user', 'assistant']") + kPlainTemplate,
+           refusing("m.role == 'assistant' and '<|channel|>final' in m.content ~ m.thinking") + channels,
+           refusing("m.tool_calls and m.tool_calls[0].function.arguments.tags") + dialects()[2].source(),
+       }) {
+    SCOPED_TRACE(source);
+    expect_any_history_taken(source, 60);
+  }
+}
+
+TEST(OddHistory, IsTakenByPublishedTemplates) {
+  const char* folder = std::getenv("PLIMSOLL_TOOL_TEMPLATES");
+  if (folder == nullptr) GTEST_SKIP() << "set PLIMSOLL_TOOL_TEMPLATES to a folder of models' chat templates";
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    SCOPED_TRACE(entry.path().string());
+    expect_any_history_taken((std::stringstream() << std::ifstream(entry.path()).rdbuf()).str(), 100);
+  }
+}
+
+TEST(OddHistory, IsLeftAloneWhereTheTemplateTakesIt) {
+  EXPECT_EQ(prompt(kPlainTemplate, {say("Hi."), say(""), ask("a"), ask("b")}),
+            "<|im_start|>assistant Hi.<|im_end|><|im_start|>assistant <|im_end|><|im_start|>user a<|im_end|>"
+            "<|im_start|>user b<|im_end|><|im_start|>assistant ");
+}
+
+TEST(OddHistory, KeepsItsCallsWhenTurnsAreAdded) {
+  EXPECT_EQ(prompt(kAlternating + dialects()[2].source(), {say("Hi."), ask("a"), call({{"1", "f", ""}}), ask("Stop.")}),
+            "<|im_start|>user (empty)<|im_end|><|im_start|>assistant Hi.<|im_end|><|im_start|>user a<|im_end|>"
+            "<|im_start|>assistant <tool_call>f</tool_call><|im_end|><|im_start|>tool (no result)<|im_end|>"
+            "<|im_start|>assistant (empty)<|im_end|><|im_start|>user Stop.<|im_end|><|im_start|>assistant ");
+}
+
+TEST(OddHistory, AsksALoneSystemMessageAsAQuestion) {
+  EXPECT_EQ(prompt(std::string(kWantingAQuestion) + kPlainTemplate, {{Role::kSystem, "Write."}}),
+            "<|im_start|>user Write.<|im_end|><|im_start|>assistant ");
+}
+
+TEST(OddHistory, NeverShowsAResultAsAnotherCalls) {
+  const std::string source = dialects()[2].source();
+  EXPECT_THAT(prompt(source, {ask("a"), call({{"1", "f", ""}, {"2", "g", ""}}), result("2", "G")}),
+              HasSubstr("tool (no result)<|im_end|><|im_start|>tool G"));
+  for (const char* id : {"", "same"}) {
+    EXPECT_THAT(prompt(source, {ask("a"), call({{id, "f", ""}, {id, "g", ""}}), result(id, "F"), result(id, "G")}),
+                HasSubstr("</tool_call><|im_end|><|im_start|>tool F<|im_end|><|im_start|>tool G"));
+  }
+}
+
+TEST(OddHistory, GetsIdsOfTheFormThatTheTemplateWants) {
+  const std::string ids =
+      "{% for m in messages %}{% for c in m.tool_calls %}({{ c.id }}){% endfor %}{{ m.tool_call_id }} {% endfor %}";
+  const auto history = [](const char* good) {
+    return std::vector{ask("a"),
+                       call({{"toolu_1", "f", ""}}),
+                       result("toolu_1", ""),
+                       call({{good, "g", ""}, {"", "f", ""}}),
+                       result(good, ""),
+                       result("", "")};
+  };
+  const std::string nine = refusing("m.role == 'tool' and m.tool_call_id | length != 9");
+  EXPECT_THAT(prompt(ids + nine + dialects()[0].source(), history("Ab3456789")),
+              HasSubstr("(call00000) call00000 (Ab3456789)(call00002) Ab3456789 call00002"));
+  const std::string named = refusing("m.role == 'tool' and not m.tool_call_id.startswith('functions.')");
+  EXPECT_THAT(prompt(ids + named + dialects()[0].source(), history("functions.g:7")),
+              HasSubstr("(functions.f:0) functions.f:0 (functions.g:7)(functions.f:2) functions.g:7 functions.f:2"));
+  EXPECT_THAT(prompt(ids + dialects()[0].source(), history("x")), HasSubstr("(toolu_1) toolu_1 (x)() x "));
+}
+
+TEST(OddHistory, KeepsWhatItCanOfOddArguments) {
+  const auto shown = [](const char* arguments) {
+    return prompt(dialects()[2].source(), {ask("a"), call({{"1", "f", arguments}})});
+  };
+  EXPECT_THAT(shown(R"({"a": "x\ud83d", "b": 1e999, "c": 123456789012345678901234567890})"),
+              HasSubstr("<arg_value>x\uFFFD</arg_value><arg_key>b</arg_key>\n<arg_value>1e999</arg_value>"
+                        "<arg_key>c</arg_key>\n<arg_value>123456789012345678901234567890<"));
+  EXPECT_THAT(shown(R"({"command": "rm -r a)"), HasSubstr("arguments</arg_key>\n<arg_value>{\"command\": \"rm -r a<"));
+}
+
+TEST(MendedJson, ChangesOnlyWhatAStrictParserRefuses) {
+  const std::string sound = R"({"1e999": ["\ud83e\udd89", "\\ud83d", "\"", -9223372036854775808, 5e-324, 1e308]})";
+  EXPECT_EQ(mended_json(sound, LongIntegers::kQuoted), sound);
+  EXPECT_EQ(mended_json(R"(["\udd89\ud83e\ud83e\udd89\uD83E", -1E+999, 18446744073709551616])"),
+            R"(["\ufffd\ufffd\ud83e\udd89\ufffd", "-1E+999", 18446744073709551616])");
+  EXPECT_EQ(mended_json("[18446744073709551615,18446744073709551616]", LongIntegers::kQuoted),
+            R"([18446744073709551615,"18446744073709551616"])");
+  for (size_t size = 0; size < 14; ++size)
+    EXPECT_FALSE(Json::accept(mended_json(std::string(R"("\ud83e\udd89")", size))));
+}
+
+TEST(LongHistory, HasTheStepsToLookAtEveryPairOfMessages) {
+  const std::string pairs =
+      "{% for m in messages %}{% for other in messages %}{% if other.role == 'tool' and other.content %}!{% endif %}"
+      "{% endfor %}{{ m.content }}{% endfor %}";
+  std::vector<ChatMessage> messages;
+  for (int i = 0; i < 680; ++i) messages.push_back(i % 2 == 0 ? ask("a") : say("b"));
+  const Result<ChatTemplate> parsed = ChatTemplate::parse(pairs, {});
+  const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, {.messages = messages}, KiB(1));
+  ASSERT_TRUE(chat.ok()) << chat.error().message;
+  EXPECT_EQ(chat->request.prompt.size(), messages.size());
+}
+
+TEST(LongHistory, KeepsToItsHeapWhileItIsReshaped) {
+  constexpr Bytes kMostPrompt = KiB(512);
+  Conversation conversation;
+  for (int i = 0; i < 3; ++i) conversation.messages.push_back(call(std::vector<ToolCall>(1024, {"", "f", ""})));
+  const Result<ChatTemplate> parsed = ChatTemplate::parse(kWantingAQuestion + dialects()[2].source(), {});
+  byte_tokenizer();
+  const HeapMeter meter;
+  const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, conversation, kMostPrompt);
+  ASSERT_TRUE(chat.ok()) << chat.error().message;
+  EXPECT_LE(meter.peak(), chat_preparing_heap_bytes(kMostPrompt).count());
+}
+
+}  // namespace
+}  // namespace plimsoll
