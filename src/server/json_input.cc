@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "base/errors.h"
-#include "server/json_repair.h"
 #include "server/json_writer.h"
 #include "server/limits.h"
+#include "text/chat/mended_json.h"
 
 namespace plimsoll::server {
 namespace {
@@ -159,7 +159,7 @@ void Field::refuse_value(std::string_view remedy) const {
 Status read_json(std::string_view text, uint32_t most_items, FunctionRef<void(const Field&)> read) {
   std::string padded;
   padded.reserve(text.size() + simdjson::SIMDJSON_PADDING);
-  repair_json(padded.assign(text));
+  mend_json(padded.assign(text));
   dom::parser parser;
   dom::element root;
   simdjson::error_code error = parser.allocate(text.size(), kMostJsonDepth + 1);

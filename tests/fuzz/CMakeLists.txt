@@ -29,6 +29,5 @@ foreach(source ${targets})
   target_link_libraries(${name} PRIVATE fuzz_driver)
   add_dependencies(fuzzers ${name})
 endforeach()
-# These two files need nothing else of the server.
-target_sources(request_fuzz PRIVATE
-  ${PROJECT_SOURCE_DIR}/src/server/json_repair.cc ${PROJECT_SOURCE_DIR}/src/server/media_trimmer.cc)
+# This file needs nothing else of the server.
+target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/media_trimmer.cc)

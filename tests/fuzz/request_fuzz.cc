@@ -3,8 +3,8 @@
 
 #include "base/errors.h"
 #include "fuzz/fuzz_target.h"
-#include "server/json_repair.h"
 #include "server/media_trimmer.h"
+#include "text/chat/mended_json.h"
 
 namespace plimsoll::server {
 namespace {
@@ -23,9 +23,11 @@ void check_alike(const Json& before, const Json& after) {
 
 void check_repair(std::string_view body) {
   std::string repaired(body);
-  repair_json(repaired);
+  mend_json(repaired);
   CHECK(repaired.size() == body.size());
   if (Json::accept(body)) check_alike(Json::parse(body), Json::parse(repaired));
+  const std::string quoted = mended_json_with_every_digit(std::string(body));
+  CHECK(quoted.size() >= body.size() && (!Json::accept(body) || Json::accept(quoted)));
 }
 
 std::string trimmed(std::string_view body, size_t piece) {

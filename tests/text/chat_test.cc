@@ -150,7 +150,7 @@ TEST(Reasoning, IsClosedWhereItIsNotWanted) {
   EXPECT_EQ(reply(qwen("<think>"), conversation, "Yes.").answer, "Yes.");
   conversation.thinking.reset();
   conversation.answer_start = "It is";
-  EXPECT_THAT(prompt(qwen("<think>"), conversation), EndsWith("<think></think>It is"));
+  EXPECT_THAT(prompt(qwen("<think>"), conversation), EndsWith("assistant It is"));
   EXPECT_EQ(reply(qwen("<think>"), conversation, " so.").answer, " so.");
 }
 

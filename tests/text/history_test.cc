@@ -72,16 +72,30 @@ void expect_any_history_taken(const std::string& source, int rounds) {
     std::vector<std::string> words;
     Conversation conversation = round % 2 == 0 ? with_tools() : Conversation();
     conversation.messages = random_history(random, words);
+    if (round % 3 == 0) conversation.answer_start = "It is ";
     const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, conversation, KiB(64));
     ASSERT_TRUE(chat.ok()) << "round " << round << ": " << chat.error().message;
     const std::string text = spelled(chat->request.prompt);
+    ASSERT_TRUE(text.ends_with(conversation.answer_start)) << text;
     for (const std::string& word : words) ASSERT_THAT(text, HasSubstr(word)) << "round " << round;
   }
 }
 
+std::string text_in(const std::filesystem::path& file) {
+  return (std::stringstream() << std::ifstream(file).rdbuf()).str();
+}
+
+void for_each_published_template(void (*check)(const std::string& source)) {
+  const char* folder = std::getenv("PLIMSOLL_TOOL_TEMPLATES");
+  if (folder == nullptr) GTEST_SKIP() << "set PLIMSOLL_TOOL_TEMPLATES to a folder of models' chat templates";
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    SCOPED_TRACE(entry.path().string());
+    check(text_in(entry.path()));
+  }
+}
+
 TEST(OddHistory, IsTakenByTemplatesThatRefuseThings) {
-  const std::string channels =
-      (std::stringstream() << std::ifstream(PLIMSOLL_TEST_DATA "/templates/channels.jinja").rdbuf()).str();
+  const std::string channels = text_in(PLIMSOLL_TEST_DATA "/templates/channels.jinja");
   const std::string late_system = refusing("m.role == 'system' and not loop.first");
   for (const std::string& source : {
            kAlternating + late_system + refusing("not m.content and not m.tool_calls") + dialects()[0].source(),
@@ -96,12 +110,7 @@ TEST(OddHistory, IsTakenByTemplatesThatRefuseThings) {
 }
 
 TEST(OddHistory, IsTakenByPublishedTemplates) {
-  const char* folder = std::getenv("PLIMSOLL_TOOL_TEMPLATES");
-  if (folder == nullptr) GTEST_SKIP() << "set PLIMSOLL_TOOL_TEMPLATES to a folder of models' chat templates";
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    SCOPED_TRACE(entry.path().string());
-    expect_any_history_taken((std::stringstream() << std::ifstream(entry.path()).rdbuf()).str(), 100);
-  }
+  for_each_published_template([](const std::string& source) { expect_any_history_taken(source, 100); });
 }
 
 TEST(OddHistory, IsLeftAloneWhereTheTemplateTakesIt) {
@@ -120,6 +129,16 @@ TEST(OddHistory, KeepsItsCallsWhenTurnsAreAdded) {
 TEST(OddHistory, AsksALoneSystemMessageAsAQuestion) {
   EXPECT_EQ(prompt(std::string(kWantingAQuestion) + kPlainTemplate, {{Role::kSystem, "Write."}}),
             "<|im_start|>user Write.<|im_end|><|im_start|>assistant ");
+}
+
+TEST(OddHistory, KeepsASystemMessageThatIsShownOnlyInALastQuestion) {
+  const std::string source =
+      "{% set rule = messages[0].content if messages[0].role == 'system' %}"
+      "{{ '[' ~ rule ~ ']' if messages[-1].role == 'user' }}{% set messages = messages[1 if rule else 0:] %}" +
+      dialects()[0].source();
+  const ChatMessage rule{Role::kSystem, "Rule"};
+  EXPECT_THAT(prompt(source, {rule, ask("a")}), HasSubstr("[Rule]"));
+  EXPECT_THAT(prompt(source, {rule, ask("a"), call({{"1", "f", ""}}), result("1", "F")}), HasSubstr("user Rule\n\na"));
 }
 
 TEST(OddHistory, NeverShowsAResultAsAnotherCalls) {
@@ -162,15 +181,48 @@ TEST(OddHistory, KeepsWhatItCanOfOddArguments) {
   EXPECT_THAT(shown(R"({"command": "rm -r a)"), HasSubstr("arguments</arg_key>\n<arg_value>{\"command\": \"rm -r a<"));
 }
 
+TEST(OldReasoning, IsAPartOfTheContentWhereTheTemplateWantsThat) {
+  const std::string source =
+      "{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}{% for part in m.content %}"
+      "{{ '(' ~ part.thinking ~ ')' if part.type == 'thinking' else part.text }}{% endfor %}{% endif %};{% endfor %}";
+  const std::vector<ChatMessage> messages = {ask("a"), {Role::kAssistant, "b", "Hm."}, ask("c")};
+  EXPECT_EQ(prompt(source, messages), "a;(Hm.)b;c;");
+  EXPECT_EQ(prompt("{% for m in messages %}{{ m.content }};{% endfor %}", messages), "a;b;c;");
+}
+
+std::string continued(const std::string& source, const std::string& answer, const std::string& reasoning = "") {
+  const Result<ChatRequest> chat =
+      prepare(source, {.messages = {ask("a")}, .answer_start = answer, .answer_reasoning = reasoning});
+  return chat.ok() ? spelled(chat->request.prompt) : chat.error().message;
+}
+
+TEST(BegunAnswer, StandsWhereTheTemplatePutsAnAnswer) {
+  const std::string source =
+      "{% for m in messages %}{% if m.role == 'user' %}[{{ m.content }}]{% else %}"
+      "<think>{{ m.reasoning_content }}</think> {{ m.content | trim }}<|im_end|>{% endif %}{% endfor %}"
+      "{{ raise_exception('a new turn') if add_generation_prompt }}";
+  EXPECT_EQ(continued(source, "It is "), "[a]<think></think> It is ");
+  EXPECT_EQ(continued(source, "It is", "Hm."), "[a]<think>Hm.</think> It is");
+  EXPECT_EQ(continued(source, "THE_ANSWER_GOES_ON"), "[a]<think></think> THE_ANSWER_GOES_ON");
+  EXPECT_THAT(continued(text_in(PLIMSOLL_TEST_DATA "/templates/channels.jinja"), "It is", "Hm."),
+              testing::EndsWith("analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>It is"));
+}
+
+TEST(BegunAnswer, IsRefusedIfTheTemplateLeavesItOut) {
+  EXPECT_THAT(continued("{{ messages[0].content }}", "It is"), HasSubstr("cannot be continued"));
+}
+
 TEST(MendedJson, ChangesOnlyWhatAStrictParserRefuses) {
   const std::string sound = R"({"1e999": ["\ud83e\udd89", "\\ud83d", "\"", -9223372036854775808, 5e-324, 1e308]})";
-  EXPECT_EQ(mended_json(sound, LongIntegers::kQuoted), sound);
-  EXPECT_EQ(mended_json(R"(["\udd89\ud83e\ud83e\udd89\uD83E", -1E+999, 18446744073709551616])"),
-            R"(["\ufffd\ufffd\ud83e\udd89\ufffd", "-1E+999", 18446744073709551616])");
-  EXPECT_EQ(mended_json("[18446744073709551615,18446744073709551616]", LongIntegers::kQuoted),
-            R"([18446744073709551615,"18446744073709551616"])");
-  for (size_t size = 0; size < 14; ++size)
-    EXPECT_FALSE(Json::accept(mended_json(std::string(R"("\ud83e\udd89")", size))));
+  EXPECT_EQ(mended_json_with_every_digit(sound), sound);
+  EXPECT_EQ(mended_json(R"(["\udd89\ud83e\ud83e\udd89\uD83E", -1E+999])"),
+            R"(["\ufffd\ufffd\ud83e\udd89\ufffd", -1e308 ])");
+  EXPECT_EQ(mended_json_with_every_digit("[18446744073709551615,18446744073709551616,-9223372036854775809]"),
+            R"([18446744073709551615,"18446744073709551616","-9223372036854775809"])");
+  const std::string pair = R"("\ud83e\udd89")";
+  for (size_t size = 0; size < pair.size(); ++size) {
+    EXPECT_FALSE(Json::accept(mended_json_with_every_digit(pair.substr(0, size))));
+  }
 }
 
 TEST(LongHistory, HasTheStepsToLookAtEveryPairOfMessages) {
@@ -183,6 +235,21 @@ TEST(LongHistory, HasTheStepsToLookAtEveryPairOfMessages) {
   const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, {.messages = messages}, KiB(1));
   ASSERT_TRUE(chat.ok()) << chat.error().message;
   EXPECT_EQ(chat->request.prompt.size(), messages.size());
+}
+
+TEST(LongHistory, HasTheStepsForPublishedTemplates) {
+  for_each_published_template([](const std::string& source) {
+    for (const size_t calls_in_turn : {1, 400}) {
+      Conversation conversation = with_tools();
+      while (conversation.messages.size() < 800) {
+        conversation.messages.push_back(call(std::vector<ToolCall>(calls_in_turn, {"", "find", ""})));
+        conversation.messages.insert(conversation.messages.end(), calls_in_turn, result("", "x"));
+      }
+      const Result<ChatRequest> chat =
+          prepare_chat(byte_tokenizer(), *ChatTemplate::parse(source, {}), conversation, KiB(256));
+      EXPECT_TRUE(chat.ok()) << chat.error().message;
+    }
+  });
 }
 
 TEST(LongHistory, KeepsToItsHeapWhileItIsReshaped) {

@@ -147,6 +147,7 @@ void History::continue_last_message(const Field& body, bool by_default) {
   }
   if (!can) return;
   chat_.answer_start = std::move(messages.back().content);
+  chat_.answer_reasoning = std::move(messages.back().reasoning);
   messages.pop_back();
 }
 

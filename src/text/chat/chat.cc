@@ -51,7 +51,7 @@ Status check_tools(const Conversation& conversation) {
 }
 
 Status check_size(const Conversation& conversation, Bytes most_prompt_bytes) {
-  Bytes text(conversation.answer_start.size());
+  Bytes text(conversation.answer_start.size() + conversation.answer_reasoning.size());
   uint64_t values = kValuesForEntry * (conversation.messages.size() + conversation.tools.size());
   for (const Tool& tool : conversation.tools) {
     text += Bytes(tool.name.size() + tool.description.size() + tool.parameters.size());
@@ -138,8 +138,7 @@ Reasoning settle_reasoning(MarkedText& prompt, const ChatTemplate& chat_template
 }
 
 // Here the grammar keeps out reasoning that is not wanted, since a call needs a header of the model's own.
-Reasoning settle_channels(MarkedText& prompt, const Conversation& conversation) {
-  if (!conversation.answer_start.empty()) append(prompt, kAnswerHeader, true);
+Reasoning settle_channels(const Conversation& conversation) {
   return conversation.thinking.value_or(true) ? Reasoning::kPossible : Reasoning::kNone;
 }
 
@@ -173,11 +172,9 @@ Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate&
                  .stop = conversation.stop};
   Request request{.continues_text = !conversation.answer_start.empty()};
   {
-    const Bytes room = most_prompt_bytes - Bytes(conversation.answer_start.size());
-    TRY_ASSIGN(MarkedText prompt, render(chat_template, conversation, room, habits));
-    form.reasoning = form.in_channels ? settle_channels(prompt, conversation)
-                                      : settle_reasoning(prompt, chat_template, conversation);
-    append(prompt, conversation.answer_start, false);
+    TRY_ASSIGN(MarkedText prompt, render(chat_template, conversation, most_prompt_bytes, habits));
+    form.reasoning =
+        form.in_channels ? settle_channels(conversation) : settle_reasoning(prompt, chat_template, conversation);
     TRY_ASSIGN(request.prompt, tokenizer.encode(prompt));
   }
   if (wants_boundaries) {

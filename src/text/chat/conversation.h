@@ -52,6 +52,7 @@ struct Conversation {
   std::string template_arguments;  // the text of a JSON object with more variables for the template; or empty
   std::vector<std::string> stop;   // these end the answer; reasoning and calls may hold them
   std::string answer_start;        // text that the answer goes on from; it is not given back
+  std::string answer_reasoning;    // what was thought before answer_start
 };
 
 }  // namespace plimsoll

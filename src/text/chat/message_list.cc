@@ -30,7 +30,7 @@ std::string_view argument_text(const ToolCall& call) {
 
 // Clients send back whatever a model once wrote, and templates cannot do without an object.
 Json arguments_of(const ToolCall& call) {
-  Result<Json> parsed = parse_json_text(mended_json(argument_text(call), LongIntegers::kQuoted), "");
+  Result<Json> parsed = parse_json_text(mended_json_with_every_digit(std::string(argument_text(call))), "");
   return parsed.ok() && parsed->is_object() ? *std::move(parsed) : Json::object({{"arguments", call.arguments}});
 }
 
@@ -76,6 +76,15 @@ std::string& text_of(Json& message, const char* key = "content") {
   return text.get_ref<std::string&>();
 }
 
+void move_reasoning_into_content(Json& message) {
+  if (!message.contains("reasoning_content")) return;
+  Json parts = Json::array();
+  parts.push_back({{"type", "thinking"}, {"thinking", std::move(message["reasoning_content"])}});
+  if (!text_of(message).empty()) parts.push_back({{"type", "text"}, {"text", std::move(message["content"])}});
+  message.erase("reasoning_content");
+  message["content"] = std::move(parts);
+}
+
 class MessageList {
  public:
   MessageList(const TemplateHabits& habits, HistoryShape shape)
@@ -106,6 +115,7 @@ class MessageList {
 
   Json take() && {
     if (is_regular_) make_regular();
+    if (habits_.wants_reasoning_part && !is_plain_) std::ranges::for_each(list_, move_reasoning_into_content);
     return std::move(list_);
   }
 
@@ -144,7 +154,8 @@ class MessageList {
       if (!text.empty()) append_paragraph(text_of(list_.back(), "thinking"), text);
     } else {
       add_calls(message.content, calls.first(group), calls_);
-      if (!message.reasoning.empty()) append_paragraph(text_of(list_.back(), "reasoning_content"), message.reasoning);
+      const char* key = habits_.has_channels ? "thinking" : "reasoning_content";
+      if (!message.reasoning.empty()) append_paragraph(text_of(list_.back(), key), message.reasoning);
     }
     for (size_t i = 0; i < calls.size(); ++i, ++calls_) {
       if (i >= group) add_calls("", calls.subspan(i, 1), calls_);

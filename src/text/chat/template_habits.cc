@@ -91,6 +91,26 @@ void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits)
   habits.takes_content_with_calls = shows_call(render_calls(chat_template, habits, 1, "SAY"), *habits.calls);
 }
 
+// Mistral's templates read reasoning only there. Others print a list as it is, or pass over that part.
+bool wants_reasoning_part(const ChatTemplate& chat_template) {
+  const auto with_answer = [&](const char* answer) {
+    return render(chat_template, Json::array({message("user", "ASK"), Json::parse(answer)}));
+  };
+  const std::string as_part = with_answer(R"({"role": "assistant",
+      "content": [{"type": "thinking", "thinking": "THOUGHT"}, {"type": "text", "text": "SAY", "unread": "LIST"}]})");
+  const std::string as_field =
+      with_answer(R"({"role": "assistant", "content": "SAY", "reasoning_content": "THOUGHT"})");
+  return shows_in_order(as_part, {"THOUGHT", "SAY"}) && !shows_in_order(as_part, {"LIST"}) &&
+         !shows_in_order(as_field, {"THOUGHT"});
+}
+
+// Mistral Nemo's template puts it into the last message, and only if that is the user's.
+bool loses_system_after_answer(const ChatTemplate& chat_template) {
+  const std::string text = render(
+      chat_template, Json::array({message("system", "RULE"), message("user", "ASK"), message("assistant", "SAY")}));
+  return !text.empty() && !shows_in_order(text, {"RULE"});
+}
+
 }  // namespace
 
 TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation& conversation) {
@@ -119,6 +139,15 @@ TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation
   const auto uses_tools = [](const ChatMessage& it) { return it.role == Role::kTool || !it.calls.empty(); };
   if (!conversation.tools.empty() || std::ranges::any_of(conversation.messages, uses_tools)) {
     find_call_habits(chat_template, habits);
+  }
+  const Role last = conversation.messages.empty() ? Role::kUser : conversation.messages.back().role;
+  if (last == Role::kAssistant || !conversation.answer_start.empty() ||
+      (last == Role::kTool && habits.calls != nullptr)) {
+    habits.takes_system = habits.takes_system && !loses_system_after_answer(chat_template);
+  }
+  const auto has_reasoning = [](const ChatMessage& it) { return !it.reasoning.empty(); };
+  if (!conversation.answer_reasoning.empty() || std::ranges::any_of(conversation.messages, has_reasoning)) {
+    habits.wants_reasoning_part = wants_reasoning_part(chat_template);
   }
   return habits;
 }

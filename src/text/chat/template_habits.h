@@ -21,7 +21,8 @@ struct TemplateHabits {
   bool takes_system = true;
   bool takes_later_system = true;  // and leaves it in its place
   bool takes_repeated_roles = true;
-  bool has_channels = false;  // see channels.h
+  bool wants_reasoning_part = false;  // in a list of content, instead of reasoning_content
+  bool has_channels = false;          // see channels.h
 
   const CallSyntax* calls = nullptr;  // how it writes calls, if in a known way, and if it shows their results
   bool lists_tools = false;

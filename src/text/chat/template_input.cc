@@ -14,6 +14,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// Follows a begun answer, to be found in the prompt. It also keeps templates from trimming the answer's last space.
+constexpr std::string_view kCutMark = "THE_ANSWER_GOES_ON";
+
 Result<Json> describe(const Tool& tool) {
   TRY_ASSIGN(Json parameters, parse_json_text(tool.parameters.empty() ? R"({"type":"object","properties":{}})"
                                                                       : mended_json(tool.parameters),
@@ -57,8 +60,20 @@ Result<Json> settings_of(const TemplateHabits& habits, const Conversation& conve
   for (const TemplateSetting& setting : habits.reasoning_settings) {
     std::visit([&](const auto& value) { variables.emplace(std::string(setting.name), value); }, setting.value);
   }
-  variables["add_generation_prompt"] = true;
   return variables;
+}
+
+Result<MarkedText> cut_at_mark(MarkedText prompt) {
+  for (; !prompt.empty(); prompt.pop_back()) {
+    const size_t at = prompt.back().text.rfind(kCutMark);
+    if (at == std::string::npos) continue;
+    prompt.back().text.resize(at);
+    if (at == 0) prompt.pop_back();
+    return prompt;
+  }
+  return bad_usage(
+      "the chat template does not show the assistant's last message, so it cannot be continued; end with a user "
+      "message");
 }
 
 }  // namespace
@@ -79,6 +94,14 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
     tools.clear();
   }
   TRY_ASSIGN(Json variables, settings_of(habits, conversation));
+  // Only the template knows what stands between the opening of a turn and its answer, so it renders a begun one.
+  const bool continues = !conversation.answer_start.empty() && messages.added.empty();
+  ChatMessage begun;
+  if (continues) {
+    begun = {Role::kAssistant, conversation.answer_start + std::string(kCutMark), conversation.answer_reasoning};
+    messages.added = {&begun, 1};
+  }
+  variables["add_generation_prompt"] = !continues;
   // Growing an object copies its members, so the large ones are filled in last.
   variables["messages"] = nullptr;
   if (!tools.empty()) variables["tools"] = std::move(tools);
@@ -88,6 +111,7 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
     variables["messages"] = nullptr;  // two lists at once would pass the planned heap
     variables["messages"] = list_messages(system, messages, habits, shape);
     Result<MarkedText> prompt = chat_template.render(variables, most_output);
+    if (prompt.ok() && continues) prompt = cut_at_mark(*std::move(prompt));
     if (prompt.ok() || prompt.error().kind == ErrorKind::kDoesNotFit) return prompt;
     if (!refusal) refusal = prompt.error();
   }

@@ -7,6 +7,7 @@
 namespace plimsoll {
 
 // The conversation in the template, up to the opening of the assistant's turn, in the first HistoryShape that it takes.
+// If the answer is begun and no messages are added, it goes on to the end of that answer's text.
 Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const TemplateHabits& habits,
                                        const Conversation& conversation, Bytes most_output, Messages messages);
 
