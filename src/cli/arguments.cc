@@ -51,6 +51,7 @@ class Parser {
   void add_memory_flags(CLI::App* command);
   void add_sampling_flags(CLI::App* command);
   void add_prompt_flags(CLI::App* command);
+  void add_template_flag(CLI::App* command);
   void add_reply_flags(CLI::App* command);
   void add_reason_flags(CLI::App* command);
   void add_server_flags(CLI::App* command);
@@ -119,7 +120,7 @@ Parser::Parser() {
   add_prompt_flags(run);
   add_reply_flags(run);
   add_sampling_flags(run);
-  run->add_option("--stop", a.stop, "End the reply before this text; may be repeated")
+  run->add_option("--stop", a.stop, "End the answer before this text; may be repeated")
       ->allow_extra_args(false)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   run->add_flag("--ignore-eos", a.ignore_eos, "Go on past the end of the model's turn");
@@ -139,6 +140,7 @@ Parser::Parser() {
   CLI::App* serve = add_command("serve", serve_command, "Serve the OpenAI and Anthropic APIs, and a chat page",
                                 {"model.gguf --memory 6GiB --port 8080", "model.gguf --host 0.0.0.0 --api-key KEY"});
   add_server_flags(serve);
+  add_template_flag(serve);
   add_memory_flags(serve);
   add_sampling_flags(serve);
 
@@ -155,12 +157,16 @@ Parser::Parser() {
 
   CLI::App* tokenize = add_command("tokenize", tokenize_command, "Print the token ids of a text",
                                    {"model.gguf --prompt-file notes.txt"});
-  tokenize->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
+  tokenize->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")
+      ->required()
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
 
   CLI::App* perplexity = add_command("perplexity", perplexity_command, "Measure how well the model predicts a text",
                                      {"model.gguf --prompt-file book.txt --context 2048"});
   add_memory_flags(perplexity);
-  perplexity->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")->required();
+  perplexity->add_option("--prompt-file", a.prompt_file, "The text; - is standard input")
+      ->required()
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
 
   add_command("pull", pull_command, "Download a model, and print where it is", {"hf:Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M"});
 }
@@ -192,9 +198,11 @@ void Parser::add_memory_flags(CLI::App* command) {
   };
   command->add_option_function<std::string>("--kv-type", set_kv_types, "How the context is stored: f16, f32 or q8_0")
       ->type_name("KEYS[,VALUES]");
+  command->add_flag("--dense-attention", o.dense_attention,
+                    "Without indexer weights, attend to every token past index_topk");
   add_size(command, "--gpu-memory", o.gpu_memory, "Plan for a GPU with this limit; running on one is not possible yet");
   command->add_option("--cache-dir", o.cache_dir, "Keep computed prefixes in this folder too")->type_name("DIR");
-  add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (16GiB)");
+  add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (as it was last bound, or 16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
   add_size(command, "--expert-cache", o.expert_cache, "Cap the expert cache");
   add_number<uint32_t>(command, "--pin-experts", o.pinned_experts, "Never evict this many of the most used experts");
@@ -205,15 +213,24 @@ void Parser::add_memory_flags(CLI::App* command) {
 }
 
 void Parser::add_prompt_flags(CLI::App* command) {
-  CLI::Option* prompt = command->add_option("PROMPT", arguments_.prompt, "The prompt, in quotes")
-                            ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
-  command->add_option("--prompt-file", arguments_.prompt_file, "Read the prompt from a file; - is standard input")
-      ->excludes(prompt);
+  command->add_option("PROMPT", arguments_.prompt, "The prompt, in quotes; piped input goes before it")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  command->add_option("--prompt-file", arguments_.prompt_file, "Put this file before the prompt; - is standard input")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  add_template_flag(command);
   command->add_option("--system", arguments_.system, "The system message");
 }
 
+void Parser::add_template_flag(CLI::App* command) {
+  command
+      ->add_option("--chat-template", arguments_.opening.chat_template,
+                   "Use this Jinja template, and not the model's own")
+      ->type_name("FILE");
+}
+
 void Parser::add_reply_flags(CLI::App* command) {
-  command->add_flag("--raw", arguments_.raw, "Continue the text as it is, with no chat template")->excludes("--system");
+  command->add_flag("--raw", arguments_.raw, "Continue the text as it is, control tokens included")
+      ->excludes("--system", "--chat-template");
   add_number<uint32_t>(command, "--max-tokens", arguments_.max_tokens, "The longest reply (what the context leaves)");
 }
 
@@ -245,7 +262,8 @@ void Parser::add_sampling_flags(CLI::App* command) {
   add_number<float>(command, "--presence-penalty", s.presence_penalty, "Subtract once from tokens in the reply");
   add_number<float>(command, "--frequency-penalty", s.frequency_penalty,
                     "Subtract for each time a token is in the reply");
-  add_number<uint64_t>(command, "--seed", s.seed, "The same seed gives the same reply (0)");
+  add_number<uint64_t>(command, "--seed", s.seed,
+                       "The same seed gives the same reply (0; for serve, a new one each time)");
 }
 
 void Parser::add_server_flags(CLI::App* command) {
@@ -302,6 +320,7 @@ Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
   } catch (const CLI::ParseError& error) {
     return bad_usage("{}; see --help", error.what());
   }
+  if (arguments_.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
   TRY(resolve_sizes());
   const CLI::App* command = app_.get_subcommands().front();
   TRY(resolve_reason_flags(*command));
@@ -323,7 +342,8 @@ Sampling SamplingFlags::over(Sampling defaults) const {
           .repeat_penalty = repeat_penalty.value_or(defaults.repeat_penalty),
           .presence_penalty = presence_penalty.value_or(defaults.presence_penalty),
           .frequency_penalty = frequency_penalty.value_or(defaults.frequency_penalty),
-          .seed = seed};
+          .seed = seed.value_or(0),
+          .repeat_window = defaults.repeat_window};
 }
 
 Result<std::optional<Arguments>> parse_arguments(int count, char** words) { return Parser().parse(count, words); }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "plimsoll/model.h"
 #include "plimsoll/plan.h"
 #include "plimsoll/reason.h"
 #include "plimsoll/sampling.h"
@@ -15,7 +16,7 @@ namespace plimsoll::cli {
 struct SamplingFlags {
   std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
   std::optional<uint32_t> top_k;
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed;
 
   Sampling over(Sampling defaults) const;
 };
@@ -23,6 +24,7 @@ struct SamplingFlags {
 struct Arguments {
   Status (*command)(const Arguments&) = nullptr;
   std::string model;
+  OpenOptions opening;
   Options options;
   bool json = false;
 

@@ -84,9 +84,9 @@ Status bench_command(const Arguments& arguments) {
         "the benchmark needs a context of {} tokens, and the context is {}; raise --context or --memory", longest,
         plan.options.context.value_or(0));
   };
-  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, arguments.options, guard));
+  TRY_ASSIGN(LoadedModel loaded, load(arguments, arguments.options, guard));
 
-  Feeder feeder(loaded, arguments.sampling.seed);
+  Feeder feeder(loaded, arguments.sampling.seed.value_or(0));
   Sequence sequence = loaded.engine.new_sequence();
   TRY(feeder.time(sequence, 1, arguments.depth));
   TRY_ASSIGN(const Timing prefill, feeder.time(sequence, 1, arguments.prompt_tokens));

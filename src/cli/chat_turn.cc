@@ -5,66 +5,63 @@
 #include "base/errors.h"
 
 namespace plimsoll::cli {
+namespace {
 
-Result<ChatTurn> ChatTurn::prepare(const Model& model, const std::vector<Message>& messages, bool raw,
-                                   const std::vector<std::string>& stop) {
+// The plan's heap reserve holds this much of a reply, twice and while it grows. Only a model that loops on its longest
+// tokens writes more.
+Bytes most_reply_text(uint32_t context) { return KiB(512) + Bytes(32) * context; }
+
+}  // namespace
+
+Result<ChatTurn> ChatTurn::prepare(const Model& model, const Arguments& arguments,
+                                   const std::vector<ChatMessage>& earlier, const std::string& text) {
   ChatTurn turn;
-  if (raw) {
-    turn.request_ = {.stop = stop, .continues_text = true};
-    TRY_ASSIGN(turn.request_.prompt, model.vocabulary().raw_prompt(messages.back().content));
-    return turn;
-  }
-  Conversation conversation{.stop = stop};
-  Bytes most_prompt_bytes = KiB(64);
-  for (const auto& [role, content] : messages) {
-    conversation.messages.push_back({role == "system" ? Role::kSystem
-                                     : role == "user" ? Role::kUser
-                                                      : Role::kAssistant,
-                                     content});
-    most_prompt_bytes += Bytes(2 * content.size() + 256);
-  }
-  TRY_ASSIGN(ChatRequest chat, prepare_chat(model.vocabulary(), conversation, most_prompt_bytes, is_stateful(model)));
-  turn.request_ = std::move(chat.request);
-  if (chat.needs_parser) {
-    turn.parser_ = std::move(chat.parser);
+  if (arguments.raw) {
+    turn.request_ = {.stop = arguments.stop, .continues_text = true, .stops_on_control_tokens = true};
+    TRY_ASSIGN(turn.request_.prompt, model.vocabulary().templated_prompt(text));
   } else {
-    turn.request_.stop = stop;
+    Conversation conversation{.stop = arguments.stop};
+    if (arguments.system) conversation.messages.push_back({Role::kSystem, *arguments.system});
+    conversation.messages.insert(conversation.messages.end(), earlier.begin(), earlier.end());
+    conversation.messages.push_back({Role::kUser, text});
+    Bytes most_prompt_bytes = KiB(64);
+    for (const ChatMessage& message : conversation.messages) {
+      most_prompt_bytes += Bytes(2 * (message.content.size() + message.reasoning.size()) + 256);
+    }
+    TRY_ASSIGN(ChatRequest chat, prepare_chat(model.vocabulary(), conversation, most_prompt_bytes, is_stateful(model)));
+    turn.request_ = std::move(chat.request);
+    turn.parser_ = std::move(chat.parser);
   }
+  turn.request_.max_tokens = arguments.max_tokens;
+  turn.request_.sampling = arguments.sampling.over(model.default_sampling());
+  turn.request_.ignore_eos = arguments.ignore_eos;
   return turn;
 }
 
-Request ChatTurn::start(std::function<void(std::string_view)> show) {
-  if (!parser_) {
-    request_.on_text = std::move(show);
-    return std::move(request_);
-  }
+Request ChatTurn::start(uint32_t context, std::function<void(std::string_view)> show) {
+  most_text_ = most_reply_text(context);
   show_ = std::move(show);
-  request_.on_token = [this, &parser = *parser_](const ReplyToken& token) {
-    take(parser.add(token));
-    return !parser.stop_string();
+  if (!parser_) request_.on_text = show_;
+  request_.on_token = [this](const ReplyToken& token) {
+    written_ += Bytes(token.bytes.size());
+    if (parser_) take(parser_->add(token));
+    return !is_full() && !(parser_ && parser_->stop_string());
   };
   return std::move(request_);
 }
 
-Message ChatTurn::finish(Reply& reply) {
-  if (!parser_) return {"assistant", reply.text};
-  take(parser_->finish());
-  reply.text = std::move(shown_);
-  return {"assistant", std::move(answer_)};
+ChatMessage ChatTurn::finish() {
+  if (parser_) take(parser_->finish());
+  return std::move(message_);
 }
 
 void ChatTurn::take(const std::vector<ReplyEvent>& events) {
-  for (const auto& [kind, text] : events) {
-    const bool reasoning = kind == ReplyEvent::Kind::kReasoning;
-    if (std::exchange(in_reasoning_, reasoning) != reasoning) write(reasoning ? "<think>\n" : "\n</think>\n\n");
-    write(text);
-    if (!reasoning) answer_ += text;
+  for (const ReplyEvent& event : events) {
+    const bool reasoning = event.kind == ReplyEvent::Kind::kReasoning;
+    if (std::exchange(in_reasoning_, reasoning) != reasoning) show_(reasoning ? "<think>\n" : "\n</think>\n\n");
+    show_(event.text);
+    (reasoning ? message_.reasoning : message_.content) += event.text;
   }
-}
-
-void ChatTurn::write(std::string_view text) {
-  shown_ += text;
-  show_(text);
 }
 
 }  // namespace plimsoll::cli

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/errors.h"
 #include "base/system.h"
 
 namespace plimsoll::cli {
@@ -37,6 +38,14 @@ void limit_heap(Bytes limit) {
 
 Bytes heap_in_use() { return Bytes(used_bytes); }
 Bytes heap_limit() { return Bytes(most_bytes); }
+
+Error out_of_heap() {
+  if (heap_limit().overflowed())
+    return does_not_fit("the system refused memory; free some, or raise the process's limits");
+  return does_not_fit(
+      "the text needs more than the {} of heap that the plan has for it; shorten it, or raise --memory and --context",
+      heap_limit());
+}
 
 }  // namespace plimsoll::cli
 

@@ -10,5 +10,7 @@ void limit_heap(Bytes limit);
 
 Bytes heap_in_use();
 Bytes heap_limit();
+// What to report for a std::bad_alloc, before the limit is changed.
+Error out_of_heap();
 
 }  // namespace plimsoll::cli

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cstdio>
+
 namespace plimsoll::cli {
 namespace {
 
@@ -48,10 +50,26 @@ JsonObject& JsonObject::list(std::string_view key, std::span<const JsonObject> v
 
 void JsonObject::print() const { fmt::print("{{{}}}\n", members_); }
 
+void JsonObject::print_as_rest() const { std::printf(", %s}\n", members_.c_str()); }
+
 void JsonObject::print_with(std::string_view key, FunctionRef<void()> print_value) const {
   fmt::print("{{{}, {}: ", members_, encode(key));
   print_value();
   fmt::print("}}\n");
+}
+
+template <class Value>
+void print_list(std::span<const Value> values) {
+  std::fputc('[', stdout);
+  for (const Value& value : values) std::printf("%s%s", &value == values.data() ? "" : ", ", encode(value).c_str());
+  std::fputc(']', stdout);
+}
+template void print_list(std::span<const Token> values);
+template void print_list(std::span<const double> values);
+
+void print_escaped(std::string_view text) {
+  const std::string quoted = encode(text);
+  std::fwrite(quoted.data() + 1, 1, quoted.size() - 2, stdout);
 }
 
 std::string_view name_of(Finish finish) {

@@ -29,6 +29,8 @@ class JsonObject {
 
   std::string dump() const { return "{" + members_ + "}"; }
   void print() const;
+  // As the last members of an object that is already begun.
+  void print_as_rest() const;
   // With one more member, whose value is too large to hold.
   void print_with(std::string_view key, FunctionRef<void()> print_value) const;
 
@@ -37,6 +39,12 @@ class JsonObject {
 
   std::string members_;
 };
+
+// These print what may be too large to hold as JSON.
+template <class Value>
+void print_list(std::span<const Value> values);
+// Part of a string, without its quotes.
+void print_escaped(std::string_view text);
 
 // As finish_reason spells it.
 std::string_view name_of(Finish finish);

@@ -5,9 +5,11 @@
 #include "base/errors.h"
 #include "base/machine.h"
 #include "cli/heap.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "engine/model_parts.h"
 #include "hub/remote.h"
+#include "hub/variables.h"
 #include "plimsoll/hub.h"
 
 namespace plimsoll::cli {
@@ -16,33 +18,27 @@ namespace {
 // What malloc holds beyond the bytes that are counted, and what C libraries take from it.
 constexpr Bytes kUncountedHeap = MiB(2);
 
-Result<Plan> plan_and_guard(const Model& model, const Options& options,
-                            FunctionRef<Status(const Model&, const Plan&)> guard) {
-  TRY_ASSIGN(Plan plan, plan_process(model, options));
-  if (plan.refusal) return *plan.refusal;
-  // Until the weights are loaded, the pool's memory is free to read and tokenize the prompt.
-  limit_heap(plan.heap + plan.pool);
-  TRY(guard(model, plan));
-  limit_heap(Bytes::max());
-  return plan;
-}
-
 }  // namespace
 
-Result<Model> open_headers(const std::string& name) {
-  if (!is_hub_name(name)) return Model::open(name);
-  TRY_ASSIGN(const ModelLocation location, locate_headers(name));
-  return open_model(location.source, location.path);
+Result<Model> open_headers(const Arguments& arguments) {
+  if (!is_hub_name(arguments.model)) return Model::open(arguments.model, arguments.opening);
+  TRY_ASSIGN(const ModelLocation location, locate_headers(arguments.model, {.warn = warn}));
+  return open_model(location.source, location.path, arguments.opening);
 }
 
-Result<std::string> fetch_model(const std::string& name) {
-  if (!is_hub_name(name)) return name;
+Result<std::string> download(const std::string& name, bool check_headers) {
   const InterruptGuard interrupt;
+  const bool quiet = means_yes(variable("HF_HUB_DISABLE_PROGRESS_BARS"));
   ProgressLine line;
-  return pull(name, [&](std::string_view, Bytes done, Bytes total) {
-    line.show(fmt::format("Downloading {}", total), done.count(), total.count());
-    return !interrupt.fired();
-  });
+  const auto progress = [&](std::string_view, Bytes done, Bytes total) {
+    if (!quiet) line.show(fmt::format("Downloading {}", total), done.count(), total.count());
+    return true;
+  };
+  const auto warn_below = [&](const std::string& message) {
+    line.clear();
+    warn(message);
+  };
+  return pull(name, progress, {warn_below, [&] { return interrupt.fired(); }, check_headers});
 }
 
 Options process_options(Options options) {
@@ -55,23 +51,44 @@ Result<Plan> plan_process(const Model& model, Options options) {
   return make_plan(model, process_options(std::move(options)));
 }
 
-Result<LoadedModel> load(const std::string& name, const Options& options,
-                         FunctionRef<Status(const Model&, const Plan&)> guard) {
-  return load(name, [&](const Model& model) { return plan_and_guard(model, options, guard); });
+Status before_loading(const Plan& plan, FunctionRef<Status()> work) {
+  limit_heap(plan.heap + plan.pool + (plan.limit - plan.planned));
+  Status status;
+  try {
+    status = work();
+  } catch (const std::bad_alloc&) {
+    status = out_of_heap();
+  }
+  limit_heap(Bytes::max());
+  return status;
 }
 
-Result<LoadedModel> load(const std::string& name, FunctionRef<Result<Plan>(const Model&)> plan_for) {
+Status before_loading(const Model& model, const Options& options, FunctionRef<Status()> work) {
+  TRY_ASSIGN(const Plan plan, plan_process(model, options));
+  return before_loading(plan, work);
+}
+
+Result<LoadedModel> load(const Arguments& arguments, const Options& options,
+                         FunctionRef<Status(const Model&, const Plan&)> guard) {
+  return load(arguments, [&](const Model& model) -> Result<Plan> {
+    TRY_ASSIGN(Plan plan, plan_process(model, options));
+    if (plan.fits()) TRY(before_loading(plan, [&] { return guard(model, plan); }));
+    return plan;
+  });
+}
+
+Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for) {
   const auto fitting_plan = [&](const Model& model) {
     Result<Plan> plan = plan_for(model);
     return plan.ok() && plan->refusal ? *plan->refusal : plan;
   };
-  Result<Model> model = open_headers(name);
+  Result<Model> model = open_headers(arguments);
   TRY(model);
   if (model->parts().catalogue.source != local_files()) {
     TRY(fitting_plan(*model));
     model = cancelled();  // frees the remote headers before the local ones are read
-    TRY_ASSIGN(const std::string path, fetch_model(name));
-    model = Model::open(path);
+    TRY_ASSIGN(const std::string path, download(arguments.model, false));
+    model = Model::open(path, arguments.opening);
     TRY(model);
   }
   TRY_ASSIGN(const Plan plan, fitting_plan(*model));

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "cli/arguments.h"
 #include "cli/heap.h"
+#include "cli/signals.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -31,10 +32,7 @@ Status run(int count, char** words) try {
     return failed("cannot write the output: {}", describe_errno(errno));
   return {};
 } catch (const std::bad_alloc&) {
-  if (heap_limit().overflowed())
-    return does_not_fit("the system refused memory; free some, or raise the process's limits");
-  return does_not_fit(
-      "the text needs more than the {} of heap that the plan has for it; shorten it, or raise --context", heap_limit());
+  return out_of_heap();
 } catch (const std::exception& error) {
   return failed("{}", error.what());
 }
@@ -45,8 +43,9 @@ Status run(int count, char** words) try {
 int main(int count, char** words) {
   plimsoll::configure_malloc();
   const plimsoll::Status status = plimsoll::cli::run(count, words);
-  if (status.ok()) return 0;
   std::fflush(stdout);
+  plimsoll::cli::end_if_asked();
+  if (status.ok()) return 0;
   std::fprintf(stderr, "plimsoll: %s\n", status.error().message.c_str());
   return plimsoll::cli::exit_status(status.error().kind);
 }

@@ -13,19 +13,39 @@
 #include "engine/sampler.h"
 
 namespace plimsoll::cli {
+namespace {
+
+// The window changes the result, so it is what a machine with memory to spare would choose.
+Result<uint32_t> choose_window(const Model& model, Options options, size_t scored) {
+  if (options.context) return *options.context;
+  options.memory = options.machine_memory = GiB(1 << 20);
+  TRY_ASSIGN(const Plan roomy, make_plan(model, options));
+  return static_cast<uint32_t>(std::min<size_t>(*roomy.options.context, scored));
+}
+
+Result<Plan> plan_scoring(const Model& model, const Arguments& arguments, std::vector<Token>& tokens) {
+  Options options = arguments.options;
+  if (tokens.empty()) {
+    TRY(before_loading(model, options, [&]() -> Status {
+      TRY_ASSIGN(const std::string text, read_lines(*arguments.prompt_file));
+      TRY_ASSIGN(tokens, model.vocabulary().raw_prompt(text));
+      tokens.shrink_to_fit();
+      return {};
+    }));
+  }
+  if (tokens.size() < 2) return bad_usage("perplexity needs at least two tokens, and the text has {}", tokens.size());
+  options.host_heap = Bytes(sizeof(Token)) * tokens.size();
+  TRY_ASSIGN(options.context, choose_window(model, options, tokens.size() - 1));
+  return plan_process(model, options);
+}
+
+}  // namespace
 
 // Every token but the first is scored. A text longer than the context is read in windows that start afresh.
 Status perplexity_command(const Arguments& arguments) {
-  TRY_ASSIGN(std::optional<std::string> text, given_prompt(arguments));
   std::vector<Token> tokens;
-  const auto guard = [&](const Model& model, const Plan&) -> Status {
-    TRY_ASSIGN(tokens, model.vocabulary().raw_prompt(text.value_or("")));
-    if (tokens.size() < 2) return bad_usage("perplexity needs at least two tokens, and the text has {}", tokens.size());
-    return {};
-  };
-  Options options = arguments.options;
-  options.host_heap = Bytes(text.value_or("").size()) * 24;  // the text, its ids, and the ids as JSON
-  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, options, guard));
+  TRY_ASSIGN(LoadedModel loaded,
+             load(arguments, [&](const Model& model) { return plan_scoring(model, arguments, tokens); }));
 
   const size_t scored = tokens.size() - 1, context = loaded.engine.plan().options.context.value_or(1);
   double total = 0;
@@ -43,15 +63,15 @@ Status perplexity_command(const Arguments& arguments) {
 
   const double perplexity = std::exp(-total / static_cast<double>(scored));
   if (!arguments.json) {
-    fmt::print("perplexity {:.4f} over {} tokens\n", perplexity, scored);
+    fmt::print("perplexity {:.4f} over {} tokens, in windows of {}\n", perplexity, scored, context);
     return {};
   }
   JsonObject()
       .number("perplexity", perplexity)
-      .list("tokens", tokens)
+      .count("context", context)
       .bytes("planned_bytes", loaded.engine.plan().planned)
       .bytes("peak_bytes", peak_resident_bytes())
-      .print();
+      .print_with("tokens", [&] { print_list<Token>(tokens); });
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "cli/chat_turn.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
@@ -159,12 +160,13 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
 }
 
 Status check_prompt(const Model& model, const Plan& plan, const Arguments& arguments) {
-  TRY_ASSIGN(const std::optional<std::string> text, given_prompt(arguments));
-  Request request{.prompt = {0}, .max_tokens = arguments.max_tokens};  // the shortest prompt, if none is given
-  if (text) {
-    TRY_ASSIGN(request.prompt, prompt_tokens(model, arguments, *text));
-  }
-  return check_request(plan, request);
+  // The shortest prompt, if none is given.
+  if (!names_prompt(arguments)) return check_request(plan, {.prompt = {0}, .max_tokens = arguments.max_tokens});
+  return before_loading(plan, [&]() -> Status {
+    TRY_ASSIGN(const std::string text, read_prompt(arguments));
+    TRY_ASSIGN(ChatTurn turn, ChatTurn::prepare(model, arguments, {}, text));
+    return check_request(plan, turn.request());
+  });
 }
 
 Result<Workload> plan_replies(const Model& model, const Arguments& arguments) {
@@ -178,8 +180,9 @@ Result<Workload> plan_replies(const Model& model, const Arguments& arguments) {
 }
 
 Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
-  TRY_ASSIGN(const std::optional<std::string> text, given_prompt(arguments));
-  TRY_ASSIGN(const Problem problem, given_problem(model, arguments, text.value_or("")));
+  std::optional<std::string> text;
+  if (!names_prompt(arguments)) text = "";
+  TRY_ASSIGN(const Problem problem, given_problem(model, arguments, text));
   TRY_ASSIGN(ReasonPlan planned, plan_reasoning(problem, process_options(arguments.options)));
   return Workload{std::move(planned.plan), problem, planned.memory};
 }
@@ -187,7 +190,7 @@ Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
 }  // namespace
 
 Status plan_command(const Arguments& arguments) {
-  TRY_ASSIGN(const Model model, open_headers(arguments.model));
+  TRY_ASSIGN(const Model model, open_headers(arguments));
   TRY_ASSIGN(const Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
   TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments.probe));
   (arguments.json ? print_json : print_table)(model, workload, forecast);

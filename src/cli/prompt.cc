@@ -1,16 +1,57 @@
 #include "cli/prompt.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 
 #include "base/errors.h"
+#include "cli/terminal.h"
+#include "text/tokenizer/unicode.h"
 
 namespace plimsoll::cli {
 namespace {
 
 constexpr Bytes kLongestText = MiB(16);  // some four million tokens
+constexpr int kPatienceMilliseconds = 3000;
+
+std::string name_of_file(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+Error not_text(const std::string& path, size_t offset) {
+  return bad_usage(
+      "{} is not UTF-8 text (see byte {}). It was probably saved as UTF-16 or in a legacy encoding, or is no text at "
+      "all; save it as UTF-8",
+      name_of_file(path), offset);
+}
+
+bool has_other_input(const Arguments& arguments) {
+  std::error_code ignored;
+  const std::string file = arguments.prompt_file.value_or("");
+  return isatty(STDIN_FILENO) == 0 && file != "-" && !std::filesystem::equivalent(file, "/dev/stdin", ignored);
+}
+
+// A pipe that a parent left open cannot be told from a slow one.
+Result<std::string> read_piped_input() {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, kPatienceMilliseconds) == 0)
+    tell("Waiting for standard input; add </dev/null if there is none.\n");
+  const bool is_closed = (input.revents & POLLNVAL) != 0;
+  return is_closed ? std::string() : read_lines("-");
+}
+
+void append_part(std::string& prompt, std::string part, bool raw) {
+  if (part.empty()) return;
+  if (prompt.empty()) {
+    prompt = std::move(part);
+    return;
+  }
+  while (!raw && !prompt.ends_with("\n\n")) prompt += '\n';
+  prompt += part;
+}
 
 }  // namespace
 
@@ -24,16 +65,18 @@ Result<std::string> read_text(const std::string& path) {
   std::array<char, 16384> buffer{};
   while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
     if (Bytes(text.size() + count) > kLongestText)
-      return does_not_fit("{} is longer than {}; split it", path, kLongestText);
+      return does_not_fit("{} is longer than {}; split it", name_of_file(path), kLongestText);
     text.append(buffer.data(), count);
   }
-  if (std::ferror(file.get()) != 0) return bad_usage("cannot read the prompt file {}: {}", path, describe_errno(errno));
+  if (std::ferror(file.get()) != 0) return bad_usage("cannot read {}: {}", name_of_file(path), describe_errno(errno));
+  if (const size_t valid = tokenizing::valid_utf8_size(text); valid < text.size()) return not_text(path, valid);
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;
 }
 
 Result<std::string> read_lines(const std::string& path) {
   TRY_ASSIGN(std::string text, read_text(path));
+  if (const size_t nul = text.find('\0'); nul != std::string::npos) return not_text(path, nul);
   size_t kept = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text.compare(i, 2, "\r\n") != 0) text[kept++] = text[i];
@@ -42,22 +85,15 @@ Result<std::string> read_lines(const std::string& path) {
   return text;
 }
 
-Result<std::optional<std::string>> given_prompt(const Arguments& arguments) {
-  if (!arguments.prompt_file) return arguments.prompt;
-  TRY_ASSIGN(std::string text, read_lines(*arguments.prompt_file));
-  return std::optional(std::move(text));
-}
+bool names_prompt(const Arguments& arguments) { return arguments.prompt || arguments.prompt_file; }
 
-std::vector<Message> opening_messages(const Arguments& arguments) {
-  if (!arguments.system) return {};
-  return {{"system", *arguments.system}};
-}
-
-Result<std::vector<Token>> prompt_tokens(const Model& model, const Arguments& arguments, const std::string& text) {
-  if (arguments.raw) return model.vocabulary().raw_prompt(text);
-  std::vector<Message> messages = opening_messages(arguments);
-  messages.push_back({"user", text});
-  return model.vocabulary().chat_prompt(messages);
+Result<std::string> read_prompt(const Arguments& arguments) {
+  TRY_ASSIGN(std::string from_file, arguments.prompt_file ? read_lines(*arguments.prompt_file) : std::string());
+  TRY_ASSIGN(std::string prompt, has_other_input(arguments) ? read_piped_input() : std::string());
+  append_part(prompt, std::move(from_file), arguments.raw);
+  append_part(prompt, arguments.prompt.value_or(""), arguments.raw);
+  if (prompt.empty()) return bad_usage("the prompt is empty; give PROMPT or --prompt-file");
+  return prompt;
 }
 
 }  // namespace plimsoll::cli

@@ -1,23 +1,19 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "plimsoll/model.h"
 
 namespace plimsoll::cli {
 
-// A file, or standard input for "-", without its byte-order mark.
+// A UTF-8 file, or standard input for "-", without its byte-order mark.
 Result<std::string> read_text(const std::string& path);
 
-// The same, with Windows line ends read as plain ones.
+// The same, with Windows line ends read as plain ones. A NUL is refused.
 Result<std::string> read_lines(const std::string& path);
 
-// PROMPT or --prompt-file, if either was given.
-Result<std::optional<std::string>> given_prompt(const Arguments& arguments);
+// Whether there is a PROMPT or a --prompt-file.
+bool names_prompt(const Arguments& arguments);
 
-// The --system message, if there is one.
-std::vector<Message> opening_messages(const Arguments& arguments);
-
-// Through the chat template, unless --raw.
-Result<std::vector<Token>> prompt_tokens(const Model& model, const Arguments& arguments, const std::string& text);
+// Piped input, --prompt-file and PROMPT, joined in that order. Standard input can be read only once.
+Result<std::string> read_prompt(const Arguments& arguments);
 
 }  // namespace plimsoll::cli

@@ -11,7 +11,7 @@ namespace plimsoll::cli {
 Status pull_command(const Arguments& arguments) {
   if (!is_hub_name(arguments.model))
     return bad_usage("pull takes a name such as hf:OWNER/NAME, not {}", arguments.model);
-  TRY_ASSIGN(const std::string path, fetch_model(arguments.model));
+  TRY_ASSIGN(const std::string path, download(arguments.model, true));
   if (arguments.json) {
     JsonObject().text("path", path).print();
   } else {

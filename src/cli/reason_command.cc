@@ -1,13 +1,11 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "base/errors.h"
 #include "base/machine.h"
 #include "cli/commands.h"
-#include "cli/heap.h"
 #include "cli/loading.h"
-#include "cli/prompt.h"
 #include "cli/reasoning.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
@@ -77,9 +75,9 @@ Result<ReasonResult> reason_with_progress(Engine& engine, const Problem& problem
   };
   request.on_trace = [&](uint32_t round, uint32_t index, const Trace& trace) {
     line.clear();
-    fmt::print(stderr, "{}, trace {}: {} tokens{}, {}\n", round_name(problem, round), index, trace.tokens.size(),
-               trace.finish == Finish::kLength ? " (at the limit)" : "",
-               trace.answer ? fmt::format("answer {:?}", *trace.answer) : "no answer");
+    tell(fmt::format("{}, trace {}: {} tokens{}, {}\n", round_name(problem, round), index, trace.tokens.size(),
+                     trace.finish == Finish::kLength ? " (at the limit)" : "",
+                     trace.answer ? fmt::format("answer {:?}", *trace.answer) : "no answer"));
   };
   return reason(engine, problem, std::move(request));
 }
@@ -87,28 +85,21 @@ Result<ReasonResult> reason_with_progress(Engine& engine, const Problem& problem
 }  // namespace
 
 Status reason_command(const Arguments& arguments) {
-  TRY_ASSIGN(std::optional<std::string> text, given_prompt(arguments));
-  if (!text && isatty(STDIN_FILENO) == 0) {
-    TRY_ASSIGN(text, read_lines("-"));
-  }
-  if (!text || text->empty()) return bad_usage("the problem is empty; give PROMPT or --prompt-file");
-
+  std::optional<std::string> text;
   std::optional<Problem> problem;
   MemoryDecision memory;
   const auto plan_for = [&](const Model& model) -> Result<Plan> {
     TRY(validate(sampling_for(model, arguments)));
-    // Until the weights are loaded, the pool's memory is free to tokenize the problem.
-    TRY_ASSIGN(const Plan plain, plan_process(model, arguments.options));
-    limit_heap(plain.heap + plain.pool);
-    TRY_ASSIGN(const Problem prepared, given_problem(model, arguments, *text));
-    limit_heap(Bytes::max());
+    TRY_ASSIGN(const Problem prepared, given_problem(model, arguments, text));
     TRY_ASSIGN(ReasonPlan planned, plan_reasoning(prepared, process_options(arguments.options)));
     if (model.parts().catalogue.source == local_files()) problem = prepared;  // it would keep remote headers alive
     memory = planned.memory;
     return std::move(planned.plan);
   };
-  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, plan_for));
+  std::optional<InterruptGuard> until_saved;
+  TRY_ASSIGN(LoadedModel loaded, load(arguments, plan_for));
 
+  until_saved.emplace();
   const ReasonRequest request{sampling_for(loaded.model, arguments), arguments.ignore_eos};
   if (request.sampling.temperature == 0 || request.sampling.top_k == 1) {
     warn("without sampling, traces that see the same prompt are the same; raise --temperature or --top-k");

@@ -2,14 +2,25 @@
 
 #include <fmt/format.h>
 
+#include "base/errors.h"
+#include "cli/loading.h"
 #include "cli/prompt.h"
 
 namespace plimsoll::cli {
 
-Result<Problem> given_problem(const Model& model, const Arguments& arguments, const std::string& text) {
-  std::vector<Message> messages = opening_messages(arguments);
-  messages.push_back({"user", text});
-  return Problem::prepare(model, messages, *arguments.reason);
+Result<Problem> given_problem(const Model& model, const Arguments& arguments, std::optional<std::string>& text) {
+  Result<Problem> problem = cancelled();
+  TRY(before_loading(model, arguments.options, [&]() -> Status {
+    if (!text) {
+      TRY_ASSIGN(text, read_prompt(arguments));
+    }
+    std::vector<Message> messages;
+    if (arguments.system) messages.push_back({"system", *arguments.system});
+    messages.push_back({"user", *text});
+    problem = Problem::prepare(model, messages, *arguments.reason);
+    return {};
+  }));
+  return problem;
 }
 
 JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory) {

@@ -7,7 +7,8 @@
 namespace plimsoll::cli {
 
 // `text` after the --system message, with the reasoning flags.
-Result<Problem> given_problem(const Model& model, const Arguments& arguments, const std::string& text);
+// Reads the prompt into `text`, unless that is set.
+Result<Problem> given_problem(const Model& model, const Arguments& arguments, std::optional<std::string>& text);
 
 // The settings, and both guards' figures.
 JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory);

@@ -1,15 +1,18 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <iostream>
+#include <cstdio>
 
 #include "base/errors.h"
 #include "base/machine.h"
 #include "cli/chat_turn.h"
 #include "cli/commands.h"
+#include "cli/heap.h"
 #include "cli/json_output.h"
+#include "cli/line_editor.h"
 #include "cli/loading.h"
 #include "cli/prompt.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 
 namespace plimsoll::cli {
@@ -19,7 +22,9 @@ double per_second(size_t tokens, double seconds) { return seconds > 0 ? static_c
 double prefill_speed(const Reply& reply) {
   return per_second(reply.prompt_tokens - reply.cached_tokens, reply.prefill_seconds);
 }
-double decode_speed(const Reply& reply) { return per_second(reply.tokens.size() - 1, reply.decode_seconds); }
+double decode_speed(const Reply& reply) {
+  return per_second(std::max<size_t>(reply.tokens.size(), 1) - 1, reply.decode_seconds);
+}
 
 void print_summary(const Engine& engine, const Reply& reply) {
   const Statistics statistics = engine.statistics();
@@ -29,17 +34,59 @@ void print_summary(const Engine& engine, const Reply& reply) {
   const char* ending = reply.finish == Finish::kCancelled ? " (interrupted)"
                        : reply.finish == Finish::kLength  ? " (at the limit)"
                                                           : "";
-  fmt::print(stderr, "prompt {} tokens, {:.1f} tok/s | reply {} tokens{}, {:.1f} tok/s | peak {} of limit {}{}\n",
-             reply.prompt_tokens, prefill_speed(reply), reply.tokens.size(), ending, decode_speed(reply),
-             peak_resident_bytes(), engine.plan().limit, experts);
+  tell(fmt::format("prompt {} tokens, {:.1f} tok/s | reply {} tokens{}, {:.1f} tok/s | peak {} of limit {}{}\n",
+                   reply.prompt_tokens, prefill_speed(reply), reply.tokens.size(), ending, decode_speed(reply),
+                   peak_resident_bytes(), engine.plan().limit, experts));
 }
 
-void print_json(const Engine& engine, const Reply& reply) {
+// Prints a reply's text as it comes, bare or as the first member of a JSON object, so that no end can lose it.
+class ReplyPrinter {
+ public:
+  explicit ReplyPrinter(bool json) : json_(json) {}
+
+  void add(std::string_view text) {
+    if (text.empty()) return;
+    begin();
+    json_ ? print_escaped(text) : void(std::fwrite(text.data(), 1, text.size(), stdout));
+    ends_line_ = text.ends_with('\n');
+    std::fflush(stdout);
+  }
+
+  void end(const Engine& engine, const Reply& reply) {
+    begin();
+    end_text();
+    if (json_) print_figures(engine, reply);
+    std::fflush(stdout);
+  }
+
+  void fail(const Error& error) {
+    if (!begun_) return;
+    end_text();
+    if (json_) JsonObject().text("finish_reason", "error").text("error", error.message).print_as_rest();
+    std::fflush(stdout);
+  }
+
+ private:
+  static void print_figures(const Engine& engine, const Reply& reply);
+
+  void begin() {
+    if (!std::exchange(begun_, true) && json_) std::fputs(R"({"text": ")", stdout);
+  }
+  void end_text() const {
+    if (json_ || !ends_line_) std::fputc(json_ ? '"' : '\n', stdout);
+  }
+
+  bool json_;
+  bool begun_ = false, ends_line_ = false;
+};
+
+void ReplyPrinter::print_figures(const Engine& engine, const Reply& reply) {
+  std::fputs(R"(, "tokens": )", stdout);
+  print_list<Token>(reply.tokens);
+  std::fputs(R"(, "logprobs": )", stdout);
+  print_list<double>(reply.logprobs);
   const Statistics statistics = engine.statistics();
   JsonObject()
-      .text("text", reply.text)
-      .list("tokens", reply.tokens)
-      .list("logprobs", reply.logprobs)
       .text("finish_reason", name_of(reply.finish))
       .count("prompt_tokens", reply.prompt_tokens)
       .count("cached_tokens", reply.cached_tokens)
@@ -53,90 +100,98 @@ void print_json(const Engine& engine, const Reply& reply) {
       .bytes("limit_bytes", engine.plan().limit)
       .bytes("planned_bytes", engine.plan().planned)
       .bytes("peak_bytes", peak_resident_bytes())
-      .print();
+      .print_as_rest();
 }
 
-Result<ChatTurn> prepare_turn(const Model& model, const Arguments& arguments, const std::vector<Message>& messages) {
-  TRY_ASSIGN(ChatTurn turn, ChatTurn::prepare(model, messages, arguments.raw, arguments.stop));
-  turn.request().max_tokens = arguments.max_tokens;
-  turn.request().sampling = arguments.sampling.over(model.default_sampling());
-  turn.request().ignore_eos = arguments.ignore_eos;
-  return turn;
-}
-
-Result<Message> answer(LoadedModel& loaded, const Arguments& arguments, ChatTurn& turn) {
+Result<ChatMessage> answer(Engine& engine, const Arguments& arguments, ChatTurn& turn) {
   const InterruptGuard interrupt;
   ProgressLine line;
   const size_t prompt_length = turn.request().prompt.size();
   const std::string activity = fmt::format("Reading {} tokens", prompt_length);
   turn.request().keep_going = [&](uint32_t done) {
     if (done < prompt_length) line.show(activity, done, prompt_length);
-    return !interrupt.fired();
+    return !interrupt.fired() && std::ferror(stdout) == 0;
   };
+  ReplyPrinter printer(arguments.json);
   const auto show = [&](std::string_view text) {
     line.clear();
-    if (arguments.json) return;
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    std::fflush(stdout);
+    printer.add(text);
   };
-  TRY_ASSIGN(Reply reply, loaded.engine.generate(turn.start(show)));
-  Message message = turn.finish(reply);
+  Result<Reply> reply = engine.generate(turn.start(*engine.plan().options.context, show));
+  ChatMessage message = turn.finish();
   line.clear();
-  if (arguments.json) {
-    print_json(loaded.engine, reply);
-  } else if (!reply.text.ends_with('\n')) {
-    std::fputc('\n', stdout);
+  if (!reply.ok()) {
+    printer.fail(reply.error());
+    return reply.error();
   }
-  std::fflush(stdout);
-  print_summary(loaded.engine, reply);
+  if (turn.is_full()) reply->finish = Finish::kLength;
+  printer.end(engine, *reply);
+  print_summary(engine, *reply);
   return message;
 }
 
-Status take_turn(LoadedModel& loaded, const Arguments& arguments, std::vector<Message>& messages) {
-  TRY_ASSIGN(ChatTurn turn, prepare_turn(loaded.model, arguments, messages));
-  TRY_ASSIGN(Message reply, answer(loaded, arguments, turn));
-  messages.push_back(std::move(reply));
-  return {};
+Result<ChatTurn> prepare_in_chat(const Model& model, const Arguments& arguments,
+                                 const std::vector<ChatMessage>& earlier, const std::string& text) try {
+  return ChatTurn::prepare(model, arguments, earlier, text);
+} catch (const std::bad_alloc&) {
+  return out_of_heap();
 }
 
-void chat(LoadedModel& loaded, const Arguments& arguments) {
-  fmt::print(stderr, "Ctrl-C stops a reply, /clear forgets the conversation, and Ctrl-D leaves.\n");
-  std::vector<Message> messages = opening_messages(arguments);
-  for (std::string line; std::fputs("\n> ", stderr), std::getline(std::cin, line);) {
-    if (line == "/clear" || arguments.raw) messages = opening_messages(arguments);
-    if (line == "/clear" || line.empty()) continue;
-    messages.push_back({"user", line});
-    if (const Status turn = take_turn(loaded, arguments, messages); !turn.ok()) {
-      fmt::print(stderr, "plimsoll: {}\nThat message was not added; /clear starts afresh.\n", turn.error().message);
-      messages.pop_back();
+// False when the user leaves.
+Result<bool> take_turn(LoadedModel& loaded, const Arguments& arguments, LineEditor& editor,
+                       std::vector<ChatMessage>& messages) {
+  // A paste is copied several times on its way to the tokenizer.
+  TRY_ASSIGN(std::optional<std::string> text, editor.read(Bytes((heap_limit() - heap_in_use()).count() / 8)));
+  if (!text) return false;
+  if (text == "/clear") messages.clear();
+  if (text == "/clear" || text->empty()) return true;
+  TRY_ASSIGN(ChatTurn turn, prepare_in_chat(loaded.model, arguments, messages, *text));
+  TRY_ASSIGN(ChatMessage reply, answer(loaded.engine, arguments, turn));
+  if (arguments.raw) return true;
+  messages.push_back({Role::kUser, *std::move(text)});
+  messages.push_back(std::move(reply));
+  return true;
+}
+
+Status chat(const Arguments& arguments) {
+  // A first message is tried, so that a missing template is found before the weights load.
+  const auto guard = [&](const Model& model, const Plan& plan) -> Status {
+    TRY_ASSIGN(ChatTurn turn, ChatTurn::prepare(model, arguments, {}, "Hello"));
+    return check_request(plan, turn.request());
+  };
+  const InterruptGuard until_saved;
+  TRY_ASSIGN(LineEditor editor, LineEditor::open());
+  TRY_ASSIGN(LoadedModel loaded, load(arguments, arguments.options, guard));
+  tell("Ctrl-C stops a reply, /clear forgets the conversation, and Ctrl-D leaves.\n");
+  std::vector<ChatMessage> messages;
+  while (!asked_to_end() && std::ferror(stdout) == 0) {
+    const Result<bool> goes_on = take_turn(loaded, arguments, editor, messages);
+    if (goes_on.ok() && !*goes_on) break;
+    if (!goes_on.ok()) {
+      tell(fmt::format("plimsoll: {}\nThat message was not added; /clear starts afresh.\n", goes_on.error().message));
     }
   }
-  std::fputc('\n', stderr);
+  return {};
 }
 
 }  // namespace
 
 Status run_command(const Arguments& arguments) {
-  TRY_ASSIGN(std::optional<std::string> text, given_prompt(arguments));
-  if (!text && isatty(STDIN_FILENO) == 0) {
-    TRY_ASSIGN(text, read_lines("-"));
-  }
-  if (text && text->empty()) return bad_usage("the prompt is empty; give PROMPT or --prompt-file");
-
-  // A chat is tried with a first message, so that a missing template is found before the weights load.
-  std::vector<Message> messages = opening_messages(arguments);
-  messages.push_back({"user", text ? std::move(*text) : "Hello"});
+  if (!names_prompt(arguments) && isatty(STDIN_FILENO) != 0) return chat(arguments);
+  std::optional<std::string> text;
   ChatTurn turn;
   const auto guard = [&](const Model& model, const Plan& plan) -> Status {
-    TRY_ASSIGN(turn, prepare_turn(model, arguments, messages));
+    if (!text) {
+      TRY_ASSIGN(text, read_prompt(arguments));
+    }
+    TRY_ASSIGN(turn, ChatTurn::prepare(model, arguments, {}, *text));
     return check_request(plan, turn.request());
   };
-  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, arguments.options, guard));
-  if (!text) {
-    chat(loaded, arguments);
-    return {};
-  }
-  TRY(answer(loaded, arguments, turn));
+  std::optional<InterruptGuard> until_saved;
+  TRY_ASSIGN(LoadedModel loaded, load(arguments, arguments.options, guard));
+  text.reset();
+  until_saved.emplace();
+  TRY(answer(loaded.engine, arguments, turn));
   return {};
 }
 

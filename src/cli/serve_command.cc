@@ -92,7 +92,7 @@ void print_hints(const Arguments& arguments, const Plan& plan, const std::string
 }
 
 Result<Options> options_from_headers(const Arguments& arguments) {
-  TRY_ASSIGN(const Model model, open_headers(arguments.model));
+  TRY_ASSIGN(const Model model, open_headers(arguments));
   TRY(validate(arguments.sampling.over(model.default_sampling())));
   if (const auto& chat = model.vocabulary().parts().chat_template; !chat.ok())
     fmt::print(stderr, "plimsoll: warning: only /v1/completions will work: {}\n", chat.error().message);
@@ -119,7 +119,7 @@ Status serve_command(const Arguments& arguments) {
     announce_listening(arguments, plan, url_of(arguments.server.host, server->port()));
     return {};
   };
-  TRY_ASSIGN(LoadedModel loaded, load(arguments.model, options, listen));
+  TRY_ASSIGN(LoadedModel loaded, load(arguments, options, listen));
   print_hints(arguments, loaded.engine.plan(), url_of(arguments.server.host, server->port()));
   drain_on_signals();
   server->run(loaded.model, loaded.engine,

@@ -1,21 +1,17 @@
 #include "cli/terminal.h"
 
-#include <fmt/base.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <csignal>
+#include <cstdio>
 
 namespace plimsoll::cli {
-namespace {
 
-std::atomic<bool> interrupted{false};
+void tell(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-}  // namespace
-
-void warn(std::string_view message) { fmt::print(stderr, "plimsoll: warning: {}\n", message); }
+void warn(std::string_view message) { tell(fmt::format("plimsoll: warning: {}\n", message)); }
 
 std::string bar(double share, int width) {
   const auto filled = std::lround(std::clamp(share, 0.0, 1.0) * width);
@@ -32,9 +28,9 @@ void ProgressLine::show(std::string_view activity, uint64_t done, uint64_t total
   on_screen_ = on_terminal;
   const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
   if (on_terminal) {
-    fmt::print(stderr, "\r\033[K{:.50} {} {:.0f}%", activity, bar(share, 20), 100 * share);
+    tell(fmt::format("\r\033[K{:.50} {} {:.0f}%", activity, bar(share, 20), 100 * share));
   } else {
-    fmt::print(stderr, "{}: {:.0f}%\n", activity, 100 * share);
+    tell(fmt::format("{}: {:.0f}%\n", activity, 100 * share));
   }
 }
 
@@ -42,17 +38,5 @@ void ProgressLine::clear() {
   if (on_screen_) std::fputs("\r\033[K", stderr);
   on_screen_ = false;
 }
-
-InterruptGuard::InterruptGuard() {
-  interrupted = false;
-  struct sigaction action = {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, nullptr);
-}
-
-InterruptGuard::~InterruptGuard() { std::signal(SIGINT, SIG_DFL); }
-
-bool InterruptGuard::fired() const { return interrupted; }
 
 }  // namespace plimsoll::cli

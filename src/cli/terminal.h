@@ -1,4 +1,4 @@
-// Warnings and progress on standard error, and Ctrl-C.
+// Warnings and progress on standard error. None of it throws if that is closed.
 #pragma once
 
 #include <string>
@@ -8,6 +8,7 @@
 
 namespace plimsoll::cli {
 
+void tell(const std::string& text);
 void warn(std::string_view message);
 
 // "██████░░░░", `width` characters wide.
@@ -28,17 +29,6 @@ class ProgressLine {
   Stopwatch stopwatch_;
   double shown_at_ = 0;
   bool on_screen_ = false;
-};
-
-// While one lives, Ctrl-C asks the work to stop, and a second Ctrl-C ends the program.
-class InterruptGuard {
- public:
-  InterruptGuard();
-  InterruptGuard(const InterruptGuard&) = delete;
-  InterruptGuard& operator=(const InterruptGuard&) = delete;
-  ~InterruptGuard();
-
-  bool fired() const;
 };
 
 }  // namespace plimsoll::cli

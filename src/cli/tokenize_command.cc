@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/prompt.h"
+#include "cli/terminal.h"
 #include "engine/model_parts.h"
 #include "hub/remote.h"
 #include "plimsoll/hub.h"
@@ -13,7 +14,7 @@ namespace {
 
 Result<Vocabulary> open_vocabulary_named(const std::string& name) {
   if (!is_hub_name(name)) return Vocabulary::open(name);
-  TRY_ASSIGN(const ModelLocation location, locate_headers(name));
+  TRY_ASSIGN(const ModelLocation location, locate_headers(name, {.warn = warn}));
   return open_vocabulary(location.source, location.path);
 }
 

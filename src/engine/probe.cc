@@ -71,7 +71,9 @@ double probe_kernel(const ModelSpec& spec, ThreadPool& pool, std::span<const std
 }  // namespace
 
 Result<MachineSpeeds> probe_machine(const Model& model, const Plan& plan) {
-  const uint64_t pieces = std::clamp<uint64_t>(plan.pool.count() / kPiece, 16, 1024);
+  // Less than 16 MiB would time the processor's cache, but the limit comes first.
+  const Bytes size = std::min(std::max(plan.pool, MiB(16)), plan.pool + (plan.limit - plan.planned));
+  const uint64_t pieces = std::clamp<uint64_t>(size.count() / kPiece, 1, 1024);
   TRY_ASSIGN(const Mapping memory, Mapping::create(Bytes(pieces * kPiece)));
   TRY_ASSIGN(const std::unique_ptr<ThreadPool> pool, ThreadPool::create(plan.options.threads.value_or(1)));
   const auto for_pieces = [&](FunctionRef<void(std::span<std::byte>)> work) {
