@@ -90,6 +90,11 @@ uint64_t count_entries(const Json& variables) {
   return count;
 }
 
+Json with_empty_tools(Json variables) {
+  variables["tools"] = Json::array();
+  return variables;
+}
+
 bool has_node(const jinja::Program& program, jinja::Form form, std::string_view text) {
   return std::ranges::any_of(program.nodes, [&](const jinja::Node& it) { return it.form == form && it.text == text; });
 }
@@ -167,11 +172,19 @@ Result<MarkedText> ChatTemplate::render(const Json& variables, Bytes most_output
 }
 
 std::string ChatTemplate::probe(const Json& variables) const {
-  const Result<MarkedText> spans = render(variables, kMostProbeBytes);
+  Result<MarkedText> spans = render(variables, kMostProbeBytes);
+  if (!spans.ok() && !variables.contains("tools") && needs_tool_list()) {
+    spans = render(with_empty_tools(variables), kMostProbeBytes);
+  }
   std::string text;
   if (!spans.ok()) return text;
   for (const TextSpan& span : *spans) text += span.text;
   return text;
+}
+
+bool ChatTemplate::needs_tool_list() const {
+  const Json question = Json::parse(R"({"messages": [{"role": "user", "content": "ASK"}]})");
+  return !render(question, kMostProbeBytes).ok() && render(with_empty_tools(question), kMostProbeBytes).ok();
 }
 
 std::vector<std::string_view> ChatTemplate::names(bool (*wanted)(std::string_view)) const {

@@ -44,6 +44,8 @@ class ChatTemplate {
   Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
   // The text of a small conversation, to learn the template's ways by; empty if it refuses.
   std::string probe(const nlohmann::ordered_json& variables) const;
+  // Whether it fails on null `tools` and not on an empty list, as those do that are published for tool use alone.
+  bool needs_tool_list() const;
 
   // The names of its variables that are `wanted`, in order and each once.
   std::vector<std::string_view> names(bool (*wanted)(std::string_view)) const;

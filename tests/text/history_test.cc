@@ -126,6 +126,13 @@ TEST(OddHistory, KeepsItsCallsWhenTurnsAreAdded) {
             "<|im_start|>assistant (empty)<|im_end|><|im_start|>user Stop.<|im_end|><|im_start|>assistant ");
 }
 
+TEST(OddHistory, NeedsNoToolsWhereTheTemplateLoopsOverThem) {
+  EXPECT_EQ(
+      prompt(std::string("{% for tool in tools %}{% endfor %}") + kPlainTemplate, {{Role::kSystem, "Rule"}, ask("a")}),
+      "<|im_start|>system Rule<|im_end|><|im_start|>user a<|im_end|><|im_start|>assistant ");
+  EXPECT_EQ(prompt("{{ tools }} {{ messages[0].content }}", {ask("a")}), "None a");
+}
+
 TEST(OddHistory, AsksALoneSystemMessageAsAQuestion) {
   EXPECT_EQ(prompt(std::string(kWantingAQuestion) + kPlainTemplate, {{Role::kSystem, "Write."}}),
             "<|im_start|>user Write.<|im_end|><|im_start|>assistant ");

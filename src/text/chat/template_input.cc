@@ -104,7 +104,7 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
   variables["add_generation_prompt"] = !continues;
   // Growing an object copies its members, so the large ones are filled in last.
   variables["messages"] = nullptr;
-  if (!tools.empty()) variables["tools"] = std::move(tools);
+  if (!tools.empty() || chat_template.needs_tool_list()) variables["tools"] = std::move(tools);
 
   std::optional<Error> refusal;
   for (const HistoryShape shape : {HistoryShape::kAsSent, HistoryShape::kRegular, HistoryShape::kPlain}) {
