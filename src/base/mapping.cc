@@ -18,13 +18,19 @@ Result<Mapping> Mapping::create(Bytes size) {
   if (memory == MAP_FAILED) {
     return does_not_fit("the system refused {} of memory ({}); lower --memory", size, describe_errno(errno));
   }
-  // Huge pages never reach outside a mapping, so they stay within the plan. Without them all is only slower.
+  // Huge pages cover only what is mapped, so they stay within the plan. Without them all is only slower.
   madvise(memory, length, MADV_HUGEPAGE);
   return Mapping({static_cast<std::byte*>(memory), length});
 }
 
+// A huge page can reach from one mapping into the next. If only part of it is unmapped, all of it stays allocated, and
+// that part is missing from the resident set. Advice about one of its small pages makes the kernel split it first.
 Mapping::~Mapping() {
-  if (!memory_.empty()) munmap(memory_.data(), memory_.size());
+  if (memory_.empty()) return;
+  const size_t page = cost(Bytes(1)).count();
+  madvise(memory_.data(), page, MADV_FREE);
+  madvise(memory_.last(page).data(), page, MADV_FREE);
+  munmap(memory_.data(), memory_.size());
 }
 
 Mapping Mapping::split_off(Bytes size) {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/direct_io.h"
 #include "plimsoll/bytes.h"
 
 namespace plimsoll {
@@ -29,7 +30,10 @@ bool flush_and_drop_pages(int file) {
   return clean;
 }
 
-bool set_direct(int file, bool direct) { return fcntl(file, F_SETFL, direct ? O_DIRECT : 0) == 0; }
+bool set_direct(int file, bool direct) {
+  if (direct && buffers_despite_direct(file)) return false;
+  return fcntl(file, F_SETFL, direct ? O_DIRECT : 0) == 0;
+}
 
 bool reserve_space(int file, uint64_t size) {
   return TEMP_FAILURE_RETRY(fallocate(file, 0, 0, static_cast<off_t>(size))) == 0 || errno == EOPNOTSUPP;

@@ -12,11 +12,15 @@ namespace plimsoll {
 
 // Stops the kernel from reading ahead in a file.
 void expect_random_reads(int file);
+// How far beyond a buffered read the page cache may be filled all the same: btrfs unpacks a compressed extent to its
+// end.
+inline constexpr uint64_t kMostUnaskedBytes = 128 << 10;
 // Drops every clean page that the range touches from the page cache; with no range, the whole file.
 void drop_cached_pages(int file, uint64_t offset = 0, uint64_t size = 0);
 // Writes a file's pages to the disk, and drops them.
 bool flush_and_drop_pages(int file);
-// Makes reads and writes bypass the page cache, or use it again. False where the file system cannot.
+// Makes reads and writes bypass the page cache, or use it again. False where the file system cannot, also
+// if it would take the flag and buffer all the same.
 bool set_direct(int file, bool direct);
 // False if the disk has no room. A file system that cannot reserve space counts as having it.
 bool reserve_space(int file, uint64_t size);

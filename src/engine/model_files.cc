@@ -33,7 +33,7 @@ struct Reader {
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) return failed("cannot read {}: {}", path, describe_errno(errno));
       if (count == 0) return bad_model("{}: truncated: nothing at byte {}; download it again", path, offset);
-      drop_cached_pages(file, offset, static_cast<uint64_t>(count));
+      drop_cached_pages(file, offset, static_cast<uint64_t>(count) + kMostUnaskedBytes);
       offset += static_cast<uint64_t>(count);
       out = out.subspan(static_cast<size_t>(count));
     }

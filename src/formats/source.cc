@@ -43,7 +43,7 @@ Status read_uncached(int file, const std::string& path, uint64_t offset, std::sp
     if (got < 0) return unreadable(path);
     if (got == 0) return bad_model("{}: truncated: nothing at byte {}; download it again", path, offset);
     const auto count = static_cast<size_t>(got);
-    drop_cached_pages(file, offset, count);
+    drop_cached_pages(file, offset, count + kMostUnaskedBytes);
     offset += count;
     out = out.subspan(count);
   }

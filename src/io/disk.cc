@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "io/back_ends.h"
 #include "io/transfer.h"
 
@@ -23,7 +24,10 @@ Result<std::unique_ptr<Disk>> open_disk(std::span<const std::string> paths, Disk
   return open_pool_disk(std::move(files));
 }
 
-// The pool is the larger back end: its stacks and its two queues. A ring takes a few pages.
-Bytes disk_memory_bytes() { return kPoolStackBytes * kPoolThreads + Bytes(sizeof(Transfer)) * 2 * Disk::kDepth; }
+// The pool is the larger back end. A ring takes a few pages.
+Bytes disk_memory_bytes() {
+  const Bytes cached = Transfer::kLargestBufferedPiece + Bytes(kMostUnaskedBytes);
+  return (kPoolStackBytes + cached) * kPoolThreads + Bytes(sizeof(Transfer)) * 2 * Disk::kDepth;
+}
 
 }  // namespace plimsoll

@@ -55,7 +55,7 @@ struct DiskOptions {
 
 Result<std::unique_ptr<Disk>> open_disk(std::span<const std::string> paths, DiskOptions options = {});
 
-// The most resident memory that any disk uses: rings, or its threads' stacks.
+// The most memory that any disk uses: rings, or its threads' stacks and the page cache that their reads pass through.
 Bytes disk_memory_bytes();
 
 }  // namespace plimsoll

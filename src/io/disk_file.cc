@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "io/disk.h"
 
 namespace plimsoll {
@@ -15,7 +16,7 @@ namespace {
 
 // Some file systems accept the flag and then refuse the reads, or want a coarser alignment, so one read is tried.
 bool switch_to_direct(int descriptor) {
-  if (fcntl(descriptor, F_SETFL, O_DIRECT) != 0) return false;
+  if (!set_direct(descriptor, true)) return false;
   alignas(kDiskAlignment) std::array<std::byte, kDiskAlignment> block;
   return TEMP_FAILURE_RETRY(pread(descriptor, block.data(), block.size(), kDiskAlignment)) >= 0;
 }
@@ -30,9 +31,9 @@ Result<DiskFile> DiskFile::open(const std::string& path, bool allow_direct) {
   struct stat facts{};
   if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode)) return bad_model("{} is not a regular file", path);
 
-  posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);  // pages read ahead would never be dropped
+  expect_random_reads(descriptor);  // pages read ahead would never be dropped
   file.direct_ = allow_direct && switch_to_direct(descriptor);
-  if (!file.direct_ && fcntl(descriptor, F_SETFL, 0) != 0) {
+  if (!file.direct_ && !set_direct(descriptor, false)) {
     return failed("cannot prepare {} for reading: {}", path, describe_errno(errno));
   }
   return file;
@@ -40,14 +41,6 @@ Result<DiskFile> DiskFile::open(const std::string& path, bool allow_direct) {
 
 DiskFile::~DiskFile() {
   if (descriptor_ >= 0) close(descriptor_);
-}
-
-void DiskFile::drop_pages(uint64_t offset, uint64_t size) const {
-  // The kernel keeps a page that the range covers only in part, and pages can be larger than kDiskAlignment.
-  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  const Bytes length = Bytes(offset % page + size).rounded_up(page);
-  posix_fadvise(descriptor_, static_cast<off_t>(offset - offset % page), static_cast<off_t>(length.count()),
-                POSIX_FADV_DONTNEED);
 }
 
 }  // namespace plimsoll

@@ -1,7 +1,6 @@
 // One file of a disk, open for direct reads if its file system has them.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -21,9 +20,6 @@ class DiskFile {
   const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   bool direct() const { return direct_; }
-
-  // Removes from the page cache what a buffered read left there.
-  void drop_pages(uint64_t offset, uint64_t size) const;
 
  private:
   DiskFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}

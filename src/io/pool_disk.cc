@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/system.h"
 #include "io/back_ends.h"
 #include "io/fixed_queue.h"
 #include "io/transfer.h"
@@ -23,7 +24,8 @@ void carry_out(Transfer& transfer) {
     const Transfer::Piece piece = transfer.next_piece();
     const ssize_t count = pread(file.descriptor(), piece.destination, piece.size, static_cast<off_t>(piece.offset));
     transfer.advance(count < 0 ? -errno : count);
-    if (!file.direct()) file.drop_pages(piece.offset, piece.size);
+    if (file.direct()) continue;
+    drop_cached_pages(file.descriptor(), piece.offset, piece.size + (transfer.finished() ? kMostUnaskedBytes : 0));
   }
 }
 

@@ -8,8 +8,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr Bytes kLargestDirectPiece = GiB(1);    // one call reads less than 2 GiB
-constexpr Bytes kLargestBufferedPiece = MiB(1);  // all that a transfer ever holds in the page cache
+constexpr Bytes kLargestDirectPiece = GiB(1);  // one call reads less than 2 GiB
 
 }  // namespace
 

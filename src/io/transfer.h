@@ -11,6 +11,8 @@ namespace plimsoll {
 
 class Transfer {
  public:
+  static constexpr Bytes kLargestBufferedPiece = KiB(256);  // what it asks to have in the page cache at once
+
   struct Piece {
     uint64_t offset;
     uint32_t size;

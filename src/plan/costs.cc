@@ -6,6 +6,7 @@
 
 #include "io/disk.h"
 #include "model/inventory.h"
+#include "store/disk_cache_memory.h"
 
 namespace plimsoll {
 namespace {
@@ -87,6 +88,9 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
        {"expert cache (pinned)", pinned_experts},
        {"draft experts", draft_experts}});
   std::ranges::copy(gpu.host_items(), std::back_inserter(items));
+  if (options.cache_dir) {
+    items.push_back({"cache folder buffers", DiskCacheMemory{context, options.parallel, logits}.total()});
+  }
   // Headers are parsed before anything else is held, so this matters only for the smallest models.
   items.push_back({"parsing headers", running + kHeapBase + parsing - total_of(items)});
   items.push_back({"safety margin", options.reserve});
