@@ -26,6 +26,10 @@ Error no_model_in(const std::string& folder, const std::vector<std::string>& nam
     if (name.starts_with("consolidated") && name.ends_with(".safetensors")) {
       return bad_model("{}: {:?} is in Mistral's own layout; get the model*.safetensors files or a GGUF", folder, name);
     }
+    if (name.ends_with(".gguf") && is_draft_name(name)) {
+      return bad_model("{}: {:?} is a draft, which only guesses tokens for another model; get that model", folder,
+                       name);
+    }
     if (name.starts_with("adapter_model")) {
       return bad_model("{}: holds an adapter, not a model; merge it into its base model first", folder);
     }
@@ -51,8 +55,16 @@ Status read_folder(const std::string& folder, Catalogue& catalogue) {
   return read_gguf(join_path(folder, ggufs.front()), catalogue);
 }
 
-bool stands_for_its_folder(std::string_view name) {
-  return name.ends_with(".safetensors") || name == kConfigName || name == kSafetensorsIndexName;
+// The folder gives the settings and the tokenizer, whatever other weights it holds.
+Status read_named_weights(const std::string& path, Catalogue& catalogue) {
+  const Source& source = *catalogue.source;
+  const std::string folder = parent_path(path), named(file_name(path));
+  TRY(source.size(path));
+  TRY_ASSIGN(std::vector<std::string> names, source.list(folder));
+  catalogue.reading_bytes += listing_bytes(names);
+  TRY_ASSIGN(names, listing_for_named(folder, std::move(names), named, catalogue));
+  if (!has_safetensors_weights(names)) return no_model_in(folder, {named});
+  return read_safetensors(folder, names, catalogue);
 }
 
 }  // namespace
@@ -73,7 +85,9 @@ Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std
   Catalogue catalogue{.source = std::move(source)};
   if (catalogue.source->is_folder(path)) {
     TRY(read_folder(path, catalogue));
-  } else if (stands_for_its_folder(file_name(path))) {
+  } else if (path.ends_with(".safetensors") || file_name(path) == kSafetensorsIndexName) {
+    TRY(read_named_weights(path, catalogue));
+  } else if (file_name(path) == kConfigName) {
     TRY(catalogue.source->size(path));
     TRY(read_folder(parent_path(path), catalogue));
   } else {

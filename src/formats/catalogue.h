@@ -42,7 +42,8 @@ struct Catalogue {
   Bytes heap_bytes() const;
 };
 
-// `path` is a GGUF file (any part of a split one), a safetensors or Colibri folder, or a folder with one GGUF model.
+// `path` is a GGUF or safetensors file (any part of a split one), a safetensors or Colibri folder, or a folder with one
+// GGUF model.
 Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std::string& path);
 
 }  // namespace plimsoll

@@ -1,6 +1,7 @@
 #include "formats/gguf.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <set>
 
@@ -168,16 +169,39 @@ Status read_parts(GgufFile named, Catalogue& catalogue, TensorTable& table) {
                    name->sibling(1), table.count(), *expected);
 }
 
+std::string lowercase_name(std::string_view path) {
+  std::string name(file_name(path));
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return name;
+}
+
+// As in "q4_k_m" or "iq2xxs".
+bool names_a_quantization(std::string_view name) {
+  return std::ranges::adjacent_find(name, [](char a, char b) { return a == 'q' && b >= '1' && b <= '8'; }) !=
+         name.end();
+}
+
+// Vision projectors and importance matrices are GGUF files too. NAME-Q4_K-imatrix.gguf is a model made with one.
+bool is_accessory_name(std::string_view path) {
+  const std::string name = lowercase_name(path);
+  if (name.find("mmproj") != std::string::npos || name.starts_with("imatrix")) return true;
+  return name.ends_with(".imatrix.gguf") || (name.ends_with("imatrix.gguf") && !names_a_quantization(name));
+}
+
 }  // namespace
+
+// Only the start counts: NAME-MTP-Q8_0.gguf is a whole model with its draft layer.
+bool is_draft_name(std::string_view path) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>({"mtp-", "eagle3-", "dflash-", "dspark-"});
+  const std::string name = lowercase_name(path);
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
 
 std::vector<std::string> gguf_models(std::span<const std::string> names) {
   std::set<std::string> models;
   for (const std::string& path : names) {
     const std::string_view name = file_name(path);
-    // Vision projectors and importance matrices are GGUF files too.
-    const bool is_accessory =
-        name.find("mmproj") != std::string_view::npos || name.ends_with("imatrix.gguf") || name.starts_with("imatrix");
-    if (!name.ends_with(".gguf") || name.starts_with('.') || is_accessory) continue;
+    if (!name.ends_with(".gguf") || name.starts_with('.') || is_accessory_name(name) || is_draft_name(name)) continue;
     const auto part = PartName::parse(path);
     models.insert(part ? part->sibling(1) : path);
   }

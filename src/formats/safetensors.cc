@@ -15,6 +15,7 @@ namespace plimsoll {
 namespace {
 
 constexpr std::string_view kSingleFileName = "model.safetensors";
+constexpr std::string_view kColibriShardPrefix = "out-";
 constexpr uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
 
 bool lists(std::span<const std::string> names, std::string_view name) {
@@ -101,6 +102,30 @@ Result<std::vector<std::string>> safetensors_shards(const Source& source, const 
   if (!needs_index(names)) return shards_by_name(names);
   TRY_ASSIGN(const auto indexed, read_shard_names(source, join_path(folder, kSafetensorsIndexName)));
   return std::vector(indexed.begin(), indexed.end());
+}
+
+Result<std::vector<std::string>> listing_for_named(const std::string& folder, std::vector<std::string> names,
+                                                   std::string_view named, Catalogue& catalogue) {
+  bool indexed = named == kSafetensorsIndexName;
+  if (!indexed && named != kSingleFileName && lists(names, kSafetensorsIndexName)) {
+    const std::string index = join_path(folder, kSafetensorsIndexName);
+    TRY_ASSIGN(const uint64_t size, catalogue.source->size(index));
+    TRY_ASSIGN(const auto shards, read_shard_names(*catalogue.source, index));
+    indexed = std::ranges::find(shards, named) != shards.end();
+    if (!indexed) catalogue.reading_bytes += json_reading_bytes(size);  // else it is counted when it is read again
+  }
+  if (indexed) {
+    std::erase(names, kSingleFileName);
+    return names;
+  }
+  const auto model_of = [](std::string_view name) {
+    if (const auto part = PartName::parse(name)) return part->sibling(1);
+    return std::string(name.starts_with(kColibriShardPrefix) ? kColibriShardPrefix : name);
+  };
+  std::erase_if(names, [&, wanted = model_of(named)](const std::string& name) {
+    return name == kSafetensorsIndexName || (name.ends_with(".safetensors") && model_of(name) != wanted);
+  });
+  return names;
 }
 
 Status read_safetensors(const std::string& folder, std::span<const std::string> names, Catalogue& catalogue) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
+#include "formats/gguf.h"
 #include "formats/memory_files.h"
 #include "formats/safetensors.h"
 #include "support/gguf_writer.h"
@@ -264,6 +265,44 @@ TEST(Folders, SayWhyTheyHoldNoModel) {
   EXPECT_THAT(holding("README.md", "model.safetensors"), HasSubstr("m/config.json: no such file"));
   EXPECT_THAT(holding("a.gguf", "b.gguf"), HasSubstr("name one of them"));
   EXPECT_THAT(holding("README.md", "config.json"), HasSubstr("holds no"));
+}
+
+TEST(Folders, DraftFilesAreNotModels) {
+  const std::vector<std::string> names{"Q8/mtp-m.gguf", "MTP-m.gguf",    "dflash-m.gguf", "dspark-m.gguf",
+                                       "eagle3-m.gguf", "m-mtp-Q8.gguf", "mtp-dir/m.gguf"};
+  EXPECT_THAT(gguf_models(names), ElementsAre("m-mtp-Q8.gguf", "mtp-dir/m.gguf"));
+  EXPECT_THAT(refusal(catalogue_of({{"mtp-m.gguf", ""}})), HasSubstr("\"mtp-m.gguf\" is a draft"));
+}
+
+TEST(Folders, AModelMadeWithAnImportanceMatrixIsNotOne) {
+  const std::vector<std::string> names{"imatrix.gguf", "m.imatrix.gguf", "m-imatrix.gguf", "m-Q4K-imatrix.gguf",
+                                       "m-MMPROJ.gguf"};
+  EXPECT_THAT(gguf_models(names), ElementsAre("m-Q4K-imatrix.gguf"));
+}
+
+TEST(Safetensors, TheNamedFileIsTheOneThatIsRead) {
+  auto files = two_shards();
+  files.insert({{"model.safetensors", safetensors_with({"a"})},
+                {"tuned.safetensors", safetensors_with({"a"})},
+                {"tuned-1-of-2.safetensors", safetensors_with({"a"})},
+                {"tuned-2-of-2.safetensors", safetensors_with({"b"})},
+                {"out-00000.safetensors", safetensors_with({"a"})},
+                {"out-idx-00000.safetensors", safetensors_with({"b"})}});
+  const auto files_read = [&](const std::string& path) {
+    const auto model = catalogue_of(files, path);
+    return model.ok() ? model->files : std::vector{model.error().message};
+  };
+  const auto indexed = ElementsAre("m/model-00001-of-00002.safetensors", "m/model-00002-of-00002.safetensors");
+  EXPECT_THAT(files_read("m"), ElementsAre("m/model.safetensors"));
+  EXPECT_THAT(files_read("m/model.safetensors"), ElementsAre("m/model.safetensors"));
+  EXPECT_THAT(files_read("m/tuned.safetensors"), ElementsAre("m/tuned.safetensors"));
+  EXPECT_THAT(files_read("m/tuned-2-of-2.safetensors"),
+              ElementsAre("m/tuned-1-of-2.safetensors", "m/tuned-2-of-2.safetensors"));
+  EXPECT_THAT(files_read("m/out-00000.safetensors"),
+              ElementsAre("m/out-00000.safetensors", "m/out-idx-00000.safetensors"));
+  EXPECT_THAT(files_read("m/model-00002-of-00002.safetensors"), indexed);
+  EXPECT_THAT(files_read("m/model.safetensors.index.json"), indexed);
+  EXPECT_THAT(files_read("m/consolidated.safetensors"), ElementsAre(HasSubstr("Mistral's own layout")));
 }
 
 Result<Metadata> flattened(const std::string& text) {
