@@ -42,7 +42,7 @@ class Tokenizer {
   std::optional<Token> eos() const;
   bool adds_bos() const;               // whether a raw prompt starts with BOS
   bool adds_space_prefix() const;      // whether encoding puts a space first, which decoding then drops
-  bool ends_reply(Token token) const;  // EOS, end of turn, end of message
+  bool ends_reply(Token token) const;  // EOS, or the end of a turn, a message or a file
 
   // The heap that it holds, and the most that loading it took. Both depend on the model's files alone.
   Bytes heap_bytes() const;

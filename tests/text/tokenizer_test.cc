@@ -288,6 +288,61 @@ TEST(Tokenizer, FindsBosAndEndingsInAFolder) {
   EXPECT_FALSE(tokenizer.ends_reply(8));
 }
 
+TEST(Tokenizer, AddBosTokenGoesOverThePostProcessor) {
+  const auto adds = [](const Json& flag, bool in_post_processor) {
+    Json file = file_of("gpt-2");
+    if (in_post_processor) file["post_processor"] = Json::parse(R"({"single": [{"SpecialToken": {"id": "<s>"}}]})");
+    return load(as_folder(file, Json{{"add_bos_token", flag}, {"bos_token", "<s>"}})).adds_bos();
+  };
+  EXPECT_TRUE(adds(true, false));
+  EXPECT_FALSE(adds(false, true));
+  EXPECT_TRUE(adds(nullptr, true));
+  EXPECT_FALSE(adds(nullptr, false));
+}
+
+TEST(Tokenizer, FindsTokensThatOnlyOlderFilesName) {
+  const Tokenizer tokenizer =
+      load(folder_catalogue({{"tokenizer.json", file_of("gpt-2").dump()},
+                             {"tokenizer_config.json", R"({"add_bos_token": true, "eot_token": "b"})"},
+                             {"special_tokens_map.json", R"({"bos_token": {"content": "<s>"}, "eos_token": "a"})"}}));
+  EXPECT_TRUE(tokenizer.adds_bos());
+  EXPECT_EQ(tokenizer.bos(), id_of(tokenizer, "<s>"));
+  EXPECT_EQ(tokenizer.eos(), id_of(tokenizer, "a"));
+  EXPECT_TRUE(tokenizer.ends_reply(id_of(tokenizer, "b")));
+}
+
+// Of tokens that all have one GGUF type, those that end a reply.
+std::vector<std::string> endings_among(const std::vector<std::string>& tokens, double type,
+                                       const std::map<std::string, MetadataValue>& keys = {}) {
+  Catalogue catalogue = gguf_with("gpt2", tokens, std::vector(tokens.size(), type));
+  catalogue.metadata.set("tokenizer.ggml.pre", std::string("kimi-k2"));
+  for (const auto& [key, value] : keys) catalogue.metadata.set("tokenizer.ggml." + key, value);
+  const Tokenizer tokenizer = load(catalogue);
+  std::vector<std::string> endings;
+  for (size_t id = 0; id < tokens.size(); ++id) {
+    if (tokenizer.ends_reply(static_cast<Token>(id))) endings.push_back(tokens[id]);
+  }
+  return endings;
+}
+
+TEST(Tokenizer, EndsWhereLlamaCppDoes) {
+  using Names = std::vector<std::string>;
+  constexpr double kNormal = 1, kControl = 3, kUserDefined = 4;
+  const Names known{"<|file_sep|>", "<|fim_pad|>", "<|repo_name|>", "[EOS]", "[EOT]", "<reponame>", "<|end|>", "<eos>"};
+  EXPECT_EQ(endings_among(known, kControl), known);
+  EXPECT_EQ(endings_among(known, kUserDefined), known);
+  EXPECT_EQ(endings_among({"<|im_start|>", "<|fim_prefix|>", "</s>"}, kControl), Names{"</s>"});
+  EXPECT_EQ(endings_among({"</s>"}, kUserDefined), Names{});
+  EXPECT_EQ(endings_among({"</s>", "[EOS]", "<|im_end|>"}, kNormal), Names{"<|im_end|>"});
+  EXPECT_EQ(endings_among({"<|end|>", "<|return|>", "<|call|>"}, kControl, {{"eot_token_id", int64_t{0}}}),
+            (Names{"<|return|>", "<|call|>"}));
+  EXPECT_EQ(endings_among({"a", "b", "c", "d", "e"}, kNormal,
+                          {{"fim_sep_token_id", int64_t{1}},
+                           {"fim_pad_token_id", int64_t{99}},
+                           {"eos_token_ids", std::vector<double>{3, 4}}}),
+            (Names{"b", "d", "e"}));
+}
+
 TEST(Tokenizer, TakesAddedTokensThatOnlyTheConfigLists) {
   const Json config = Json::parse(R"({"added_tokens_decoder": {"900": {"content": "<|tool|>", "special": true}}})");
   const Tokenizer tokenizer = load(as_folder(file_of("gpt-2"), config));

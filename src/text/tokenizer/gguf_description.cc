@@ -12,6 +12,8 @@
 namespace plimsoll::tokenizing {
 namespace {
 
+constexpr size_t kMostEndings = 256;
+
 std::string full_key(std::string_view key) { return std::string("tokenizer.ggml.").append(key); }
 
 // GGUF numbers the kinds: normal, unknown, control, user-defined, unused, byte.
@@ -41,6 +43,7 @@ class GgufReader {
       TRY(read_id(key, ending));
       if (ending) out_.other_endings.push_back(*ending);
     }
+    TRY(read_further_endings());
     out_.adds_bos = metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
     const Bytes token_types = heap_block(out_.kinds.size() * sizeof(double));
     out_.reading_heap_bytes = buffer_bytes_ + token_types;
@@ -89,6 +92,20 @@ class GgufReader {
       return bad_model("{} is {}, but there are {} tokens", full_key(key), *value, out_.spellings.size());
     }
     id = static_cast<Token>(*value);
+    return {};
+  }
+
+  // Ollama's list, and the tokens that come after a filled-in middle. An id that is no token is of no consequence here.
+  Status read_further_endings() {
+    for (const std::string_view key : {"eos_token_ids", "fim_pad_token_id", "fim_rep_token_id", "fim_sep_token_id"}) {
+      if (!has(key)) continue;
+      TRY(admit(key, kMostEndings));
+      TRY_ASSIGN(const std::vector<double> ids, metadata_.numbers(full_key(key), source_));
+      for (const double id : ids) {
+        if (id >= 0 && id < static_cast<double>(out_.kinds.size()))
+          out_.other_endings.push_back(static_cast<Token>(id));
+      }
+    }
     return {};
   }
 

@@ -133,18 +133,34 @@ Result<std::vector<Token>> configured_ids(const Catalogue& catalogue, const std:
   return ids;
 }
 
-Status read_bos_and_endings(const Catalogue& catalogue, const JsonNode& root, const JsonNode& config,
-                            Description& out) {
+// `names` is special_tokens_map.json, where older folders name their tokens.
+Status read_bos(const Catalogue& catalogue, const JsonNode& root, const JsonNode& config, const JsonNode& names,
+                Description& out) {
   out.bos = leading_token(root["post_processor"], out);
   out.adds_bos = config.flag("add_bos_token").value_or(out.bos.has_value());
   if (!out.bos) out.bos = id_named(config, "bos_token", out);
+  if (!out.bos) out.bos = id_named(names, "bos_token", out);
   TRY_ASSIGN(const std::vector<Token> beginnings, configured_ids(catalogue, "bos_token_id", out.kinds.size()));
   if (!out.bos && !beginnings.empty()) out.bos = beginnings.front();
-
-  out.eos = id_named(config, "eos_token", out);
-  TRY_ASSIGN(out.other_endings, configured_ids(catalogue, "eos_token_id", out.kinds.size()));
-  if (!out.eos && !out.other_endings.empty()) out.eos = out.other_endings.front();
   return {};
+}
+
+Status read_endings(const Catalogue& catalogue, const JsonNode& config, const JsonNode& names, Description& out) {
+  for (const std::string kind : {"eos", "eot", "eom"}) {
+    for (const JsonNode* node : {&config, &names}) {
+      if (const std::optional<Token> id = id_named(*node, kind + "_token", out)) out.other_endings.push_back(*id);
+    }
+    TRY_ASSIGN(const std::vector<Token> ids, configured_ids(catalogue, kind + "_token_id", out.kinds.size()));
+    out.other_endings.insert(out.other_endings.end(), ids.begin(), ids.end());
+    if (kind == "eos" && !out.other_endings.empty()) out.eos = out.other_endings.front();
+  }
+  return {};
+}
+
+Result<JsonFile> read_if_there(const Catalogue& catalogue, std::string_view name) {
+  TRY_ASSIGN(const bool there, has_file(catalogue, name));
+  if (!there) return JsonFile();
+  return read_json_file(*catalogue.source, join_path(catalogue.path, name));
 }
 
 }  // namespace
@@ -152,15 +168,12 @@ Status read_bos_and_endings(const Catalogue& catalogue, const JsonNode& root, co
 Result<Description> describe_json(const Catalogue& catalogue) {
   const Source& source = *catalogue.source;
   TRY_ASSIGN(const bool has_tokenizer, has_file(catalogue, "tokenizer.json"));
-  TRY_ASSIGN(const bool has_config, has_file(catalogue, "tokenizer_config.json"));
   if (!has_tokenizer) {
     return bad_model("the folder has no tokenizer.json; download it, or save the tokenizer again with transformers");
   }
   TRY_ASSIGN(JsonFile file, read_json_file(source, join_path(catalogue.path, "tokenizer.json")));
-  JsonFile config;
-  if (has_config) {
-    TRY_ASSIGN(config, read_json_file(source, join_path(catalogue.path, "tokenizer_config.json")));
-  }
+  TRY_ASSIGN(const JsonFile config, read_if_there(catalogue, "tokenizer_config.json"));
+  TRY_ASSIGN(const JsonFile names, read_if_there(catalogue, "special_tokens_map.json"));
 
   Description out;
   const JsonNode root(file.settings);
@@ -169,7 +182,8 @@ Result<Description> describe_json(const Catalogue& catalogue) {
   TRY(read_added_tokens(root, config.settings, out.added));
   TRY(lay_out_tokens(file, out));
   TRY(read_pipeline(root, out));
-  TRY(read_bos_and_endings(catalogue, root, JsonNode(config.settings), out));
+  TRY(read_bos(catalogue, root, JsonNode(config.settings), JsonNode(names.settings), out));
+  TRY(read_endings(catalogue, JsonNode(config.settings), JsonNode(names.settings), out));
   out.merges = std::move(file.merges);
   out.byte_fallback = out.alphabet == Alphabet::kCharacters && model.flag("byte_fallback").value_or(false);
   out.merge_options = {.whole_words_first = model.flag("ignore_merges").value_or(false),
@@ -177,8 +191,9 @@ Result<Description> describe_json(const Catalogue& catalogue) {
                        .unknown = id_spelled(model.text("unk_token"), out)};
 
   const Bytes laying_out = heap_block(out.kinds.size() * sizeof(std::string_view));
-  out.reading_heap_bytes = file.heap_bytes + config.heap_bytes + heap_of(config.merges) +
-                           std::max({file.reading_heap_bytes, config.reading_heap_bytes, laying_out});
+  out.reading_heap_bytes =
+      file.heap_bytes + config.heap_bytes + heap_of(config.merges) + names.heap_bytes + heap_of(names.merges) +
+      std::max({file.reading_heap_bytes, config.reading_heap_bytes, names.reading_heap_bytes, laying_out});
   return out;
 }
 

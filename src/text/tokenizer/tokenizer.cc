@@ -1,11 +1,11 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/errors.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/description.h"
+#include "text/tokenizer/endings.h"
 #include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/word_encoder.h"
@@ -18,36 +18,6 @@ namespace {
 constexpr Bytes kMostText = MiB(512);
 // Paths, keys, messages and other small things that loading holds for a moment.
 constexpr Bytes kLoadingSundries = KiB(64);
-
-// GGUF has room for few endings, and a base model's files often name only the end of the text.
-constexpr std::array<std::string_view, 10> kWellKnownEndings = {
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",    "<|eom_id|>",
-    "<|EOT|>",       "<|return|>",      "<|call|>",   "<end_of_turn>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>"};
-
-// Some files leave their own BOS or EOS marked as plain text.
-void make_control(std::optional<Token> token, Description& description) {
-  if (!token || description.kinds[*token] == TokenKind::kControl) return;
-  const std::string_view spelling = description.spellings[*token];
-  if (!looks_like_tag(spelling)) return;
-  description.kinds[*token] = TokenKind::kControl;
-  const auto added = std::ranges::find(description.added, *token, &AddedToken::id);
-  if (added != description.added.end()) {
-    added->control = true;
-  } else {
-    description.added.push_back({.id = *token, .text = std::string(spelling), .control = true});
-  }
-}
-
-std::vector<Token> endings_of(const Description& description, const Vocabulary& vocabulary) {
-  std::vector<Token> endings = description.other_endings;
-  if (description.eos) endings.push_back(*description.eos);
-  for (const std::string_view spelling : kWellKnownEndings) {
-    const std::optional<Token> token = vocabulary.find(spelling);
-    if (token && vocabulary.kind(*token) != TokenKind::kOrdinary) endings.push_back(*token);
-  }
-  std::ranges::sort(endings);
-  return endings;
-}
 
 Bytes heap_of_description(const Description& description) {
   Bytes total = heap_of(description.spellings) + heap_of(description.kinds) + heap_of(description.merges) +
@@ -110,8 +80,7 @@ struct Tokenizer::Parts {
 };
 
 Status Tokenizer::Parts::build(Description description) {
-  make_control(description.bos, description);
-  make_control(description.eos, description);
+  mark_controls(description);
   TRY_ASSIGN(pre_tokenizer, PreTokenizer::compile(std::move(description.steps)));
   TRY_ASSIGN(vocabulary, Vocabulary::build(description));
   TRY_ASSIGN(merges, MergeTable::build(description, vocabulary));
