@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/mapping.h"
 #include "engine/chat_request.h"
+#include "engine/default_sampling.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
@@ -98,7 +99,7 @@ Result<Model> Model::open(const std::string& path, const OpenOptions& options) {
 std::string_view Model::family() const { return parts_->spec.family; }
 uint32_t Model::vocabulary_size() const { return parts_->spec.vocabulary; }
 const Vocabulary& Model::vocabulary() const { return parts_->vocabulary; }
-Sampling Model::default_sampling() const { return plimsoll::default_sampling(parts_->catalogue.metadata); }
+Sampling Model::default_sampling() const { return read_sampling_defaults(parts_->catalogue.metadata).sampling; }
 
 Result<Plan> make_plan(const Model& model, const Options& options) {
   TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
@@ -108,7 +109,10 @@ Result<Plan> make_plan(const Model& model, const Options& options) {
   const TextCost cost{.held = others + text.tokenizer.heap_bytes(),
                       .opening = others + text.tokenizer.loading_heap_bytes(),
                       .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
-  return plan_workload(model.parts().spec, cost, options, machine);
+  TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine));
+  const SamplingDefaults defaults = read_sampling_defaults(model.parts().catalogue.metadata);
+  plan.warnings.insert(plan.warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
+  return plan;
 }
 
 }  // namespace plimsoll

@@ -7,7 +7,6 @@
 #include <span>
 
 #include "base/function_ref.h"
-#include "formats/metadata.h"
 #include "plimsoll/chat.h"
 #include "plimsoll/request.h"
 #include "plimsoll/result.h"
@@ -16,10 +15,6 @@
 namespace plimsoll {
 
 Status validate(const Sampling& sampling);
-
-// What the model's makers ask for in generation_config.json (the "generation." keys) or in GGUF's general.sampling.*,
-// else settings that suit chat. Always valid: a value out of range is passed over.
-Sampling default_sampling(const Metadata& metadata);
 
 size_t sampler_scratch_bytes(uint32_t vocabulary);
 

@@ -160,35 +160,5 @@ TEST(ValidateSampling, NamesTheSettingThatIsWrong) {
   EXPECT_THAT(complaint({.repeat_penalty = 0}), HasSubstr("repeat"));
 }
 
-std::array<float, 5> defaults(const Metadata& metadata) {
-  const Sampling s = default_sampling(metadata);
-  return {s.temperature, static_cast<float>(s.top_k), s.top_p, s.min_p, s.repeat_penalty};
-}
-
-TEST(DefaultSampling, ReadsAGenerationConfigAsTransformersDoes) {
-  Metadata metadata;
-  metadata.set("generation.temperature", 0.6);
-  metadata.set("generation.repetition_penalty", 1.05);
-  EXPECT_THAT(defaults(metadata), ElementsAre(0, 50, 1, 0, 1.05F));
-  metadata.set("generation.do_sample", true);
-  metadata.set("generation.top_k", int64_t{20});
-  metadata.set("generation.top_p", 0.8);
-  metadata.set("generation.min_p", 0.1);
-  EXPECT_THAT(defaults(metadata), ElementsAre(0.6F, 20, 0.8F, 0.1F, 1.05F));
-  metadata.set("generation.do_sample", false);
-  EXPECT_EQ(default_sampling(metadata).temperature, 0);
-}
-
-TEST(DefaultSampling, ReadsGgufKeysOverChatDefaultsAndPassesOverNonsense) {
-  Metadata metadata;
-  EXPECT_THAT(defaults(metadata), ElementsAre(0.7F, 40, 0.95F, 0, 1));
-  metadata.set("general.sampling.temp", 0.25);
-  metadata.set("general.sampling.top_k", int64_t{-1});
-  metadata.set("general.sampling.top_p", 7.0);
-  metadata.set("general.sampling.min_p", 0.5);
-  metadata.set("general.sampling.penalty_repeat", 1e300);
-  EXPECT_THAT(defaults(metadata), ElementsAre(0.25F, 0, 0.95F, 0.5F, 1));
-}
-
 }  // namespace
 }  // namespace plimsoll

@@ -60,5 +60,5 @@ class Vocabulary:
                 "add_bos_token": False,
                 "chat_template": TEMPLATE,
             },
-            "generation_config.json": {"bos_token_id": self.bos, "eos_token_id": self.eos},
+            "generation_config.json": {"bos_token_id": self.bos, "eos_token_id": self.eos, "do_sample": False},
         }
