@@ -5,6 +5,7 @@
 #include "formats/mlx.h"
 #include "model/families/attention.h"
 #include "model/families/family.h"
+#include "model/families/unsupported.h"
 
 namespace plimsoll {
 namespace families {
@@ -93,6 +94,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
   const auto read_rotated_size = family.rope.read_size != nullptr ? family.rope.read_size : read_head_size;
   model.rope = read_rope(settings, tensors, family.rope, read_rotated_size(settings, model.width));
+  model.arithmetic_version = has_yarn_attn_factor(settings) ? 1 : 0;
   if (family.read_scales != nullptr) family.read_scales(settings, model);
   read_embedding_and_head(settings, tensors, model);
 
@@ -109,6 +111,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   if (family.read_rest != nullptr) family.read_rest(settings, tensors, model);
   for (uint32_t index = layers; index < layers + drafts; ++index)
     tensors.skip(Layer{settings, tensors, index}.path(""));
+  refuse_unread_settings(catalogue, settings, model);
   tensors.refuse_unused();
   TRY(settings.status());
   if (has_state(model)) {
@@ -133,6 +136,7 @@ bool has_state(const ModelSpec& spec) {
 
 Result<ModelSpec> describe_model(const Catalogue& catalogue) {
   if (catalogue.tensors.empty()) return bad_model("{}: it holds no tensors, so it cannot be run", catalogue.path);
+  TRY(families::refuse_accessory(catalogue));
   TRY_ASSIGN(const families::Family* family, families::find_family(catalogue));
   return families::read_model(catalogue, *family);
 }

@@ -169,6 +169,12 @@ struct DraftSpec {
   StoredMatrix final_norm;
 };
 
+// A sparse-attention model whose files lack an indexer. Its layers are dense, which is the same up to `top_k` tokens.
+struct MissingIndexer {
+  std::string tensor;
+  uint32_t top_k = 0;
+};
+
 struct ModelSpec {
   std::string family;  // as GGUF names it
   uint32_t width = 0;
@@ -183,7 +189,9 @@ struct ModelSpec {
   Rescaling embedding_rescaling;
   StoredMatrix head;              // not present when it is tied to the embedding
   std::vector<LayerSpec> layers;  // the trunk
-  std::vector<std::string> warnings;
+  std::optional<MissingIndexer> missing_indexer;
+  // Above 0 where the first release computed other results from the same files, so that what it stored is not used.
+  uint32_t arithmetic_version = 0;
 
   std::optional<DraftSpec> draft;
   std::string why_no_draft;  // a clause, such as "the model has no MTP layer"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/search.h"
+#include "plan/planner.h"
 
 namespace plimsoll {
 namespace {
@@ -23,7 +24,7 @@ GpuCosts::GpuCosts(const ModelSpec& spec, const Options& options, uint32_t longe
       options_(options),
       layout_(spec, options.kv_types),
       limit_(options.gpu_memory.value_or(Bytes())),
-      context_(options.context.value_or(std::min(longest_default, spec.max_context))) {
+      context_(options.context.value_or(std::min(longest_default, longest_context(spec, options)))) {
   if (!options.gpu_memory) return;
   if (!options.context) {
     const Placement all = first_stages(Placement::stages_of(spec));
@@ -56,8 +57,9 @@ Bytes GpuCosts::least(const Placement& placement, uint32_t context) const {
 }
 
 uint32_t GpuCosts::max_context() const {
-  if (placement_.empty()) return spec_.max_context;
-  return largest_that(spec_.max_context, [&](uint32_t tokens) { return least(placement_, tokens) <= limit_; });
+  const uint32_t longest = longest_context(spec_, options_);
+  if (placement_.empty()) return longest;
+  return largest_that(longest, [&](uint32_t tokens) { return least(placement_, tokens) <= limit_; });
 }
 
 std::vector<PlanItem> GpuCosts::host_items() const {

@@ -43,8 +43,27 @@ Error too_little_memory(const Plan& plan) {
       *plan.options.context, plan.min_memory, plan.min_memory.count(), plan.limit, plan.limit.count(), remedy);
 }
 
+std::string describe_cap(const MissingIndexer& missing) {
+  return fmt::format(
+      "the indexer's weights are missing ({}), so the context is at most {} tokens (index_topk); add them (Colibri's "
+      "out-idx-*.safetensors), or use --dense-attention for a longer one whose results differ from the model's",
+      missing.tensor, missing.top_k);
+}
+
+std::optional<std::string> indexer_warning(const ModelSpec& spec, const Options& options) {
+  if (!spec.missing_indexer || options.context.value_or(spec.max_context) <= spec.missing_indexer->top_k) return {};
+  if (!options.dense_attention) return describe_cap(*spec.missing_indexer);
+  return fmt::format("the indexer's weights are missing ({}), so results differ from the model's beyond {} tokens",
+                     spec.missing_indexer->tensor, spec.missing_indexer->top_k);
+}
+
 Status check_fit(const Plan& plan, const Costs& costs) {
   const Options& options = plan.options;
+  if (const uint32_t longest = longest_context(costs.spec, options);
+      *options.context > longest && longest < costs.spec.max_context) {
+    return does_not_fit("a context of {} tokens is too long: {}", *options.context,
+                        describe_cap(*costs.spec.missing_indexer));
+  }
   if (*options.context > costs.spec.max_context) {
     return does_not_fit("a context of {} tokens is beyond the model's {}; use --context {} or less", *options.context,
                         costs.spec.max_context, plan.max_context > 0 ? plan.max_context : costs.spec.max_context);
@@ -117,7 +136,7 @@ void share_the_rest(Plan& plan, const Costs& costs) {
 }
 
 Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  Plan plan{.warnings = spec.warnings, .options = options, .drafts = options.draft.value_or(0)};
+  Plan plan{.options = options, .drafts = options.draft.value_or(0)};
   const Bytes available = options.machine_memory.value_or(machine.available);
   plan.machine = options.machine_memory.value_or(machine.total);
   plan.limit = options.memory.value_or(Bytes(available.count() / 10 * 9));
@@ -127,7 +146,7 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   const Costs costs(spec, text, plan.options);
   plan.max_context =
       largest_that(costs.gpu.max_context(), [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
-  const uint32_t shortest = options.context.value_or(std::min(spec.max_context, kShortestDefaultContext));
+  const uint32_t shortest = options.context.value_or(std::min(longest_context(spec, options), kShortestDefaultContext));
   const uint32_t context = options.context.value_or(std::clamp(plan.max_context, shortest, costs.gpu.context()));
   plan.options.context = context;
   // A shorter context may leave room for more layers on the GPU.
@@ -176,10 +195,7 @@ Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Optio
   return drafting;
 }
 
-}  // namespace
-
-Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  TRY(check_options(options));
+Result<Plan> plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
   if (options.draft.value_or(0) > 0) {
     if (!spec.draft)
       return bad_model("--draft {} needs MTP weights, and {}; use --draft 0", *options.draft, spec.why_no_draft);
@@ -188,6 +204,21 @@ Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& 
   Plan plan = plan_for(spec, text, options, machine);
   if (options.draft || !spec.draft || !plan.fits()) return plan;
   return with_default_drafts(std::move(plan), spec, text, options, machine);
+}
+
+}  // namespace
+
+Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  TRY(check_options(options));
+  TRY_ASSIGN(Plan plan, plan_drafts(spec, text, options, machine));
+  if (auto warning = indexer_warning(spec, options); warning && plan.fits())
+    plan.warnings.push_back(*std::move(warning));
+  return plan;
+}
+
+uint32_t longest_context(const ModelSpec& spec, const Options& options) {
+  if (!spec.missing_indexer || options.dense_attention) return spec.max_context;
+  return std::min(spec.max_context, spec.missing_indexer->top_k);
 }
 
 Status check_context(const Plan& plan, size_t prompt_tokens, std::optional<uint32_t> max_tokens) {

@@ -16,6 +16,9 @@ struct TextCost {
 // Pure: no I/O and no weights. Planning a plan's own options again gives the same bytes.
 Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine);
 
+// The model's own, or without its indexer's weights the longest at which dense attention gives the same.
+uint32_t longest_context(const ModelSpec& spec, const Options& options);
+
 // Refuses a prompt and a reply that cannot share the planned context. With no `max_tokens`, one token must fit.
 Status check_context(const Plan& plan, size_t prompt_tokens, std::optional<uint32_t> max_tokens);
 

@@ -9,6 +9,7 @@
 #include "base/rounding.h"
 #include "base/search.h"
 #include "engine/model_parts.h"
+#include "plan/planner.h"
 #include "reason/problem.h"
 #include "reason/rounds.h"
 
@@ -66,18 +67,18 @@ MemoryDecision decide(const ReasonSettings& settings, Bytes limit, uint32_t most
   return decision;
 }
 
-// `longest_context` is what the threshold allows one trace.
+// `affordable_context` is what the threshold allows one trace.
 Error too_little_memory(const Problem& problem, const MemoryDecision& decision, bool one_fits,
-                        uint32_t longest_context) {
+                        uint32_t affordable_context) {
   const double fraction = problem.settings().memory_fraction;
   std::string bound = fmt::format("the limit is {} ({} bytes)", decision.limit, decision.limit.count());
   if (fraction < 1) bound += fmt::format(", of which --memory-fraction leaves {} bytes", decision.threshold.count());
   std::string remedy = fmt::format("--memory {}MiB would fit",
                                    divide_up(limit_for(decision.estimate, fraction).count(), MiB(1).count()));
-  const std::string shorter = shorter_settings(problem, longest_context);
+  const std::string shorter = shorter_settings(problem, affordable_context);
   if (one_fits) {
     remedy += "; or lower --parallel or --chunk-tokens, or leave out --no-auto-serial to run fewer at once";
-  } else if (!shorter.empty() && longest_context < problem.context().total()) {
+  } else if (!shorter.empty() && affordable_context < problem.context().total()) {
     remedy += fmt::format("; within this limit, try {}", shorter);
   }
   const std::string what =
@@ -98,7 +99,7 @@ Result<Plan> floor_plan(const Problem& problem, Options options, uint32_t width)
 Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options) {
   const Model& model = problem.parts().model;
   const ReasonSettings& settings = problem.settings();
-  const uint32_t models_context = model.parts().spec.max_context;
+  const uint32_t models_context = longest_context(model.parts().spec, options);
   const uint32_t context = std::min(options.context.value_or(models_context), models_context);
   if (context == 0) return bad_usage("--context must be at least 1");
   Options wanted = options;
@@ -130,7 +131,7 @@ Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options
 
 Result<MemoryDecision> guard_loaded(const Plan& plan, const Problem& problem) {
   ReasonSettings settings = problem.settings();
-  TRY(check_context(problem, *plan.options.context, problem.parts().model.parts().spec.max_context));
+  TRY(check_context(problem, *plan.options.context, longest_context(problem.parts().model.parts().spec, plan.options)));
   Options options = plan.options;
   options.context = static_cast<uint32_t>(problem.context().total());
   options.draft = plan.drafts;

@@ -57,9 +57,13 @@ def test_it_fits_12_gib_with_three_drafts(plimsoll, container):
     assert plan["expert_bytes"] == pytest.approx(256 * (75 * TRUNK_EXPERT + DRAFT_EXPERT), rel=0.002)
 
 
-def test_without_the_indexer_shards_it_warns(plimsoll, container, tmp_path):
-    plan = plan_of(plimsoll, without(container, "out-idx", tmp_path)).json
-    assert plan["fits"] and any("2048" in warning for warning in plan["warnings"])
+def test_without_the_indexer_shards_the_context_ends_at_index_topk(plimsoll, container, tmp_path):
+    folder = without(container, "out-idx", tmp_path)
+    assert plimsoll("plan", folder, "--machine-memory", "16GiB", "--json").json["max_context"] == 2048
+    refused = plan_of(plimsoll, folder, status=3)
+    assert "--dense-attention" in refused.stdout + refused.stderr
+    plan = plan_of(plimsoll, folder, "--dense-attention").json
+    assert plan["fits"] and any("beyond 2048" in warning for warning in plan["warnings"])
 
 
 def test_without_the_draft_shard_it_runs_but_cannot_draft(plimsoll, container, tmp_path):

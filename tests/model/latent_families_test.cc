@@ -34,12 +34,13 @@ TEST(LatentFamilies, SettingsSayWhichLayersShareAnIndexer) {
   EXPECT_EQ(pattern_of(gguf.set("glm-dsa.context_length", whole(1 << 20))), "FFFSS");
 }
 
-TEST(LatentFamilies, WithoutAnIndexerAttentionIsDenseAndWarns) {
+TEST(LatentFamilies, WithoutAnIndexerAttentionIsDense) {
   Tiny tiny("glmdsa_colibri");
-  EXPECT_TRUE(tiny.spec().warnings.empty());
+  EXPECT_FALSE(tiny.spec().missing_indexer.has_value());
   EXPECT_EQ(pattern_of(tiny.remove("model.layers.3.self_attn.indexer.k_norm.bias")), "DDDDD");
-  EXPECT_THAT(tiny.spec().warnings,
-              ElementsAre(AllOf(HasSubstr("layers.3.self_attn.indexer.k_norm.bias"), HasSubstr("beyond 24 tokens"))));
+  const MissingIndexer missing = tiny.spec().missing_indexer.value();
+  EXPECT_EQ(missing.tensor, "model.layers.3.self_attn.indexer.k_norm.bias");
+  EXPECT_EQ(missing.top_k, 24U);
   EXPECT_EQ(PageLayout(tiny.spec(), {}).contents().indexer_keys, Bytes());
 }
 

@@ -103,10 +103,6 @@ GqaSpec read_gqa_geometry(const Layer& layer) {
                     settings.key(kKvHeads), gqa.kv_heads);
   }
   settings.require_neutral({"attention.value_length", ""}, gqa.head_size, "values of another size than keys");
-  settings.require_neutral({"attention.clamp_kqv", "clip_qkv"}, 0, "clipping queries, keys and values");
-  if (constexpr Name kCausal{"attention.causal", "is_causal"}; !settings.flag_or(kCausal, true)) {
-    settings.refuse("{} is false, but only causal attention is supported", settings.key(kCausal));
-  }
   return gqa;
 }
 

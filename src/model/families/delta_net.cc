@@ -26,6 +26,10 @@ DeltaNetSpec read_geometry(Settings& settings) {
   settings.require_neutral({"ssm.inner_size", "linear_value_head_dim"},
                            net.head_size * (settings.is_gguf() ? net.value_heads : 1),
                            "values of another size than keys");
+  constexpr Name kGate{"", "output_gate_type"};
+  if (const std::string_view gate = settings.text_or(kGate, "silu"); gate != "silu" && gate != "swish") {
+    settings.refuse("{} is \"{}\", but only silu is supported", settings.key(kGate), printable(gate));
+  }
   return net;
 }
 

@@ -88,7 +88,10 @@ uint32_t read_expert_count(Settings& settings) {
   return settings.count({"expert_count", "num_experts"}, kMostExperts);
 }
 
-void refuse_other_routing(Settings& settings) {
+void refuse_other_routing(Settings& settings, bool renormalizes) {
+  if (constexpr Name kNorm{"expert_weights_norm", ""}; settings.flag_or(kNorm, renormalizes) != renormalizes) {
+    settings.refuse("{} is {}, which is not supported in this family", settings.key(kNorm), !renormalizes);
+  }
   settings.require_neutral({"expert_gating_func", ""}, 1, "a router other than softmax");
   settings.require_neutral({"expert_weights_scale", ""}, 1, "scaling the experts' weights");
   settings.require_neutral({"expert_group_count", ""}, 1, "routing by groups");
@@ -107,7 +110,7 @@ DenseSpec read_dense(const Layer& layer) {
 
 MoeSpec read_moe(const Layer& layer, const MoeOptions& options) {
   Settings& settings = layer.settings;
-  if (options.plain_router) refuse_other_routing(settings);
+  if (options.plain_router) refuse_other_routing(settings, options.renormalize);
   const uint32_t count = read_expert_count(settings);
   if (count * (layer.index + 1) > kMostExpertsInAll) {
     settings.refuse("{} experts in each layer are more than the {} that a model may have in all", count,

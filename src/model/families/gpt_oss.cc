@@ -22,8 +22,6 @@ GqaSpec read_attention(const Layer& layer) {
   GqaSpec gqa = read_gqa(layer, {.bias = AttentionBias::kUnlessConfiguredOff});
   gqa.sinks = layer.tensors.vector(layer.path(settings.pick({"attn_sinks.weight", "self_attn.sinks"})), gqa.heads);
   if (slides(layer)) gqa.window = settings.count({"attention.sliding_window", "sliding_window"}, kMostContext);
-  settings.require_neutral({"rope.freq_base_swa", ""}, settings.positive_or({"rope.freq_base", ""}, 0),
-                           "a rotation per kind of layer");
   return gqa;
 }
 

@@ -46,7 +46,6 @@ MlaSpec read_geometry(const Layer& layer) {
   }
   mla.score_scale = static_cast<float>(read_yarn_score_factor(settings) / std::sqrt(mla.plain_size + mla.rotated_size));
   if (!std::isfinite(mla.score_scale)) settings.refuse("the settings of YaRN give a score scale that is not finite");
-  settings.require_neutral({"attention.temperature_scale", ""}, 0, "scaling queries by their position");
   return mla;
 }
 
@@ -140,9 +139,7 @@ void read_indexers(Settings& settings, Tensors& tensors, const std::vector<bool>
     if (full[index] && !missing) missing = missing_indexer_tensor(layer);
   }
   if (missing) {
-    model.warnings.push_back("the indexer's weights are missing (" + *missing +
-                             "), so attention is dense, and results differ from the model's beyond " +
-                             std::to_string(top_k) + " tokens (index_topk)");
+    model.missing_indexer = {*missing, top_k};
     return;
   }
   for (uint32_t index = 0; index < full.size(); ++index) {

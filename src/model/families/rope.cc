@@ -3,8 +3,10 @@
 #include "model/families/rope.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +17,27 @@ constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Name kContext{"context_length", "max_position_embeddings"};
 constexpr Name kLogMultiplier{"rope.scaling.yarn_log_multiplier", ""};
 constexpr std::string_view kDivisors = "rope_freqs.weight";
+// Those from "finetuned" on change nothing for text.
+constexpr auto kKnownMembers = std::to_array<std::string_view>({"rope_type",
+                                                                "type",
+                                                                "rope_theta",
+                                                                "factor",
+                                                                "original_max_position_embeddings",
+                                                                "partial_rotary_factor",
+                                                                "low_freq_factor",
+                                                                "high_freq_factor",
+                                                                "beta_fast",
+                                                                "beta_slow",
+                                                                "mscale",
+                                                                "mscale_all_dim",
+                                                                "attention_factor",
+                                                                "attn_factor",
+                                                                "extrapolation_factor",
+                                                                "truncate",
+                                                                "finetuned",
+                                                                "max_position_embeddings",
+                                                                "mrope_section",
+                                                                "mrope_interleaved"});
 
 // transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA has an
 // object there for each kind of layer.
@@ -73,11 +96,13 @@ void refuse_other_rotations(Settings& settings, const RopeOptions& options, uint
     settings.require_neutral(ScalingName(settings, "", "partial_rotary_factor"), 1, kPartial);
   }
   if (!options.latent) settings.require_neutral(kLogMultiplier, 0, "DeepSeek's kind of YaRN");
-  settings.require_neutral({"rope.scaling.yarn_ext_factor", ""}, 1, "a partial YaRN ramp");
+  settings.require_neutral(ScalingName(settings, "rope.scaling.yarn_ext_factor", "extrapolation_factor"), 1,
+                           "a partial YaRN ramp");
   for (const std::string_view member : settings.members(scaling_object(settings))) {
-    if (member.find('.') == std::string_view::npos) continue;
-    settings.refuse("{}.{} asks for a rotation per kind of layer, which is not supported", scaling_object(settings),
-                    printable(member));
+    if (std::ranges::count(kKnownMembers, member) > 0) continue;
+    const bool nested = member.find('.') != std::string_view::npos;
+    settings.refuse("{}.{} asks for {}, which is not supported", scaling_object(settings), printable(member),
+                    nested ? "a rotation per kind of layer" : "another rotation");
   }
 }
 
@@ -112,13 +137,30 @@ void scale_as_llama3(Settings& settings, RopeSpec& rope) {
   }
 }
 
-double yarn_magnitude(Settings& settings, double factor) {
+struct StatedMagnitude {
+  std::optional<double> whole;       // transformers' attention_factor
+  std::optional<double> multiplier;  // vLLM's attn_factor, of the magnitude that the other settings give
+};
+
+// llama.cpp's converter writes both under one key. YaRN's magnitude is never below 1, and a multiplier is published to
+// take it back towards 1.
+StatedMagnitude read_stated_magnitude(Settings& settings) {
+  const auto stated = [&](std::string_view gguf, std::string_view member) {
+    const double value = settings.positive_or(ScalingName(settings, gguf, member), 0);
+    return value > 0 ? std::optional(value) : std::nullopt;
+  };
+  if (const auto whole = stated("rope.scaling.yarn_attn_factor", "attention_factor")) {
+    return settings.is_gguf() && *whole <= 1 ? StatedMagnitude{.multiplier = whole} : StatedMagnitude{.whole = whole};
+  }
+  return {.multiplier = stated("", "attn_factor")};
+}
+
+double derived_magnitude(Settings& settings, double factor) {
   if (settings.positive_or(kLogMultiplier, 0) > 0) return 1;
   const auto growth = [factor](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); };
   const double weight = settings.positive_or(ScalingName(settings, "", "mscale"), 0);
   const double weight_of_all = settings.positive_or(ScalingName(settings, "", "mscale_all_dim"), 0);
-  const double derived = weight > 0 && weight_of_all > 0 ? growth(weight) / growth(weight_of_all) : growth(1);
-  return settings.positive_or(ScalingName(settings, "rope.scaling.yarn_attn_factor", "attention_factor"), derived);
+  return weight > 0 && weight_of_all > 0 ? growth(weight) / growth(weight_of_all) : growth(1);
 }
 
 // The pairs between which YaRN goes from keeping a frequency to slowing it by the whole factor.
@@ -154,7 +196,8 @@ void scale_as_yarn(Settings& settings, const RopeOptions& options, double base, 
     const float slowed = 1 / (static_cast<float>(factor) * periods[i]);
     rope.frequencies[i] = slowed * (1 - kept) + rope.frequencies[i] * kept;
   }
-  rope.magnitude = static_cast<float>(yarn_magnitude(settings, factor));
+  const auto [whole, multiplier] = read_stated_magnitude(settings);
+  rope.magnitude = static_cast<float>(whole.value_or(derived_magnitude(settings, factor) * multiplier.value_or(1)));
 }
 
 }  // namespace
@@ -186,6 +229,12 @@ RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& opti
     settings.refuse("the settings beside {} give a rotation that is not finite", settings.key(type_name(settings)));
   }
   return rope;
+}
+
+bool has_yarn_attn_factor(Settings& settings) {
+  if (read_type(settings) != "yarn") return false;
+  const auto [whole, multiplier] = read_stated_magnitude(settings);
+  return multiplier || (whole && settings.positive_or(kLogMultiplier, 0) > 0);
 }
 
 double read_yarn_score_factor(Settings& settings) {

@@ -19,6 +19,9 @@ struct RopeOptions {
 // The rotation of `head_size` values of each head, with linear, llama3 or YaRN scaling.
 RopeSpec read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size);
 
+// Whether an attn_factor counts towards YaRN's magnitude, as it does from arithmetic version 1.
+bool has_yarn_attn_factor(Settings& settings);
+
 // What DeepSeek's kind of YaRN multiplies attention's scores by; 1 without it.
 double read_yarn_score_factor(Settings& settings);
 
