@@ -20,7 +20,6 @@ dependencies:
   - fmt=12.2.0
   - libcurl=8.23
   - openssl=3
-  - cpp-httplib=0.43.2
   - libboost-headers=1.91
   - libedit=3.1
   - xxhash=0.8

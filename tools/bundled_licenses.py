@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-COMPILED_IN = {"cli11", "cpp-httplib", "nlohmann_json"}
+COMPILED_IN = {"cli11", "libboost-headers", "nlohmann_json"}
 
 
 def main() -> None:

@@ -124,6 +124,17 @@ def requests(_: Path) -> Iterator[bytes]:
         yield json.dumps({"url": {"data": value}, "text": ["data", "a"]}).encode()
 
 
+def http(_: Path) -> Iterator[bytes]:
+    for request in (
+        b"GET /a%20b%zz%4?query HTTP/1.1\r\nHost:  localhost \r\nFolded: a\r\n b\r\n\r\n",
+        b"HEAD / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n",
+        b"POST / HTTP/1.1\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}",
+        b"POST / HTTP/1.1\r\nContent-Length: 300\r\n\r\n",
+        b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;x=y\r\n{\r\n1\r\n}\r\n0\r\nLate: 1\r\n\r\n",
+    ):
+        yield request * 2
+
+
 @dataclass(frozen=True)
 class Corpus:
     target: str
@@ -154,5 +165,6 @@ CORPORA = {
         Corpus("reply_fuzz", schemas, 2 << 10),
         Corpus("disk_cache_fuzz", disk_cache, 64),
         Corpus("request_fuzz", requests, 2 << 10),
+        Corpus("http_fuzz", http, 1 << 10),
     )
 }

@@ -1,25 +1,37 @@
 #!/usr/bin/env python3
 """Load a server with long, short, oversized and abandoned requests, in the least memory that its plan allows.
 
-Every request must get an answer or a proper refusal, and the peak, as the kernel reports it, must be within the plan.
+Idle, slow and stalled clients are mixed in. Every other request must get an answer or a proper refusal, most must be
+answered, /health must stay quick, and the peak, as the kernel reports it, must be within the plan.
 """
 
 import argparse
 import http.client
 import json
 import random
+import statistics
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from server_process import ServerProcess, events_of, wait_until
+from server_nuisance import Nuisance
+from server_process import ServerProcess, allow_open_files, events_of, wait_until
 
 CONTEXT = 2048
 PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
 PROMPT_BYTES = {"short": 30, "long": 1200, "abandoned": 600, "overflowing": 20 * CONTEXT, "oversized": 4 << 20}
 KINDS = ["short"] * 10 + ["long", "overflowing", "oversized"] + ["abandoned"] * 2
+# How many of each are open at once. There are more stalled readers than places in the queue.
+NUISANCES = {
+    "idle": 1000,
+    "slow head": 120,
+    "slow body": 6,
+    "stalled body": 6,
+    "stalled reader": 48,
+    "unread probes": 8,
+}
 
 
 def make_body(rng: random.Random, kind: str, path: str, shrink: int = 1) -> dict[str, Any]:
@@ -66,6 +78,36 @@ def run_client(server: ServerProcess, seed: int, end: float, pause: float) -> Co
     return outcomes
 
 
+def run_nuisances(server: ServerProcess, end: float) -> None:
+    """Each second one more of each kind comes, and the oldest leaves."""
+    body_bytes = server.json("/plan")["limits"]["body_bytes"]
+    crowds = {kind: deque[Nuisance]() for kind in NUISANCES}
+    while time.monotonic() < end:
+        for kind, crowd in crowds.items():
+            # Readers come one by one and while the engine keeps up, or they would fill the queue with real work.
+            if kind == "stalled reader" and len(server.requests_in_progress()) > 1:
+                continue
+            for _ in range(1 if crowd or kind == "stalled reader" else NUISANCES[kind]):
+                crowd.append(Nuisance(server, kind, body_bytes))
+            if len(crowd) > NUISANCES[kind]:
+                crowd.popleft().close()
+            for nuisance in crowd:
+                nuisance.nudge()
+        time.sleep(1)
+    for crowd in crowds.values():
+        for nuisance in crowd:
+            nuisance.close()
+
+
+def time_health(server: ServerProcess, end: float) -> list[float]:
+    seconds = []
+    while (start := time.monotonic()) < end:
+        server.json("/health")
+        seconds.append(time.monotonic() - start)
+        time.sleep(0.1)
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
@@ -74,18 +116,26 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--pause", type=float, default=4, help="seconds between waves of requests")
     args = parser.parse_args()
+    allow_open_files()
     flags = ["--context", str(CONTEXT), "--threads", "1"]
     plan = json.loads(subprocess.check_output([args.program, "plan", args.model, "--serve", "--json", *flags]))
     with ServerProcess(args.program, args.model, *flags, "--memory", plan["min_memory_bytes"]) as server:
         threads, files = server.threads(), server.open_files()
         end = time.monotonic() + args.seconds
-        with ThreadPoolExecutor(args.clients) as pool:
+        with ThreadPoolExecutor(args.clients + 2) as pool:
+            nuisances, probes = pool.submit(run_nuisances, server, end), pool.submit(time_health, server, end)
             outcomes = list(pool.map(lambda seed: run_client(server, seed, end, args.pause), range(args.clients)))
         wait_until(lambda: not server.requests_in_progress() and server.open_files() <= files)
-        for outcome, count in sorted(sum(outcomes, Counter[str]()).items()):
+        nuisances.result()
+        total, health = sum(outcomes, Counter[str]()), probes.result()
+        for outcome, count in sorted(total.items()):
             print(f"{count:7} {outcome}")
         print(f"threads {threads} at the start, {server.threads()} at the end")
         print(f"peak {server.peak_bytes():,} bytes of {server.planned_bytes:,} planned")
+        usual, slow = statistics.median(health), statistics.quantiles(health, n=100, method="inclusive")[-1]
+        print(f"/health took {usual * 1000:.1f} ms, {slow * 1000:.1f} ms at the 99th percentile")
+        assert slow < 0.1, "/health was held up"
+        assert total["short, answered"] > total["short, busy"], "the nuisances kept others out"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import resource
 import subprocess
 import tempfile
 import time
@@ -22,6 +23,12 @@ def wait_until(condition: Callable[[], object]) -> None:
     raise TimeoutError("the server did not get there")
 
 
+def allow_open_files() -> None:
+    """For this process, which may hold a thousand connections."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def events_of(response: http.client.HTTPResponse) -> Iterator[Any]:
     """The data of each server-sent event, parsed."""
     for line in response:
@@ -31,13 +38,15 @@ def events_of(response: http.client.HTTPResponse) -> Iterator[Any]:
 
 class ServerProcess:
     socket_timeout: float | None = PATIENCE_SECONDS
+    keeps_its_plan = True  # a sanitizer takes far more
 
-    def __init__(self, program: str | Path, model: str | Path, *flags: object, env: Mapping[str, str] | None = None):
+    def __init__(self, program: str | Path, model: str | Path, *flags: object, **options: Any):
+        """The options are for Popen."""
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         command = [str(word) for word in (program, "serve", model, "--port", 0, "--json", *flags)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=env)
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **{"stderr": log} | options)
         assert self.process.stdout is not None
         with self.process.stdout as out:
             line = out.readline()
@@ -58,7 +67,7 @@ class ServerProcess:
         try:
             if error is None and self.process.returncode is None:
                 assert self.process.poll() is None, self.log()
-                assert self.peak_bytes() <= self.planned_bytes
+                assert self.peak_bytes() <= self.planned_bytes or not self.keeps_its_plan
                 self.process.terminate()
                 wait_until(lambda: self.process.poll() is not None)
                 assert self.process.returncode == 0, self.log()

@@ -25,9 +25,10 @@ requirements:
     - pkg-config
   host:
     - cli11 2.7.*
-    - cpp-httplib 0.43.*
     - fmt 12.*
+    - libboost-headers 1.91.*
     - libcurl 8.*
+    - libedit 3.1.*
     - libhwy 1.4.*
     - liburing 2.*
     - libutf8proc 2.11.*

@@ -8,6 +8,7 @@
 #include "cli/heap.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "cli/terminal.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "plimsoll/hub.h"
@@ -21,13 +22,17 @@ constexpr double kLongestSeconds = 86400;
 
 std::atomic<bool> stop_asked{false};
 
-// The first signal drains, and a second ends the program.
+// The first signal drains, and a second SIGTERM or Ctrl-C ends the program.
 void drain_on_signals() {
   struct sigaction action = {};
   action.sa_handler = [](int) { stop_asked = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   sigaction(SIGTERM, &action, nullptr);
   sigaction(SIGINT, &action, nullptr);
+  action.sa_flags = SA_RESTART;  // a closing terminal sends SIGHUP twice
+  struct sigaction on_hangup = {};
+  sigaction(SIGHUP, nullptr, &on_hangup);
+  if (on_hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // as under nohup
 }
 
 Status check_settings(const server::Settings& settings) {
@@ -52,14 +57,15 @@ std::string url_of(const std::string& host, uint16_t port) {
                                              : fmt::format("http://[{}]:{}", host, port);
 }
 
-void announce_listening(const Arguments& arguments, const Plan& plan, const std::string& url) {
+void announce_listening(const Arguments& arguments, const Plan& plan, const server::Server& server) {
   const server::Settings& settings = arguments.server;
   const bool loopback = settings.host.starts_with("127.") || settings.host == "::1" || settings.host == "localhost";
   if (!loopback && settings.api_key.empty())
-    fmt::print(stderr, "plimsoll: warning: anyone who can reach {} can use the model; set --api-key\n", settings.host);
+    server.log(
+        fmt::format("plimsoll: warning: anyone who can reach {} can use the model; set --api-key", settings.host));
   if (!arguments.json) return;
   JsonObject()
-      .text("url", url)
+      .text("url", url_of(settings.host, server.port()))
       .count("context", *plan.options.context)
       .bytes("limit_bytes", plan.limit)
       .bytes("planned_bytes", plan.planned)
@@ -79,23 +85,22 @@ Context {context} tokens, {parallel} at once, {planned} planned of {limit}.
                  -c 'model_providers.plimsoll={{name="Plimsoll",base_url="{url}/v1"{codex_key}}}'
   Aider        aider --model 'openai/{model}' --openai-api-base {url}/v1 --openai-api-key {key}
   OpenCode     a provider with npm "@ai-sdk/openai-compatible", baseURL "{url}/v1", limit.context {context}
-
 )";
 
-void print_hints(const Arguments& arguments, const Plan& plan, const std::string& url) {
+std::string hints(const Arguments& arguments, const Plan& plan, const std::string& url) {
   const bool keyed = !arguments.server.api_key.empty();
-  fmt::print(stderr, kHints, fmt::arg("model", short_name(arguments.model)), fmt::arg("url", url),
-             fmt::arg("context", *plan.options.context), fmt::arg("parallel", plan.options.parallel),
-             fmt::arg("planned", plan.planned), fmt::arg("limit", plan.limit),
-             fmt::arg("key", keyed ? "$PLIMSOLL_API_KEY" : "none"),
-             fmt::arg("codex_key", keyed ? R"(,env_key="PLIMSOLL_API_KEY")" : ""));
+  return fmt::format(kHints, fmt::arg("model", short_name(arguments.model)), fmt::arg("url", url),
+                     fmt::arg("context", *plan.options.context), fmt::arg("parallel", plan.options.parallel),
+                     fmt::arg("planned", plan.planned), fmt::arg("limit", plan.limit),
+                     fmt::arg("key", keyed ? "$PLIMSOLL_API_KEY" : "none"),
+                     fmt::arg("codex_key", keyed ? R"(,env_key="PLIMSOLL_API_KEY")" : ""));
 }
 
 Result<Options> options_from_headers(const Arguments& arguments) {
   TRY_ASSIGN(const Model model, open_headers(arguments));
   TRY(validate(arguments.sampling.over(model.default_sampling())));
   if (const auto& chat = model.vocabulary().parts().chat_template; !chat.ok())
-    fmt::print(stderr, "plimsoll: warning: only /v1/completions will work: {}\n", chat.error().message);
+    warn("only /v1/completions will work: " + chat.error().message);
   return server_options(model, arguments);
 }
 
@@ -108,23 +113,28 @@ Result<Options> server_options(const Model& model, const Arguments& arguments) {
 
 Status serve_command(const Arguments& arguments) {
   TRY(check_settings(arguments.server));
+  // A log that is closed, or has reached the largest size allowed, must not end the server.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   TRY_ASSIGN(const Options options, options_from_headers(arguments));
-  std::signal(SIGPIPE, SIG_IGN);  // a closed log must not end the server
 
   // It listens before any weight is read, so that a taken port is found at once and /health can say "loading".
+  // It outlives the engine, so that --drain also bounds the engine's last writes.
   std::optional<server::Server> server;
   const auto listen = [&](const Model&, const Plan& plan) -> Status {
     if (server) return {};
     TRY_ASSIGN(server, server::Server::start(arguments.server, plan, stop_asked));
-    announce_listening(arguments, plan, url_of(arguments.server.host, server->port()));
+    announce_listening(arguments, plan, *server);
     return {};
   };
   TRY_ASSIGN(LoadedModel loaded, load(arguments, options, listen));
-  print_hints(arguments, loaded.engine.plan(), url_of(arguments.server.host, server->port()));
+  server->log(hints(arguments, loaded.engine.plan(), url_of(arguments.server.host, server->port())));
   drain_on_signals();
-  server->run(loaded.model, loaded.engine,
-              {short_name(arguments.model), arguments.sampling.over(loaded.model.default_sampling()), heap_in_use});
-  return {};
+  return server->run(loaded.model, loaded.engine,
+                     {.model_name = short_name(arguments.model),
+                      .sampling = arguments.sampling.over(loaded.model.default_sampling()),
+                      .seeded = arguments.sampling.seed.has_value(),
+                      .heap_in_use = heap_in_use});
 }
 
 }  // namespace plimsoll::cli

@@ -1,5 +1,5 @@
-# Only the header is wanted: the package's own target would bring in TLS and compression.
-find_package(httplib REQUIRED)
+# Only headers are wanted, and those come without Boost's own CMake package.
+find_path(BOOST_INCLUDE_DIR boost/beast/version.hpp REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 foreach(extension html css js)
@@ -12,7 +12,7 @@ configure_file(page/page_files.h.in generated/page_files.h @ONLY)
 plimsoll_layer(server LINKS plimsoll_reason)
 target_link_libraries(plimsoll_server PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_include_directories(plimsoll_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_include_directories(plimsoll_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+target_include_directories(plimsoll_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 # Nothing here is hot, and smaller code is a smaller line in the plan.
 target_compile_options(plimsoll_server PRIVATE $<$<CONFIG:Release>:-Os> -ffunction-sections)
 target_link_options(plimsoll_server INTERFACE -Wl,--gc-sections)

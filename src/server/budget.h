@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -12,33 +13,31 @@ class Budget {
  public:
   struct GiveBack {
     uint64_t amount;
-    void operator()(Budget* budget) const {
-      const std::lock_guard lock(budget->mutex_);
-      budget->free_ += amount;
-      budget->returned_.notify_all();
-    }
+    void operator()(Budget* budget) const;
   };
   using Lease = std::unique_ptr<Budget, GiveBack>;
+  // Makes some holder give its leases back soon. False if there is none that should.
+  using Reclaim = std::function<bool()>;
 
-  explicit Budget(uint64_t total) : total_(total), free_(total) {}
+  explicit Budget(uint64_t total, Reclaim reclaim = {}) : free_(total), reclaim_(std::move(reclaim)) {}
 
-  // Null if there was not that much within `patience`.
-  Lease take(uint64_t amount, std::chrono::milliseconds patience = {}) {
-    std::unique_lock lock(mutex_);
-    if (!returned_.wait_for(lock, patience, [&] { return free_ >= amount; })) return {};
-    free_ -= amount;
-    return Lease(this, {amount});
-  }
+  // Null unless that much is free.
+  Lease try_take(uint64_t amount);
+  // Also reclaims what it can. It waits for what it has reclaimed, and otherwise no longer than `patience`.
+  Lease take(uint64_t amount, std::chrono::milliseconds patience = {});
 
-  uint64_t in_use() const {
-    const std::lock_guard lock(mutex_);
-    return total_ - free_;
-  }
+  bool reclaim() const { return reclaim_ && reclaim_(); }
+
+  // Both must be of one budget.
+  static void join(Lease& lease, Lease more);
 
  private:
-  mutable std::mutex mutex_;
+  Lease take_within(uint64_t amount, std::chrono::milliseconds patience);
+
+  std::mutex mutex_;
   std::condition_variable returned_;
-  uint64_t total_, free_;
+  uint64_t free_;
+  const Reclaim reclaim_;
 };
 
 }  // namespace plimsoll::server

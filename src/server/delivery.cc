@@ -22,8 +22,8 @@ std::string_view ending_of(const Outcome& outcome) {
 }  // namespace
 
 Delivery::Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation,
-                   std::unique_ptr<ReplyWriter> writer)
-    : request_(request), generation_(std::move(generation)), writer_(std::move(writer)) {
+                   std::unique_ptr<ReplyWriter> writer, const Log& log)
+    : request_(request), log_(log), generation_(std::move(generation)), writer_(std::move(writer)) {
   writer_->context.transcript = &generation_->transcript();
 }
 
@@ -43,7 +43,8 @@ Status Delivery::wait() {
 
 void Delivery::write_whole(ByteSink sink) {
   JsonWriter json(sink);
-  writer_->scores = generation_->transcript().scores;
+  const Generation::Scores scores = generation_->scores();
+  writer_->scores = scores.so_far;
   writer_->whole(json);
   json.flush();
 }
@@ -58,17 +59,16 @@ void Delivery::stream(ByteSink sink, std::chrono::milliseconds keep_alive) {
   writer_->begin(json);
   Generation::Cursor cursor;
   for (bool ended = false; json.flush() && !ended && !request_.disconnected();) {
-    if (Clock::now() - last_sent >= keep_alive) writer_->keep_alive(json);
-    json.flush();
     const Part* part = cursor.part;
     const Generation::News news = generation_->next(cursor, std::min(keep_alive, kDisconnectCheck));
     write_news(json, part, news);
     ended = news.ended;
+    if (!ended && json.flush() && Clock::now() - last_sent >= keep_alive) writer_->keep_alive(json);
   }
 }
 
 void Delivery::write_news(JsonWriter& json, const Part* part, const Generation::News& news) {
-  writer_->scores = news.scores;
+  writer_->scores = news.scores.so_far;
   const std::optional<Error>& error = generation_->transcript().outcome.error;
   if (news.ended && error) return writer_->fail(json, Failure::from(*error));
   if (!news.text.empty()) writer_->delta(json, *part, news.text);
@@ -84,12 +84,11 @@ void Delivery::log() const {
   const auto written = fmt::format_to_n(
       line.data(), line.size(),
       "#{} {}: prompt {} tokens, {} cached ({}), {:.1f} tok/s | reply {} tokens, {:.1f} tok/s | {}", done.number,
-      request_.path(), done.prompt_tokens, outcome.cached_tokens,
+      request_.path, done.prompt_tokens, outcome.cached_tokens,
       done.relation.empty() ? std::string_view("not started") : done.relation,
       per_second(done.prompt_tokens - outcome.cached_tokens, outcome.prefill_seconds), outcome.reply_tokens,
       per_second(outcome.reply_tokens - 1.0, outcome.decode_seconds), ending_of(outcome));
-  // Unlike fmt::print, this does not throw when the log's pipe is closed.
-  std::fprintf(stderr, "%.*s\n", static_cast<int>(written.out - line.data()), line.data());
+  log_.write({line.data(), written.out});
 }
 
 }  // namespace plimsoll::server

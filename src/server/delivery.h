@@ -2,13 +2,15 @@
 
 #include "server/api/api.h"
 #include "server/generation.h"
+#include "server/log.h"
 
 namespace plimsoll::server {
 
 // A generation on its way to its client. Destroying it stops what work is left, and writes the request's log line.
 class Delivery {
  public:
-  Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation, std::unique_ptr<ReplyWriter> writer);
+  Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation, std::unique_ptr<ReplyWriter> writer,
+           const Log& log);
   Delivery(const Delivery&) = delete;
   Delivery& operator=(const Delivery&) = delete;
   ~Delivery();
@@ -23,6 +25,7 @@ class Delivery {
   void log() const;
 
   const HttpRequest& request_;
+  const Log& log_;
   std::shared_ptr<Generation> generation_;
   std::unique_ptr<ReplyWriter> writer_;
 };

@@ -2,53 +2,91 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
+
 namespace plimsoll::server {
 
 using namespace std::chrono_literals;
 
-void Dispatcher::run(Engine& engine) {
+// What an exception leaves of a step is unknown, so the server ends rather than go on from there.
+Status Dispatcher::run(Engine& engine) try {
+  drive(engine);
+  return {};
+} catch (const std::exception& exception) {
+  drain_.end_now();
+  const bool for_memory = dynamic_cast<const std::bad_alloc*>(&exception) != nullptr;
+  const Error error = failed("the engine has failed ({}); start the server again",
+                             for_memory ? "it needed more heap than the plan has" : exception.what());
+  fail_all(error);
+  return error;
+}
+
+void Dispatcher::fail_all(const Error& error) {
+  reasoners_.clear();
+  std::unique_lock lock(mutex_);
+  while (!unfinished_.empty()) {
+    const std::shared_ptr<Generation> generation = unfinished_.front();
+    lock.unlock();
+    end(generation, error);
+    lock.lock();
+  }
+  arrivals_.clear();
+  waiting_.clear();
+}
+
+void Dispatcher::drive(Engine& engine) {
   while (true) {
     submit_waiting(engine);
     advance_reasoners();
     const bool stepped = engine.step();
     std::unique_lock lock(mutex_);
     activity_.engine = engine.statistics();
-    if (stop_ && unfinished_.empty()) return;
+    if (drain_.begun() && unfinished_.empty()) return;
     // A signal handler cannot notify, so this wakes by itself.
-    if (!stepped) arrived_.wait_for(lock, 100ms, [&] { return !arrivals_.empty(); });
+    if (!stepped) arrived_.wait_for(lock, waiting_.empty() ? 100ms : 5ms, [&] { return !arrivals_.empty(); });
     waiting_.splice(waiting_.end(), arrivals_);
   }
 }
 
-bool Dispatcher::goes_on() {
-  if (stop_ && !deadline_) deadline_ = Clock::now() + drain_;
-  return !deadline_ || Clock::now() < *deadline_;
-}
-
-// A request starts only with room for all of its reply, so that a slow reader never holds up a step.
+// Only Markovian RSA needs room before it starts, since it can show nothing until all of its traces are written. Such
+// requests start in order. While one waits for another to end, plain requests pass it, which does not delay it.
+// Otherwise it is waiting for them, and no more may start.
 void Dispatcher::submit_waiting(Engine& engine) {
   bool blocked = false;
   waiting_.remove_if([&](const std::shared_ptr<Generation>& generation) {
-    if (generation->abandoned || !goes_on()) {
+    if (generation->abandoned || drain_.over()) {
       end(generation, Reply{.finish = Finish::kCancelled});
       return true;
     }
-    Budget::Lease reply_heap = blocked ? Budget::Lease() : replies_.take(generation->reply_heap().count());
-    blocked = !reply_heap;
-    if (!blocked) submit(engine, generation, std::move(reply_heap));
-    return !blocked;
+    if (generation->problem) {
+      if (!blocked) generation->traces_room = take_traces_room(*generation->problem);
+      blocked = !generation->traces_room;
+    }
+    if (blocked && (generation->problem || reasoners_.empty())) return false;
+    submit(engine, generation);
+    return true;
   });
 }
 
-void Dispatcher::submit(Engine& engine, const std::shared_ptr<Generation>& generation, Budget::Lease reply_heap) {
+Budget::Lease Dispatcher::take_traces_room(const ServedProblem& problem) {
+  const Budget::Lease left_for_others = replies_.try_take(limits_.reply_reserve.count());
+  Budget::Lease room = left_for_others ? replies_.try_take(problem.running_heap().count()) : Budget::Lease();
+  if (!room && reasoners_.empty()) replies_.reclaim();
+  return room;
+}
+
+void Dispatcher::submit(Engine& engine, const std::shared_ptr<Generation>& generation) {
   generation->relation = history_.add(generation->number, generation->prompt());
-  Request request = generation->start(std::move(reply_heap), [this] { return goes_on(); });
+  Request request = generation->start(replies_, [this] { return !drain_.over(); });
   if (generation->problem) {
     reasoners_.emplace_back(engine, generation, std::move(request));
     return;
   }
-  const Result<RequestId> id =
-      engine.submit(std::move(request), [this, generation](const Result<Reply>& reply) { end(generation, reply); });
+  // An engine that has failed keeps its callbacks, and may outlive the budgets that a generation has leases of.
+  const auto on_done = [this, weak = std::weak_ptr(generation)](const Result<Reply>& reply) {
+    if (const std::shared_ptr<Generation> done = weak.lock()) end(done, reply);
+  };
+  const Result<RequestId> id = engine.submit(std::move(request), on_done);
   if (!id.ok()) end(generation, id.error());
 }
 
@@ -62,9 +100,11 @@ void Dispatcher::advance_reasoners() {
 
 // The counts come first, so that a client that has its reply finds it among them.
 void Dispatcher::end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply) {
+  if (generation->wait_for_end(0ms)) return;  // an engine that has failed may tell of it twice
   const Outcome& outcome = generation->settle(reply);
   const std::lock_guard lock(mutex_);
-  ++(!reply.ok() ? activity_.failed : outcome.error ? activity_.cancelled : activity_.completed);
+  const bool cancelled = outcome.error && outcome.error->kind == ErrorKind::kCancelled;
+  ++(cancelled ? activity_.cancelled : outcome.error ? activity_.failed : activity_.completed);
   activity_.prompt_tokens += generation->prompt_tokens_done;
   activity_.cached_tokens += outcome.cached_tokens;
   activity_.reply_tokens += outcome.reply_tokens;
@@ -81,7 +121,7 @@ void Dispatcher::end(const std::shared_ptr<Generation>& generation, const Result
 bool Dispatcher::enqueue(std::shared_ptr<Generation> generation) {
   Generations arrival{generation}, unfinished{std::move(generation)};
   const std::lock_guard lock(mutex_);
-  if (stop_) return false;
+  if (drain_.begun()) return false;
   if (unfinished_.empty()) last_end_ = Clock::now();
   arrivals_.splice(arrivals_.end(), arrival);
   unfinished_.splice(unfinished_.end(), unfinished);

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "plimsoll/engine.h"
+#include "server/drain.h"
 #include "server/generation.h"
 #include "server/limits.h"
 #include "server/prompt_history.h"
@@ -29,12 +30,11 @@ struct Activity {
 // Carries requests from the connections to the one thread that drives the engine.
 class Dispatcher {
  public:
-  // Once `stop` is set, the requests that were accepted have `drain` to finish.
-  Dispatcher(const Limits& limits, const std::atomic<bool>& stop, std::chrono::milliseconds drain)
-      : stop_(stop), drain_(drain), replies_(limits.replies.count()) {}
+  Dispatcher(const Limits& limits, Drain& drain, Budget::Reclaim reclaim)
+      : limits_(limits), drain_(drain), replies_((limits.replies + limits.reply_reserve).count(), std::move(reclaim)) {}
 
-  // Returns when it has drained.
-  void run(Engine& engine);
+  // Returns when it has drained. After an error every request has been ended, and the engine must not be used again.
+  Status run(Engine& engine);
 
   // For any thread. False if it is stopping.
   bool enqueue(std::shared_ptr<Generation> generation);
@@ -46,15 +46,16 @@ class Dispatcher {
   using Clock = std::chrono::steady_clock;
   using Generations = std::list<std::shared_ptr<Generation>>;
 
-  bool goes_on();
+  void drive(Engine& engine);
+  void fail_all(const Error& error);
   void submit_waiting(Engine& engine);
-  void submit(Engine& engine, const std::shared_ptr<Generation>& generation, Budget::Lease reply_heap);
+  Budget::Lease take_traces_room(const ServedProblem& problem);
+  void submit(Engine& engine, const std::shared_ptr<Generation>& generation);
   void advance_reasoners();
   void end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply);
 
-  const std::atomic<bool>& stop_;
-  const std::chrono::milliseconds drain_;
-  std::optional<Clock::time_point> deadline_;
+  const Limits& limits_;
+  Drain& drain_;
   Budget replies_;
   PromptHistory history_;
   Generations waiting_;  // for room in `replies_`

@@ -7,7 +7,7 @@
 #include "base/errors.h"
 #include "base/search.h"
 #include "engine/chat_request.h"
-#include "server/http.h"
+#include "server/drain.h"
 #include "server/json_input.h"
 #include "server/prompt_history.h"
 
@@ -15,8 +15,8 @@ namespace plimsoll::server {
 namespace {
 
 constexpr uint32_t kMostWaiting = 32;
-constexpr uint32_t kWaitingGrammars = 8;    // of those that wait, how many can surely have tools or a schema
-constexpr uint32_t kSpareConnections = 12;  // for refusals, probes and the page, when all places are taken
+constexpr uint32_t kWaitingGrammars = 8;  // of those that wait, how many can surely have tools or a schema
+constexpr uint32_t kSpareResponders = 4;  // for refusals and counting tokens, when all places are taken
 constexpr uint32_t kShortestContext = 256;
 constexpr uint32_t kTokensWithAllScores = 8192;  // a reply with the most top_logprobs can be at least this long
 constexpr Bytes kHeapPerListItem = Bytes(3 * sizeof(ChatMessage) + 64);  // while its vector grows
@@ -30,10 +30,11 @@ Bytes preparing_heap(const Limits& limits) {
 Options with_server(Options options, uint32_t context) {
   const Limits limits(context, options.parallel);
   options.context = context;
-  options.host_items.push_back({fmt::format("server stacks ({} connections)", limits.connections),
-                                HttpServer::kStack * limits.connections + kWorkshopStack});
-  options.host_heap += HttpServer::kHeap * limits.connections + limits.bodies + preparing_heap(limits) + limits.queue +
-                       limits.replies + PromptHistory::heap_bytes(context);
+  const HttpLimits http = limits.http();
+  options.host_items.push_back({fmt::format("server stacks ({} requests)", limits.places),
+                                http.stacks() + kWorkshopStack + Log::kStack + Drain::kStack});
+  options.host_heap += http.heap() + Log::kHeap + preparing_heap(limits) + limits.queue + limits.replies +
+                       limits.reply_reserve + PromptHistory::heap_bytes(context);
   return options;
 }
 
@@ -42,15 +43,18 @@ Options with_server(Options options, uint32_t context) {
 Limits::Limits(uint32_t context_tokens, uint32_t parallel)
     : context(context_tokens),
       places(parallel + std::min(8 * parallel, kMostWaiting)),
-      connections(places + kSpareConnections),
       list_items(2048 + context / 4),
       body(KiB(256) + Bytes(24) * context),
       prompt_text(KiB(64) + Bytes(8) * context),
-      bodies(body * 3),
+      reply(reply_heap(context, 0) +
+            Bytes(sizeof(TokenLogprob)) * (kMostTopLogprobs + 1) * std::min(context, kTokensWithAllScores)),
       queue(request_heap(context, false) * places + chat_running_heap_bytes() * (parallel + kWaitingGrammars) +
             body * 2),
-      replies(reply_heap(context, 0) * parallel * 2 +
-              Bytes(sizeof(TokenLogprob)) * (kMostTopLogprobs + 1) * std::min(context, kTokensWithAllScores)) {}
+      replies(reply * parallel),
+      // While scores move to their last block, the one before it is held, and a slow reader may hold a third.
+      reply_reserve(reply.count() / 4 * 3) {}
+
+HttpLimits Limits::http() const { return {.responders = places + kSpareResponders, .body = body, .bodies = body * 3}; }
 
 Bytes Limits::request_heap(size_t prompt_tokens, bool has_grammar) {
   return KiB(40) + Bytes(sizeof(Token)) * prompt_tokens + (has_grammar ? chat_running_heap_bytes() : Bytes());
@@ -59,12 +63,14 @@ Bytes Limits::request_heap(size_t prompt_tokens, bool has_grammar) {
 Bytes Limits::reply_text(uint32_t tokens) { return KiB(16) + Bytes(12) * tokens; }
 
 // A string that doubles holds three times its text for a moment.
+Bytes Limits::text_heap(Bytes text) { return text * 3; }
+
 Bytes Limits::reply_heap(uint32_t tokens, uint32_t scores) {
-  return reply_text(tokens) * 3 + Bytes(sizeof(TokenLogprob)) * scores * tokens;
+  return text_heap(reply_text(tokens)) + Bytes(sizeof(TokenLogprob)) * scores * tokens;
 }
 
 uint32_t Limits::longest_reply(uint32_t prompt_tokens, uint32_t scores) const {
-  return largest_that(context - prompt_tokens, [&](uint32_t tokens) { return reply_heap(tokens, scores) <= replies; });
+  return largest_that(context - prompt_tokens, [&](uint32_t tokens) { return reply_heap(tokens, scores) <= reply; });
 }
 
 Result<Options> serving_options(Options options, FunctionRef<Result<Plan>(const Options&)> plan_for) {

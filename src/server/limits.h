@@ -3,11 +3,11 @@
 
 #include "base/function_ref.h"
 #include "plimsoll/plan.h"
+#include "server/http.h"
 
 namespace plimsoll::server {
 
 inline constexpr uint32_t kMostJsonDepth = 64;
-inline constexpr uint32_t kMostStops = 16;
 inline constexpr size_t kLongestName = 256;  // of a model, a tool or a stop string
 inline constexpr Bytes kWorkshopStack = MiB(1);
 
@@ -16,23 +16,25 @@ struct Limits {
 
   // What a prepared request holds while it waits and runs.
   static Bytes request_heap(size_t prompt_tokens, bool has_grammar);
+  static Bytes text_heap(Bytes text);
   // The text that a reply may come to, and the heap for it and for `scores` log-probabilities a token.
   static Bytes reply_text(uint32_t tokens);
   static Bytes reply_heap(uint32_t tokens, uint32_t scores);
-  // The longest reply that the context and `replies` allow.
+  // The longest reply that the context and `reply` allow.
   uint32_t longest_reply(uint32_t prompt_tokens, uint32_t scores) const;
+  HttpLimits http() const;
 
   uint32_t context;
-  uint32_t places;  // requests that run or wait
-  uint32_t connections;
+  uint32_t places;      // requests that run or wait
   uint32_t list_items;  // messages, parts, tools and calls in one request
   Bytes body;
   Bytes prompt_text;
+  Bytes reply;  // the heap that one reply may grow to
 
   // Budgets that all requests share.
-  Bytes bodies;   // until they are prepared
-  Bytes queue;    // prepared prompts, grammars and parsers
-  Bytes replies;  // until their clients have read them
+  Bytes queue;          // prepared prompts, grammars and parsers
+  Bytes replies;        // until their clients have read them; enough for all that run at once
+  Bytes reply_reserve;  // more of the same, which no request can have before it starts
 };
 
 // `options` with the server's memory added, and with the longest context that then fits if none is given.

@@ -13,7 +13,8 @@ namespace plimsoll::server {
 // What the server needs from the program that runs it.
 struct Host {
   std::string model_name;
-  Sampling sampling;  // for what a request leaves out
+  Sampling sampling;    // for what a request leaves out
+  bool seeded = false;  // if not, a request without a seed of its own gets a random one
   std::function<Bytes()> heap_in_use;
 };
 
@@ -27,13 +28,18 @@ class Server {
   explicit Server(std::unique_ptr<Parts> parts);
   Server(Server&&) noexcept;
   Server& operator=(Server&&) noexcept;
-  // Waits for the responses that are still being sent.
+  // Waits for the responses that are still being sent, until the drain is over.
   ~Server();
 
   uint16_t port() const;
 
-  // Drives the engine on this thread, until `stop` is set and the requests that were accepted have ended.
-  void run(const Model& model, Engine& engine, Host host);
+  // Writes a line to standard error, and never waits for it.
+  void log(std::string_view line) const;
+
+  // Drives the engine on this thread, until `stop` is set and the requests that were accepted have ended. If this
+  // server has not been destroyed 5 s after the drain, it ends the process. After an error the engine must not be used
+  // again.
+  Status run(const Model& model, Engine& engine, Host host);
 
  private:
   std::unique_ptr<Parts> parts_;

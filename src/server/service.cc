@@ -7,22 +7,46 @@
 
 #include "page_files.h"
 #include "server/access.h"
+#include "server/media_trimmer.h"
 #include "server/status.h"
 
 namespace plimsoll::server {
 namespace {
 
-constexpr std::string_view kModels = "/v1/models", kCountTokens = "/v1/messages/count_tokens";
+constexpr std::string_view kModels = "/models", kCountTokens = "/messages/count_tokens";
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'";
 
-const Api* api_at(std::string_view path) {
-  if (path == "/v1/chat/completions") return &kChatApi;
-  if (path == "/v1/completions") return &kCompletionsApi;
-  if (path == "/v1/responses") return &kResponsesApi;
-  if (path == "/v1/messages" || path == kCountTokens) return &kMessagesApi;
+// Clients differ in whether their base URL has the version.
+std::string_view route_of(const HttpRequest& request) {
+  return std::string_view(request.path).substr(request.path.starts_with("/v1/") ? 3 : 0);
+}
+
+const Api* api_at(std::string_view route) {
+  if (route == "/chat/completions") return &kChatApi;
+  if (route == "/completions") return &kCompletionsApi;
+  if (route == "/responses") return &kResponsesApi;
+  if (route == "/messages" || route == kCountTokens) return &kMessagesApi;
   return nullptr;
+}
+
+Failure failure_of(HttpFault fault, const Limits& limits) {
+  using enum Failure::Kind;
+  switch (fault) {
+    case HttpFault::kHeadTooLarge:
+      return {kInvalid, fmt::format("the headers are over the limit of {} bytes", HttpLimits::kHead.count())};
+    case HttpFault::kBodyTooLarge: {
+      const std::string excess = fmt::format("the body is over the limit of {} bytes", limits.body.count());
+      return {kTooLarge, overflow(excess, limits.context).message};
+    }
+    case HttpFault::kNoRoom:
+      return {kBusy, "the request was still arriving when others needed its room; send it again"};
+    case HttpFault::kTooSlow:
+      return {kInvalid, "the request did not arrive whole and in time; send it again"};
+    default:
+      return {kInvalid, "the request is not well-formed HTTP/1.1; the URL must begin with http://, as there is no TLS"};
+  }
 }
 
 std::optional<HttpResponse> page_file(std::string_view path) {
@@ -47,29 +71,41 @@ HttpResponse json_response(int status, std::function<void(JsonWriter&)> write) {
           }};
 }
 
-Service::Service(Settings settings, const Plan& plan, const std::atomic<bool>& stop)
+Service::Service(Settings settings, const Plan& plan, Drain& drain, const Log& log, const Budget::Reclaim& reclaim)
     : settings_(std::move(settings)),
       limits_(*plan.options.context, plan.options.parallel),
-      stop_(stop),
+      drain_(drain),
+      log_(log),
       id_prefix_(fmt::format("{:08x}", std::random_device()())),
-      places_(limits_.places),
-      bodies_(limits_.bodies.count()),
-      queue_(limits_.queue.count()),
-      dispatcher_(limits_, stop, as_duration(settings_.drain_seconds)) {}
+      places_(limits_.places, reclaim),
+      queue_(limits_.queue.count(), reclaim),
+      dispatcher_(limits_, drain, reclaim) {}
 
-void Service::run(const Model& model, Engine& engine, Host host) {
+Status Service::run(const Model& model, Engine& engine, Host host) {
   loaded_.emplace(model, engine.plan(), std::move(host));
   ready_ = true;
-  dispatcher_.run(engine);
+  return dispatcher_.run(engine);
 }
 
-HttpResponse Service::handle(const HttpRequest& request) {
-  Answer answer;
-  try {
-    answer = route(request);
-  } catch (const std::bad_alloc&) {
-    answer = Failure{Failure::Kind::kBusy, "the server has no memory for this request now; try again"};
+std::optional<HttpResponse> Service::answer_head(HttpRequest& request) {
+  if (std::optional<Answer> answer = route_head(request)) return finish(request, *std::move(answer));
+  if (api_at(route_of(request)) != nullptr && Bytes(request.body_bytes.value_or(UINT64_MAX)) > limits_.body) {
+    request.body_filter = std::bind_front(&MediaTrimmer::add, MediaTrimmer());
   }
+  return {};
+}
+
+HttpResponse Service::answer_fault(const HttpRequest& request, HttpFault fault) {
+  return finish(request, failure_of(fault, limits_));
+}
+
+HttpResponse Service::answer(HttpRequest& request) try {
+  return finish(request, route_body(request));
+} catch (const std::bad_alloc&) {
+  return finish(request, Failure{Failure::Kind::kBusy, "the server has no memory for this request now; try again"});
+}
+
+HttpResponse Service::finish(const HttpRequest& request, Answer answer) {
   HttpResponse response = std::holds_alternative<Failure>(answer) ? refuse(request, std::get<Failure>(answer))
                                                                   : std::get<HttpResponse>(std::move(answer));
   response.headers.emplace_back("Cache-Control", "no-store");
@@ -81,41 +117,49 @@ HttpResponse Service::handle(const HttpRequest& request) {
   return response;
 }
 
-Service::Answer Service::route(const HttpRequest& request) {
-  const std::string_view path = request.path(), method = request.method();
+std::optional<Service::Answer> Service::route_head(const HttpRequest& request) {
+  const std::string_view path = route_of(request), method = request.method;
   const bool reads = method == "GET" || method == "HEAD";
   if (std::optional<Failure> failure = check_host_and_origin(request, settings_)) return *failure;
   if (method == "OPTIONS") return HttpResponse{.status = 204};
   if (reads && path == "/health") return health();
-  if (std::optional<HttpResponse> file = page_file(path); file && reads) return *file;
+  if (std::optional<HttpResponse> file = page_file(request.path); file && reads) return *file;
   if (std::optional<Failure> failure = check_key(request, settings_)) return *failure;
 
-  const Api* api = api_at(path);
-  const bool is_model = path == kModels || path.starts_with("/v1/models/");
-  if (api == nullptr && !is_model && path != "/plan" && path != "/metrics") {
+  const bool has_body = api_at(path) != nullptr || path == "/tokenize" || path == "/detokenize";
+  const bool is_model = path == kModels || path.starts_with("/models/");
+  if (!has_body && !is_model && path != "/plan" && path != "/metrics") {
     return Failure{Failure::Kind::kNotFound,
                    "there is no such route; the APIs are /v1/chat/completions, /v1/completions, /v1/responses, "
                    "/v1/messages and /v1/models"};
   }
-  if (api != nullptr ? method != "POST" : !reads) {
-    return Failure{Failure::Kind::kMethod, api != nullptr ? "this route takes POST" : "this route takes GET"};
+  if (has_body ? method != "POST" : !reads) {
+    return Failure{Failure::Kind::kMethod, has_body ? "this route takes POST" : "this route takes GET"};
   }
   if (!ready_) return Failure{Failure::Kind::kBusy, "the model is loading; try again"};
-  if (is_model) return models(path.substr(std::min(path.size(), kModels.size() + 1)));
-  if (api == nullptr) return status(path == "/metrics");
-  return path == kCountTokens ? count_tokens(request) : generate(request, *api);
+  if (is_model) return models(whole_characters(path.substr(std::min(path.size(), kModels.size() + 1)), kLongestName));
+  if (!has_body) return status(path == "/metrics");
+  if (const std::string_view coding = request.header("Content-Encoding"); !coding.empty() && coding != "identity") {
+    return Failure{Failure::Kind::kInvalid, "a compressed body is not supported; send plain JSON"};
+  }
+  return {};
+}
+
+Service::Answer Service::route_body(HttpRequest& request) {
+  const std::string_view route = route_of(request);
+  if (route == kCountTokens) return count_tokens(request);
+  if (const Api* api = api_at(route)) return generate(request, *api);
+  return convert_tokens(request, route == "/tokenize" ? tokenize : detokenize);
 }
 
 void Service::note_refusal(const HttpRequest& request, const Failure& failure) {
-  if (request.method() != "POST") return;  // probes and the page's polling would fill the log
+  if (request.method != "POST") return;  // probes and the page's polling would fill the log
   ++refused_;
-  const std::string line =
-      fmt::format("{:?}: refused with {}, {:?}\n", request.path().substr(0, 80), failure.status(), failure.message);
-  std::fputs(line.c_str(), stderr);
+  log_.write(fmt::format("{:?}: refused with {}, {:?}", request.path.substr(0, 80), failure.status(), failure.message));
 }
 
 HttpResponse Service::refuse(const HttpRequest& request, const Failure& failure) {
-  const Api* api = api_at(request.path());
+  const Api* api = api_at(route_of(request));
   const auto write_error = api != nullptr                                ? api->write_error
                            : request.header("anthropic-version").empty() ? write_openai_error
                                                                          : write_anthropic_error;
@@ -127,9 +171,13 @@ HttpResponse Service::refuse(const HttpRequest& request, const Failure& failure)
 }
 
 HttpResponse Service::health() const {
-  const char* state = stop_ ? "draining" : ready_ ? "ok" : "loading";
-  return json_response(ready_ && !stop_ ? 200 : 503,
-                       [state](JsonWriter& json) { json.object().field("status", state).end(); });
+  const Status files = ready_ ? loaded_->model.check_unchanged() : Status();
+  const std::string_view state = !files.ok() ? "failed" : drain_.begun() ? "draining" : ready_ ? "ok" : "loading";
+  return json_response(state == "ok" ? 200 : 503, [state, files](JsonWriter& json) {
+    json.object().field("status", state);
+    if (!files.ok()) write_openai_error(json, Failure::from(files.error()));
+    json.end();
+  });
 }
 
 // With the members that either maker's clients need. Any name finds the model.

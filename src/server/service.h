@@ -3,20 +3,25 @@
 #include "server/api/api.h"
 #include "server/dispatcher.h"
 #include "server/server.h"
+#include "server/token_routes.h"
 #include "server/workshop.h"
 
 namespace plimsoll::server {
 
 class Intake;
 
-// Answers requests, on the connections' threads.
-class Service {
+// The routes.
+class Service final : public HttpHandler {
  public:
-  Service(Settings settings, const Plan& plan, const std::atomic<bool>& stop);
+  // `reclaim` drops a client that is slow to read, and with it whatever its request holds.
+  Service(Settings settings, const Plan& plan, Drain& drain, const Log& log, const Budget::Reclaim& reclaim);
 
   Status start() { return workshop_.start(); }
-  void run(const Model& model, Engine& engine, Host host);
-  HttpResponse handle(const HttpRequest& request);
+  Status run(const Model& model, Engine& engine, Host host);
+
+  std::optional<HttpResponse> answer_head(HttpRequest& request) override;
+  HttpResponse answer_fault(const HttpRequest& request, HttpFault fault) override;
+  HttpResponse answer(HttpRequest& request) override;
 
   const Limits& limits() const { return limits_; }
 
@@ -28,7 +33,9 @@ class Service {
     Host host;
   };
 
-  Answer route(const HttpRequest& request);
+  std::optional<Answer> route_head(const HttpRequest& request);
+  Answer route_body(HttpRequest& request);
+  HttpResponse finish(const HttpRequest& request, Answer answer);
   HttpResponse refuse(const HttpRequest& request, const Failure& failure);
   void note_refusal(const HttpRequest& request, const Failure& failure);
   HttpResponse health() const;
@@ -36,20 +43,22 @@ class Service {
   HttpResponse status(bool as_metrics) const;
 
   // In service_generate.cc.
-  Answer generate(const HttpRequest& request, const Api& api);
-  Answer count_tokens(const HttpRequest& request);
-  std::optional<Failure> take_in(const HttpRequest& request, const Api& api, Intake& intake,
-                                 FunctionRef<Status()> last_step);
+  Answer generate(HttpRequest& request, const Api& api);
+  Answer count_tokens(HttpRequest& request);
+  Answer convert_tokens(HttpRequest& request, decltype(tokenize)& convert);
+  std::optional<Failure> prepare(HttpRequest& request, FunctionRef<Status()> work);
+  std::optional<Failure> take_in(HttpRequest& request, const Api& api, Intake& intake, FunctionRef<Status()> last_step);
   Answer deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, Intake& intake);
 
   const Settings settings_;
   const Limits limits_;
-  const std::atomic<bool>& stop_;
+  const Drain& drain_;
+  const Log& log_;
   const std::string id_prefix_;  // keeps ids apart across restarts
   std::optional<Loaded> loaded_;
   std::atomic<bool> ready_ = false;
   std::atomic<uint64_t> requests_ = 0, refused_ = 0;
-  Budget places_, bodies_, queue_;
+  Budget places_, queue_;
   Workshop workshop_;
   Dispatcher dispatcher_;
 };

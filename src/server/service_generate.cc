@@ -1,8 +1,6 @@
 // The routes that take a prompt.
-#include <fmt/format.h>
-
-#include <charconv>
 #include <ctime>
+#include <random>
 
 #include "base/errors.h"
 #include "server/delivery.h"
@@ -12,23 +10,14 @@
 namespace plimsoll::server {
 namespace {
 
-constexpr std::chrono::seconds kPatienceForRoom(5);
 constexpr const char* kEventStream = "text/event-stream; charset=utf-8";
 
 Failure busy() { return {Failure::Kind::kBusy, "the queue of requests is full; try again"}; }
 Failure stopping() { return {Failure::Kind::kBusy, "the server is shutting down"}; }
 
-Failure too_large(const Limits& limits) {
-  const std::string excess = fmt::format("the body is over the limit of {} bytes", limits.body.count());
-  return {Failure::Kind::kTooLarge, overflow(excess, limits.context).message};
-}
-
-// A body in chunks does not say its length, and may come to the limit.
-uint64_t most_body_bytes(const HttpRequest& request, const Limits& limits) {
-  const std::string_view length = request.header("Content-Length");
-  uint64_t bytes = limits.body.count();
-  std::from_chars(length.data(), length.data() + length.size(), bytes);
-  return bytes;
+uint64_t random_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
 }
 
 HttpResponse failed_stream(Intake intake, const Failure& failure) {
@@ -42,37 +31,36 @@ HttpResponse failed_stream(Intake intake, const Failure& failure) {
 
 }  // namespace
 
-std::optional<Failure> Service::take_in(const HttpRequest& request, const Api& api, Intake& intake,
-                                        FunctionRef<Status()> last_step) {
-  if (const std::string_view coding = request.header("Content-Encoding"); !coding.empty() && coding != "identity") {
-    return Failure{Failure::Kind::kInvalid, "a compressed body is not supported; send plain JSON"};
-  }
-  const uint64_t most = most_body_bytes(request, limits_);
-  if (most > limits_.body.count()) return too_large(limits_);
-  const Budget::Lease room = bodies_.take(most, kPatienceForRoom);
-  if (!room) return busy();
-  std::string body;
-  body.reserve(most);
-  bool fits = true;
-  const bool whole = request.read_body([&](std::string_view bytes) {
-    fits = body.size() + bytes.size() <= most;
-    if (fits) body += bytes;
-    return fits;
-  });
-  if (!fits) return too_large(limits_);
-  if (!whole) return Failure{Failure::Kind::kInvalid, "the body did not arrive whole and in time; send it again"};
+std::optional<Failure> Service::prepare(HttpRequest& request, FunctionRef<Status()> work) {
+  const Status prepared = workshop_.run([&] { return request.disconnected() ? cancelled() : work(); });
+  request.free_body();
+  return prepared.ok() ? std::nullopt : std::optional(Failure::from(prepared.error()));
+}
 
-  const Status prepared = workshop_.run([&]() -> Status {
-    if (request.disconnected()) return cancelled();
-    Status status = intake.translate(api, body);
+std::optional<Failure> Service::take_in(HttpRequest& request, const Api& api, Intake& intake,
+                                        FunctionRef<Status()> last_step) {
+  return prepare(request, [&] {
+    Status status = intake.translate(api, request.body);
     if (status.ok()) status = intake.tokenize();
     if (status.ok()) status = last_step();
     return intake.keep(status, queue_);
   });
-  return prepared.ok() ? std::nullopt : std::optional(Failure::from(prepared.error()));
 }
 
-Service::Answer Service::count_tokens(const HttpRequest& request) {
+Service::Answer Service::convert_tokens(HttpRequest& request, decltype(tokenize)& convert) {
+  const auto kept = std::make_shared<std::pair<Budget::Lease, TokenAnswer>>();
+  const auto work = [&]() -> Status {
+    TRY_ASSIGN(TokenAnswer answer, convert(loaded_->model, limits_, request.body));
+    kept->first = queue_.take(answer.heap.count());
+    if (!kept->first) return Error{ErrorKind::kBusy, busy().message};
+    kept->second = std::move(answer);
+    return {};
+  };
+  if (std::optional<Failure> failure = prepare(request, work)) return *failure;
+  return json_response(200, [kept](JsonWriter& json) { kept->second.write(json); });
+}
+
+Service::Answer Service::count_tokens(HttpRequest& request) {
   Intake intake(loaded_->model, loaded_->plan, limits_);
   size_t tokens = 0;
   const auto count = [&]() -> Status {
@@ -83,15 +71,15 @@ Service::Answer Service::count_tokens(const HttpRequest& request) {
   return json_response(200, [tokens](JsonWriter& json) { json.object().field("input_tokens", tokens).end(); });
 }
 
-Service::Answer Service::generate(const HttpRequest& request, const Api& api) {
-  if (stop_) return stopping();
+Service::Answer Service::generate(HttpRequest& request, const Api& api) {
+  if (drain_.begun()) return stopping();
   Budget::Lease place = places_.take(1);
   if (!place) return busy();
   const uint64_t number = ++requests_;
   Intake intake(loaded_->model, loaded_->plan, limits_);
   intake.model_name = loaded_->host.model_name;
   intake.task.request.sampling = loaded_->host.sampling;
-  intake.task.request.sampling.stream = static_cast<uint32_t>(number);  // with no seed, asking again gives a new reply
+  if (!loaded_->host.seeded) intake.task.request.sampling.seed = random_seed();
 
   const std::optional<Failure> failure = take_in(request, api, intake, [&] { return intake.fit(); });
   if (failure && !(failure->kind == Failure::Kind::kOverflow && api.streams_overflow && intake.task.stream)) {
@@ -118,13 +106,13 @@ Service::Answer Service::generate(const HttpRequest& request, const Api& api) {
 
 Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, Intake& intake) {
   const uint32_t scores = intake.scores();
-  const auto generation =
-      std::make_shared<Generation>(number, std::move(intake.task.request), std::move(intake.parser), scores);
+  const auto generation = std::make_shared<Generation>(number, std::move(intake.task.request), std::move(intake.parser),
+                                                       scores, intake.task.scores_prompt);
   generation->problem = std::move(intake.problem);
   generation->place = std::move(place);
   generation->queue_heap = std::move(intake.heap);
   if (!dispatcher_.enqueue(generation)) return stopping();
-  const auto delivery = std::make_shared<Delivery>(request, generation, std::move(intake.task.writer));
+  const auto delivery = std::make_shared<Delivery>(request, generation, std::move(intake.task.writer), log_);
 
   HttpResponse response{.headers = {{"X-Request-Id", std::to_string(number)}}};
   if (intake.task.stream) {

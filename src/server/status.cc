@@ -78,7 +78,7 @@ void write_plan(JsonWriter& json, const Snapshot& now) {
   write_items(json, plan.items);
   json.object("limits").field("body_bytes", now.limits.body).field("prompt_text_bytes", now.limits.prompt_text);
   json.field("json_depth", kMostJsonDepth).field("list_items", now.limits.list_items);
-  json.field("requests", now.limits.places).field("connections", now.limits.connections).end();
+  json.field("requests", now.limits.places).field("connections", now.limits.http().connections).end();
   write_live(json, now);
   json.end();
 }

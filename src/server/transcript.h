@@ -3,7 +3,6 @@
 #include <list>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "plimsoll/bytes.h"
 #include "plimsoll/request.h"
@@ -33,9 +32,6 @@ struct Outcome {
 // A reply in no API's terms.
 struct Transcript {
   std::list<Part> parts;  // only the last one grows
-  // For each token: itself, then its likeliest alternatives. All room is reserved at the start, so they never move.
-  // With Task::scores_prompt, the prompt's tokens come first. The very first has no alternatives, and NaN for a score.
-  std::vector<TokenLogprob> scores;
   Outcome outcome;
 };
 

@@ -8,6 +8,8 @@ namespace {
 
 Status attempt(FunctionRef<Status()> work) try { return work(); } catch (const std::bad_alloc&) {
   return bad_usage("the request needs more memory to prepare than the plan has for it; send a smaller one");
+} catch (const std::exception& error) {
+  return Error{ErrorKind::kFailed, error.what()};
 }
 
 }  // namespace
@@ -24,11 +26,13 @@ Status Workshop::start() {
 }
 
 Status Workshop::run(FunctionRef<Status()> work) {
-  const std::lock_guard turn(turn_);
   std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&, ticket = tickets_++] { return turn_ == ticket; });
   work_ = &work;
   changed_.notify_all();
   changed_.wait(lock, [&] { return work_ == nullptr; });
+  ++turn_;
+  changed_.notify_all();
   return std::move(outcome_);
 }
 
@@ -37,7 +41,9 @@ void Workshop::serve() {
   while (true) {
     changed_.wait(lock, [&] { return work_ != nullptr || closing_; });
     if (closing_) return;
+    lock.unlock();
     outcome_ = attempt(*work_);
+    lock.lock();
     work_ = nullptr;
     changed_.notify_all();
   }

@@ -18,14 +18,15 @@ class Workshop {
   ~Workshop();
 
   Status start();
-  // Waits for its turn, and then for the work. Running out of heap is an error like any other.
+  // Waits for those that came before it, and then for the work. Running out of heap is an error like any other.
   Status run(FunctionRef<Status()> work);
 
  private:
   void serve();
 
-  std::mutex turn_, mutex_;
+  std::mutex mutex_;
   std::condition_variable changed_;
+  uint64_t tickets_ = 0, turn_ = 0;
   const FunctionRef<Status()>* work_ = nullptr;
   Status outcome_;
   bool closing_ = false;

@@ -29,5 +29,8 @@ foreach(source ${targets})
   target_link_libraries(${name} PRIVATE fuzz_driver)
   add_dependencies(fuzzers ${name})
 endforeach()
-# This file needs nothing else of the server.
+# These files need nothing else of the server.
 target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/media_trimmer.cc)
+target_sources(http_fuzz PRIVATE
+  ${PROJECT_SOURCE_DIR}/src/server/http/request_parser.cc ${PROJECT_SOURCE_DIR}/src/server/budget.cc)
+target_include_directories(http_fuzz SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})

@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from functools import cache
 
@@ -7,6 +8,8 @@ import pytest
 from modelgen.chat_models import write_random, write_scripted
 from server_process import ServerProcess
 
+SANITIZED = os.environ.get("PLIMSOLL_SANITIZED")  # the program, as built with a sanitizer
+
 
 @cache  # making a client takes longer than a request
 def client_for(maker, url, key, strict):
@@ -15,6 +18,8 @@ def client_for(maker, url, key, strict):
 
 class Server(ServerProcess):
     """With the makers' own clients, which also check each response against their types."""
+
+    keeps_its_plan = not SANITIZED
 
     def openai(self, key="none", strict=True):
         return client_for(openai.OpenAI, f"{self.url}/v1", key, strict)
@@ -32,6 +37,11 @@ def no_proxy():
 
 
 @pytest.fixture(scope="session")
+def program(program):
+    return SANITIZED or program
+
+
+@pytest.fixture(scope="session")
 def chat_model(tmp_path_factory):
     """Its context is so long that a reply with ignore_eos does not end while a test runs."""
     return write_random(tmp_path_factory.mktemp("model") / "chat.gguf", context=131072)
@@ -46,8 +56,8 @@ def server(program, chat_model):
 @pytest.fixture
 def serve(program, chat_model):
     with ExitStack() as stack:
-        yield lambda *flags, model=chat_model, env=None: stack.enter_context(
-            Server(program, model, "--threads", 1, *flags, env=env)
+        yield lambda *flags, model=chat_model, **options: stack.enter_context(
+            Server(program, model, "--threads", 1, *flags, **options)
         )
 
 

@@ -1,12 +1,11 @@
 // What clients see while the engine's thread cannot run, or its reads fail.
-#include <arpa/inet.h>
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <semaphore>
 #include <thread>
 
 #include "engine/engine_parts.h"
+#include "server/client.h"
 #include "server/limits.h"
 #include "server/server.h"
 #include "support/faulty_disk.h"
@@ -37,34 +36,6 @@ class StallingDisk final : public Disk {
   std::unique_ptr<Disk> inner_;
 };
 
-class Client {
- public:
-  Client(uint16_t port, const std::string& route, const std::string& body = "")
-      : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval only_if_broken{.tv_sec = 60};
-    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &only_if_broken, sizeof only_if_broken);
-    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    EXPECT_EQ(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
-    const std::string request =
-        route + " HTTP/1.0\r\nHost: localhost\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
-    EXPECT_EQ(write(socket_, request.data(), request.size()), std::ssize(request));
-  }
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
-  ~Client() { close(socket_); }
-
-  // Reads on, to just past the next `text`.
-  bool receives(std::string_view text) {
-    std::string seen;
-    // The kernel interrupts a read when it closes an earlier test's io_uring.
-    for (char byte = 0; !seen.ends_with(text) && TEMP_FAILURE_RETRY(read(socket_, &byte, 1)) == 1;) seen += byte;
-    return seen.ends_with(text);
-  }
-
- private:
-  int socket_;
-};
-
 Plan streaming_plan(const Model& model) {
   const auto plan_for = [&](const Options& options) { return make_plan(model, options); };
   return must(plan_for(tight(model, must(serving_options({.context = 128, .parallel = 3, .threads = 1}, plan_for)))));
@@ -88,7 +59,8 @@ TEST(Server, KeepsEventsComingOnEveryApiWhileAnExpertReadStalls) {
   disk.armed = true;
   std::atomic<bool> stop = false;
   Server server = must(Server::start({.port = 0, .keep_alive_seconds = 0.005}, plan, stop));
-  const std::jthread driver([&] { server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}); });
+  const std::jthread driver(
+      [&] { EXPECT_TRUE(server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}).ok()); });
   while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
 
   const std::string body =
@@ -119,7 +91,8 @@ TEST(Server, ReportsEachFailedReadAndGoesOn) {
   Engine engine = must(load_engine(model, plan, std::move(disk)));
   std::atomic<bool> stop = false;
   Server server = must(Server::start({.port = 0}, plan, stop));
-  const std::jthread driver([&] { server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}); });
+  const std::jthread driver(
+      [&] { EXPECT_TRUE(server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}).ok()); });
   while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
 
   int failures = 0, answers = 0;
@@ -137,6 +110,47 @@ TEST(Server, ReportsEachFailedReadAndGoesOn) {
   EXPECT_TRUE(metrics.receives("completed\"} " + std::to_string(answers) + "\n") &&
               metrics.receives("failed\"} " + std::to_string(failures) + "\n"));
   stop = true;
+}
+
+TEST(Server, TellsEveryClientOfAnExceptionInTheEngineAndEnds) {
+  const Model model = tiny_model("quantized.gguf");
+  const Plan plan = streaming_plan(model);
+  Engine engine = must(Engine::load(model, plan.options));
+  std::binary_semaphore stalled{0}, released{0};
+  const auto throw_when_released = [&](uint32_t) -> bool {
+    stalled.release();
+    released.acquire();
+    throw std::runtime_error("injected exception");
+  };
+  must(engine.submit({.prompt = {1}, .max_tokens = 1, .keep_going = throw_when_released}, [](const Result<Reply>&) {}));
+  const std::atomic<bool> stop = false;
+  Server server = must(Server::start({.port = 0}, plan, stop));
+  const std::jthread driver([&] { EXPECT_FALSE(server.run(model, engine, {}).ok()); });
+  stalled.acquire();
+
+  const Client client(server.port(), "POST /v1/completions", R"({"stream":true,"prompt":"Hi"})");
+  EXPECT_TRUE(client.receives("data: "));
+  released.release();
+  EXPECT_TRUE(client.receives("injected exception"));
+  EXPECT_TRUE(Client(server.port(), "GET /health").receives(" 503 "));
+}
+
+void drain_with_a_stalled_engine() {
+  const Model model = tiny_model("quantized.gguf");
+  const Plan plan = streaming_plan(model);
+  Engine engine = must(Engine::load(model, plan.options));
+  const auto stall = [](uint32_t) {
+    std::this_thread::sleep_for(std::chrono::seconds(60));
+    return false;
+  };
+  must(engine.submit({.prompt = {1}, .max_tokens = 1, .keep_going = stall}, [](const Result<Reply>&) {}));
+  const std::atomic<bool> stop = true;
+  EXPECT_TRUE(must(Server::start({.port = 0, .drain_seconds = 0}, plan, stop)).run(model, engine, {}).ok());
+}
+
+TEST(ServerDeathTest, EndsTheProcessWhenTheEngineOutlastsTheDrain) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(drain_with_a_stalled_engine(), testing::ExitedWithCode(1), "after --drain ran out");
 }
 
 }  // namespace

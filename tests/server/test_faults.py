@@ -31,24 +31,25 @@ def streamed_copy(serve, models, tmp_path):
     return path, serve("--expert-cache", "6MiB", "--context", 256, "--prefix-entries", 0, model=path)
 
 
-def test_a_model_that_is_truncated_and_then_copied_again(streamed_copy, models):
+def test_a_model_that_is_truncated_fails_until_a_restart(streamed_copy, models):
     path, server = streamed_copy
-    files, threads, expected = server.open_files(), server.threads(), bits(complete(server, 1, 20))
+    files, threads = server.open_files(), server.threads()
+    complete(server, 1, 20)
 
     def ask(route, stream):
         response = server.request(route, make_body(random.Random(2), "short", route) | {"stream": stream})
         assert response.status == (200 if stream else 500)
-        assert f"{path} is truncated" in response.read().decode()
+        assert str(path) in response.read().decode()
 
     for size in (path.stat().st_size // 2, 0):
         os.truncate(path, size)
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(ask, PATHS * 2, [False] * 4 + [True] * 4))
-        assert server.request("/health").status == 200
+        assert server.json("/health", status=503)["status"] == "failed"
     assert server.metrics()['requests_total{outcome="failed"}'] == 16
 
     shutil.copyfile(models / "quantized.gguf", path)
-    assert bits(complete(server, 1, 20)) == expected
+    assert f"{path} has changed" in server.json("/health", status=503)["error"]["message"]
     wait_until(lambda: server.live_bytes()["context"] == 0 and server.open_files() <= files)
     assert server.threads() == threads
 

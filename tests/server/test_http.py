@@ -59,10 +59,17 @@ def test_bodies_and_headers_past_their_limits(server):
     assert server.request("/health", headers={f"X-{i}": "x" * 4000 for i in range(10)}).status == 400
 
 
+def test_a_screenshot_in_the_history_does_not_count_towards_the_body(server):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo" + "A" * (3 << 20)}}
+    history = [{"role": "user", "content": [image]}, {"role": "assistant", "content": "Seen."}, *HELLO]
+    assert server.json("/v1/chat/completions", {"messages": history, "max_tokens": 1})["choices"]
+
+
 def test_a_taken_port_is_refused(server, plimsoll, chat_model):
     assert "--port" in plimsoll("serve", chat_model, "--port", server.port, status=1).stderr
 
 
+@pytest.mark.measures_memory
 def test_plan_serve_is_the_plan_that_it_runs_with(serve, plimsoll, chat_model):
     flags = ("--memory", "100MiB", "--threads", 1)
     expected = plimsoll("plan", chat_model, "--serve", "--json", *flags).json

@@ -55,7 +55,9 @@ class ReplyWriter {
   virtual Bytes heap_bytes() const { return {}; }
 
   ReplyContext context;
-  std::span<const TokenLogprob> scores;  // all so far
+  // All so far, and valid for one call. For each token: itself, then its likeliest alternatives. With
+  // Task::scores_prompt, the prompt's tokens come first. The very first has no alternatives, and NaN for a score.
+  std::span<const TokenLogprob> scores;
 
  protected:
   const Outcome& outcome() const { return context.transcript->outcome; }

@@ -1,0 +1,18 @@
+// llama.cpp's /tokenize and /detokenize. Both are for the workshop's thread.
+#pragma once
+
+#include "plimsoll/model.h"
+#include "server/json_writer.h"
+#include "server/limits.h"
+
+namespace plimsoll::server {
+
+struct TokenAnswer {
+  Bytes heap;  // that `write` holds
+  std::function<void(JsonWriter&)> write;
+};
+
+Result<TokenAnswer> tokenize(const Model& model, const Limits& limits, std::string_view body);
+Result<TokenAnswer> detokenize(const Model& model, const Limits& limits, std::string_view body);
+
+}  // namespace plimsoll::server
