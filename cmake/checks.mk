@@ -19,32 +19,45 @@ tidy: configure
 
 ALL_LAYERS = $(filter-out fuzz kernels,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
 # What CI has time for: layers, and GoogleTest filters. `make sanitize-all` runs the rest too.
-ADDRESS_LAYERS = base io formats text store model engine
-THREAD_LAYERS = base io store engine
+ADDRESS_LAYERS = base io formats text store model engine server
+THREAD_LAYERS = base io store engine server
 SLOW_TESTS = *.ForAnyMemoryChunkAndThreads/* *MixedOperations.* *BatchMates.* *EverySystemRead.* Streaming.EveryRead* \
   *InDepth.* *.RandomOperations* *.AWindowSlidesForEver *.AnyMixFinishes* *.UnusedContextCaches* *.APausedRequest* \
   *.TheYoungestPauses* *.WritesGrowWith* *.RestoresAFullContext* Every/Stateful.*/1 Every/Stateful.*/2 \
   *.ReadsParallelCallsAndClosesAnyCut/*
 ADDRESS_TESTS = -$(SLOW_TESTS)
 THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.*
+# With the layer `server`, pytest also runs the sanitized program. This is for its -m.
+SERVER_TESTS = not slow
 
 sanitize-address: built-kernels build-address/build.ninja build/test-models/.created
 	$(call sanitize,build-address,$(ADDRESS_LAYERS),$(ADDRESS_TESTS))
+	$(if $(filter server,$(ADDRESS_LAYERS)),$(call sanitize_server,build-address))
 
 sanitize-thread: built-kernels build-thread/build.ninja build/test-models/.created
 	$(call sanitize,build-thread,$(THREAD_LAYERS),$(THREAD_TESTS))
+	$(if $(filter server,$(THREAD_LAYERS)),$(call sanitize_server,build-thread))
 
 sanitize-kernels: build-kernels/build.ninja
 	$(call sanitize,build-kernels,kernels,*)
 
 sanitize-all: sanitize-kernels
-	$(MAKE) sanitize-address sanitize-thread ADDRESS_LAYERS='$(ALL_LAYERS)' ADDRESS_TESTS='*' THREAD_TESTS='*'
+	$(MAKE) sanitize-address sanitize-thread ADDRESS_LAYERS='$(ALL_LAYERS)' ADDRESS_TESTS='*' THREAD_TESTS='*' \
+	  SERVER_TESTS='slow or not slow'
 
 # $(call sanitize,FOLDER,LAYERS,FILTER)
 define sanitize
 cmake --build $1 -j $(JOBS) --target $(2:=_test)
 GTEST_FILTER='$(subst $() ,:,$(strip $3))' ASAN_OPTIONS=allow_addr2line=1 TSAN_OPTIONS=allow_addr2line=1 \
   ctest --test-dir $1 --output-on-failure -j $(JOBS) -R '^($(subst $() ,|,$(strip $2)))\.'
+endef
+
+# $(call sanitize_server,FOLDER). Some tests compare the server with the plain program's `run`.
+define sanitize_server
+cmake --build build -j $(JOBS) --target plimsoll
+cmake --build $1 -j $(JOBS) --target plimsoll
+PLIMSOLL_SANITIZED="$(CURDIR)/$1/plimsoll" ASAN_OPTIONS=allow_addr2line=1 \
+  TSAN_OPTIONS=allow_addr2line=1:halt_on_error=1 pytest tests/server -m '($(SERVER_TESTS)) and not measures_memory'
 endef
 
 # With a sanitizer the kernels are very slow to compile and to run, so the other layers' tests use the plain ones.

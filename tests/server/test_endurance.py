@@ -4,10 +4,12 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from clients import Chat
 from server_process import wait_until
 
 
+@pytest.mark.measures_memory
 def test_nothing_grows_over_500_requests(serve, models):
     server = serve("--context", 512, "--prefix-cache", "1MiB", "--prefix-entries", 8, model=models / "qwen3moe.gguf")
     threads, files = server.threads(), server.open_files()
@@ -35,6 +37,7 @@ def test_nothing_grows_over_500_requests(serve, models):
     assert later_resident < resident + (2 << 20)  # the prefix cache is now fuller, now emptier
 
 
+@pytest.mark.slow
 def test_unrelated_chats_keep_within_a_small_prefix_cache(serve):
     server = serve("--prefix-cache", "256KiB")
     for i in range(200):
@@ -44,6 +47,7 @@ def test_unrelated_chats_keep_within_a_small_prefix_cache(serve):
     assert again.cached_tokens >= again.prompt_tokens - 1
 
 
+@pytest.mark.measures_memory
 def test_the_costliest_bodies_at_once_in_the_least_memory(serve, plimsoll, chat_model):
     flags = ("--context", 4096, "--threads", 1)
     least = plimsoll("plan", chat_model, "--serve", "--json", *flags).json["min_memory_bytes"]

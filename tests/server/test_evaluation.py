@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from evaluate_reasoning import Score, meaning, score
 from modelgen.chat_models import write_scripted
 
@@ -23,6 +24,7 @@ def test_each_way_is_scored_with_its_own_tokens():
     assert meaning(r"\sqrt{2}") != meaning("2") != meaning("1 + 2")
 
 
+@pytest.mark.measures_memory
 def test_a_model_that_always_says_seven(program, tmp_path):
     model = write_scripted(tmp_path / "seven.gguf", ["The answer is 7."])
     generated = tool("make_problems.py", 4, "--seed", 1).stdout

@@ -121,6 +121,7 @@ SCHEMAS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS, ids=range(len(SCHEMAS)))
 def test_sampled_replies_fit_their_schema(server, schema):
     finished = 0

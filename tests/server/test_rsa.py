@@ -92,6 +92,7 @@ def test_keep_alives_show_progress_others_are_served_and_a_disconnect_stops_it(s
     assert server.json(PATH, request())["reason"]["width"] == 5
 
 
+@pytest.mark.measures_memory
 def test_many_at_once_in_the_least_memory(serve, plimsoll, chat_model):
     least = plimsoll("plan", chat_model, "--serve", "--context", 512, "--threads", 1, "--json").json["min_memory_bytes"]
     server = serve("--context", 512, "--memory", least)

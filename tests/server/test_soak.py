@@ -2,9 +2,11 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pytest
 import server_soak
 
 
+@pytest.mark.measures_memory
 def test_a_short_soak_on_streamed_experts_passes(program, models):
     flags = ["--seconds", "2", "--rounds", "2", "--threads", "1", "--expert-cache", "6MiB", "--shrink", "30"]
     command = [sys.executable, server_soak.__file__, program, models / "quantized.gguf", *flags]
