@@ -46,7 +46,8 @@ class ServerProcess:
         self._log = Path(self._folder.name, "log")
         command = [str(word) for word in (program, "serve", model, "--port", 0, "--json", *flags)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **{"stderr": log} | options)
+            options.setdefault("stderr", log)
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **options)
         assert self.process.stdout is not None
         with self.process.stdout as out:
             line = out.readline()
