@@ -6,3 +6,7 @@ target_include_directories(kernels_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 add_executable(sparse_attention_bench EXCLUDE_FROM_ALL sparse_attention_bench.cc)
 target_link_libraries(sparse_attention_bench PRIVATE plimsoll_model)
+
+add_executable(schema_probe EXCLUDE_FROM_ALL schema_probe.cc)
+target_link_libraries(schema_probe PRIVATE plimsoll_text)
+target_include_directories(schema_probe PRIVATE ${PROJECT_SOURCE_DIR}/tests)

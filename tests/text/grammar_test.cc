@@ -1,37 +1,24 @@
 // JSON Schemas as grammars: what they take, what they refuse, and that all they can write fits.
 #include <gmock/gmock.h>
 
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <fstream>
 #include <random>
 
-#include "text/grammar/matcher.h"
-#include "text/grammar/schema_compiler.h"
+#include "text/grammar/regex_rule.h"
+#include "text/heap_meter.h"
+#include "text/schema_fixture.h"
 
 namespace plimsoll {
 namespace {
 
 using ::testing::HasSubstr;
 using Use = SchemaCompiler::Use;
-
-Result<Grammar> compile(const Json& schema, Use use = Use::kAnswer) {
-  GrammarBuilder builder;
-  const JsonRules rules(builder);
-  SchemaCompiler compiler(rules, schema, use);
-  const StateId start = builder.call(compiler.rule(kAnyType), kEndState);
-  if (const Status status = compiler.status(); !status.ok()) return status.error();
-  return std::move(builder).finish(start);
-}
-
-bool takes(const Grammar& grammar, std::string_view text) {
-  const auto matcher = std::make_unique<Matcher>(grammar);
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!matcher->advance(text.substr(i, 1))) return false;
-  }
-  return matcher->allows_end();
-}
 
 std::vector<Json> read_cases() {
   std::vector<Json> cases;
@@ -55,7 +42,7 @@ TEST(Schema, JudgesValuesAsJsonschemaDoes) {
   }
 }
 
-// A slow twin of the grammar, which knows nothing of patterns and formats.
+// A slow twin of the grammar, which knows nothing of patterns, formats and old drafts.
 class Validator {
  public:
   explicit Validator(const Json& root) : root_(root) {}
@@ -81,6 +68,8 @@ class Validator {
     if (keyword == "anyOf") return fitting() > 0;
     if (keyword == "oneOf") return fitting() == 1;
     if (keyword == "allOf") return fitting() == std::ssize(rule);
+    if (keyword == "not") return !fits(value, rule);
+    if (keyword == "if") return fits(value, schema.value(fits(value, rule) ? "then" : "else", Json(true)));
     if (value.is_number()) return keeps_number(value, keyword, rule);
     if (value.is_object()) return keeps_object(value, schema, keyword, rule);
     if (value.is_array()) return keeps_array(value, schema, keyword, rule);
@@ -90,11 +79,17 @@ class Validator {
   }
 
   static bool keeps_number(const Json& value, const std::string& keyword, const Json& rule) {
+    if (keyword == "multipleOf") return std::fmod(value.get<long double>(), rule.get<long double>()) == 0;
     return (keyword != "minimum" || value >= rule) && (keyword != "maximum" || value <= rule) &&
            (keyword != "exclusiveMinimum" || value > rule) && (keyword != "exclusiveMaximum" || value < rule);
   }
 
   bool keeps_array(const Json& value, const Json& schema, const std::string& keyword, const Json& rule) const {
+    if (keyword == "contains") return std::ranges::any_of(value, [&](const Json& it) { return fits(it, rule); });
+    if (keyword == "uniqueItems") {
+      return std::ranges::all_of(value,
+                                 [&](const Json& it) { return std::count(value.begin(), value.end(), it) == 1; });
+    }
     const size_t prefix = schema.value("prefixItems", Json::array()).size();
     for (size_t i = 0; i < value.size(); ++i) {
       if (keyword == (i < prefix ? "prefixItems" : "items") && !fits(value[i], i < prefix ? rule[i] : rule))
@@ -107,9 +102,15 @@ class Validator {
     const Json listed = schema.value("properties", Json::object());
     for (const auto& [name, member] : value.items()) {
       const bool is_listed = listed.contains(name);
+      if (keyword == "propertyNames" && !fits(name, rule)) return false;
+      if (keyword == "dependentRequired" && rule.contains(name) && !keeps_object(value, schema, "required", rule[name]))
+        return false;
+      if (!is_listed && schema.contains("patternProperties")) continue;
       if (keyword != (is_listed ? "properties" : "additionalProperties")) continue;
       if (!fits(member, is_listed ? rule[name] : rule)) return false;
     }
+    if (keyword == "minProperties") return value.size() >= rule;
+    if (keyword == "maxProperties") return value.size() <= rule;
     return keyword != "required" ||
            std::ranges::all_of(rule, [&](const Json& name) { return value.contains(name.get<std::string>()); });
   }
@@ -117,42 +118,187 @@ class Validator {
   const Json& root_;
 };
 
-// Takes random allowed bytes, and favours those that end something. Nothing if the text grows long.
-std::optional<std::string> random_text(const Grammar& grammar, std::mt19937& random) {
-  constexpr std::string_view kFavoured = "\"\"\"]},\\u.-dD8";
-  const auto matcher = std::make_unique<Matcher>(grammar);
-  for (std::string text; text.size() < 400;) {
-    std::string allowed;
-    for (int byte = 0; byte < 256; ++byte) {
-      if (matcher->allows(std::string(1, static_cast<char>(byte)))) allowed += static_cast<char>(byte);
-    }
-    if (matcher->allows_end() && (allowed.empty() || random() % 4 == 0)) return text;
-    if (allowed.empty()) ADD_FAILURE() << "a dead end after " << text;
-    if (allowed.empty()) break;
-    const char favoured = kFavoured[random() % kFavoured.size()];
-    text += allowed.find(favoured) != std::string::npos ? favoured : allowed[random() % allowed.size()];
-    matcher->advance(text.substr(text.size() - 1));
+// How many of the walks came to an end.
+int expect_walks_fit(const Json& schema, const Grammar& grammar, std::mt19937& random) {
+  int whole = 0;
+  for (int i = 0; i < 12; ++i) {
+    const Walk walk = random_walk(grammar, random, 400);
+    EXPECT_FALSE(walk.is_stuck) << schema << " has a dead end after " << walk.text;
+    if (!walk.is_whole) continue;
+    ++whole;
+    const Json value = Json::parse(walk.text, nullptr, false);
+    EXPECT_TRUE(!value.is_discarded() && Validator(schema).fits(value, schema)) << schema << walk.text;
   }
-  return std::nullopt;
+  return whole;
 }
 
 TEST(Schema, WritesOnlyWhatFits) {
   std::mt19937 random(1);
   for (const Json& one : read_cases()) {
+    const Json& schema = one["schema"];
+    if (schema.contains("$schema")) continue;
     for (const Use use : {Use::kAnswer, Use::kArguments}) {
-      const Json& schema = one["schema"];
-      const Grammar grammar = *compile(schema, use);
-      int whole = 0;
-      for (int i = 0; i < 12; ++i) {
-        const std::optional<std::string> text = random_text(grammar, random);
-        if (!text) continue;
-        ++whole;
-        const Json value = Json::parse(*text, nullptr, false);
-        EXPECT_TRUE(!value.is_discarded() && Validator(schema).fits(value, schema)) << schema << *text;
-      }
-      EXPECT_GT(whole, 0) << schema;
+      EXPECT_GT(expect_walks_fit(schema, *compile(schema, use), random), 0) << schema;
     }
   }
+}
+
+Json random_schema(std::mt19937& random, int depth) {
+  static const Json kPlain = Json::parse(R"([{"type": "integer"}, {"type": "number"}, {"type": "string"},
+      {"type": "object"}, {"type": ["array", "null"]}, {"const": 1}, {"enum": ["a", 2, true]}, {"minimum": 2},
+      {"exclusiveMaximum": 3}, {"multipleOf": 3}, {"maxLength": 1}, {"minItems": 1}, {"maxItems": 2},
+      {"required": ["a"]}, {"required": ["b"]}, {"additionalProperties": false}, {"minProperties": 2},
+      {"maxProperties": 1}, {"dependentRequired": {"a": ["b"]}}])");
+  const auto part = [&] { return random_schema(random, depth - 1); };
+  Json schema = Json::object();
+  for (uint32_t keywords = 1 + random() % 2; keywords > 0; --keywords) {
+    const uint32_t kind = depth == 0 ? 11 : random() % 12;
+    if (kind < 3) schema[std::array{"oneOf", "anyOf", "allOf"}[kind]] = Json::array({part(), part()});
+    if (kind >= 3 && kind < 7)
+      schema[std::array{"not", "items", "contains", "additionalProperties"}[kind - 3]] = part();
+    if (kind == 7) schema.update({{"if", part()}, {"then", part()}, {"else", part()}});
+    if (kind == 8 || kind == 9) schema["properties"] = {{"a", part()}, {"b", part()}};
+    if (kind > 9) schema.update(kPlain[random() % kPlain.size()]);
+  }
+  return schema;
+}
+
+TEST(Schema, WritesOnlyWhatFitsRandomCombinations) {
+  std::mt19937 random(3);
+  int whole = 0;
+  for (int round = 0; round < 200; ++round) {
+    const Json schema = random_schema(random, 1 + round % 3);
+    const Result<Grammar> grammar = compile(schema);
+    if (grammar.ok() && grammar->start != kDeadState) whole += expect_walks_fit(schema, *grammar, random);
+  }
+  EXPECT_GT(whole, 1500);
+}
+
+std::string random_pattern(std::mt19937& random, int depth) {
+  constexpr std::array kAtoms = {"a", "b", "\xC3\xA9", ".", "[^a]", "[b-\xC3\xBF]", "ab"};
+  constexpr std::array kRepeats = {"", "", "*", "+", "?", "{2}", "{1,3}?"};
+  if (depth == 0) return kAtoms[random() % kAtoms.size()];
+  const std::string first = random_pattern(random, depth - 1);
+  const std::string second = random_pattern(random, depth - 1);
+  const uint32_t kind = random() % 6;
+  if (kind < 2) return (kind == 0 ? "(?=" : "(?!") + first + ")" + second;
+  return "(" + first + (kind < 4 ? "|" : "") + second + ")" + kRepeats[random() % kRepeats.size()];
+}
+
+bool pcre_matches(const std::string& pattern, const std::string& text) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                                   PCRE2_UTF | PCRE2_ANCHORED | PCRE2_ENDANCHORED, &error, &offset, nullptr);
+  pcre2_match_data* match = pcre2_match_data_create(1, nullptr);
+  const int result = pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0, 0, match, nullptr);
+  pcre2_match_data_free(match);
+  pcre2_code_free(code);
+  return result >= 0;
+}
+
+TEST(Pattern, MatchesAsPcreDoes) {
+  std::mt19937 random(4);
+  int matches = 0;
+  for (int round = 0; round < 100; ++round) {
+    const std::string pattern = random_pattern(random, 1 + round % 3);
+    GrammarBuilder builder;
+    const Result<StateId> rule = regex_rule(builder, pattern);
+    if (!rule.ok() && rule.error().message.find("too complex") != std::string::npos) continue;
+    const StateId start = builder.call(rule.ok() ? *rule : kDeadState, kEndState);
+    const Grammar grammar = std::move(builder).finish(start);
+    for (int i = 0; i < 30; ++i) {
+      std::string text;
+      for (uint32_t size = random() % 5; size > 0; --size) text += std::array{"a", "b", "\xC3\xA9"}[random() % 3];
+      matches += pcre_matches(pattern, text) ? 1 : 0;
+      EXPECT_EQ(takes(grammar, text), pcre_matches(pattern, text)) << pattern << " on " << text;
+    }
+  }
+  EXPECT_GT(matches, 200);
+}
+
+TEST(Pattern, KnowsUnicodeProperties) {
+  const Grammar letters = *compile({{"type", "string"}, {"pattern", R"(^\p{Lu}\p{L}+$)"}});
+  EXPECT_TRUE(takes(letters, "\"\u00C9t\u4E2D\""));
+  EXPECT_FALSE(takes(letters, "\"\u00E9t\""));
+  EXPECT_FALSE(takes(letters, "\"A\u00D7\""));
+}
+
+TEST(Pattern, OverrulesAFormatThatItContradicts) {
+  EXPECT_TRUE(takes(*compile({{"format", "time"}, {"pattern", R"(^\d\d:\d\d$)"}}), R"("12:30")"));
+}
+
+TEST(Schema, EndsASetThatHasRunOutAndSeesThroughSpellings) {
+  const Grammar flags = *compile(Json::parse(R"({"items": {"enum": ["ab", "ac"]}, "uniqueItems": true})"));
+  const auto matcher = std::make_unique<Matcher>(flags);
+  ASSERT_TRUE(matcher->advance(R"(["ab", "a)"));
+  EXPECT_FALSE(matcher->allows("b"));
+  ASSERT_TRUE(matcher->advance(R"(c")"));
+  EXPECT_FALSE(matcher->allows(","));
+  EXPECT_TRUE(matcher->allows("]"));
+  EXPECT_EQ(compile(Json::parse(R"({"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3})"))->start,
+            kDeadState);
+
+  EXPECT_FALSE(takes(*compile({{"uniqueItems", true}}), R"(["a", "\u0061"])"));
+  EXPECT_FALSE(takes(*compile({{"minProperties", 2}}), R"({"a": 1, "\u0061": 2})"));
+  const Json open = Json::parse(R"({"properties": {"id": {"type": "integer"}}, "additionalProperties": true})");
+  EXPECT_FALSE(takes(*compile(open), R"({"i\u0064": "x"})"));
+}
+
+TEST(Schema, TakesEachOfManyTitledConstants) {
+  Json schema;
+  for (int i = 0; i < 300; ++i)
+    schema["oneOf"].push_back({{"const", "zone " + std::to_string(i)}, {"title", "A zone"}});
+  const Result<Grammar> grammar = compile(schema);
+  ASSERT_TRUE(grammar.ok()) << grammar.error().message;
+  for (const char* text : {R"("zone 0")", R"("zone 299")"}) EXPECT_TRUE(takes(*grammar, text));
+}
+
+TEST(Schema, SharesEqualPartsBetweenSchemas) {
+  GrammarBuilder builder;
+  const JsonRules rules(builder);
+  StateId last = kDeadState;
+  for (int tool = 0; tool < 512; ++tool) {
+    Json schema = {{"required", {"count"}}};
+    int place = 0;
+    for (const Json& part :
+         Json::parse(R"([{"type": "string"}, {"type": "string", "maxLength": 80}, {}, {"type": "object"},
+             {"type": "number", "minimum": 1, "maximum": 100}, {"enum": ["open", "closed"]}, {"format": "date-time"},
+             {"type": "array", "items": {"type": "string", "format": "uri"}}, {"type": "string", "format": "uuid"}])")) {
+      schema["properties"]["field_" + std::to_string(tool) + "_" + std::to_string(++place)] = part;
+    }
+    schema["properties"]["count"] = {{"type", "integer"}, {"minimum", 1}};
+    SchemaCompiler compiler(rules, schema, Use::kArguments);
+    last = compiler.rule(kObjectType);
+    ASSERT_TRUE(compiler.enforced().ok()) << tool;
+  }
+  const StateId start = builder.call(last, kEndState);
+  const Grammar grammar = std::move(builder).finish(start);
+  EXPECT_TRUE(takes(grammar, R"({"field_511_6": "open", "count": 2})"));
+  EXPECT_FALSE(takes(grammar, R"({"field_511_6": "open"})"));
+}
+
+TEST(Schema, GivesAToolWithAnEmptyListOfPropertiesNoArguments) {
+  EXPECT_FALSE(takes(*compile(Json::parse(R"({"properties": {}})"), Use::kArguments), R"({"a": 1})"));
+  const Json nested = Json::parse(R"({"properties": {"inputs": {"type": "object", "properties": {}}}})");
+  EXPECT_TRUE(takes(*compile(nested, Use::kArguments), R"({"inputs": {"a": 1}})"));
+}
+
+TEST(Schema, HoldsParametersInTagsToTheirPatternsAndNames) {
+  GrammarBuilder builder;
+  const JsonRules rules(builder);
+  const Json schema =
+      Json::parse(R"({"properties": {"id": {"type": "string", "pattern": "^a"}}, "additionalProperties": true})");
+  SchemaCompiler compiler(rules, schema, Use::kArguments);
+  const std::vector<SchemaCompiler::Parameter> parameters = compiler.parameters("</v>");
+  ASSERT_EQ(parameters.size(), 2);
+  EXPECT_FALSE(parameters[0].any_string);
+  const StateId text = builder.call(parameters[0].text, kEndState);
+  const StateId start =
+      builder.either(builder.literal("=", text), builder.literal(":", builder.call(parameters[1].key, kEndState)));
+  const Grammar grammar = std::move(builder).finish(start);
+  for (const char* good : {"=a\n\"</", ":i", ":idea", ":\u540D"}) EXPECT_TRUE(takes(grammar, good)) << good;
+  for (const char* bad : {"=b", "=a</v>", ":id", ":", ":a b"}) EXPECT_FALSE(takes(grammar, bad)) << bad;
 }
 
 TEST(Schema, BoundsNumbersExactly) {
@@ -190,19 +336,23 @@ TEST(Schema, OrdersAnAnswersPropertiesButNotArguments) {
   EXPECT_TRUE(takes(arguments, R"({"c":0,"b":1,"a":2})"));
   EXPECT_FALSE(takes(arguments, R"({"b":1,"b":2})"));
   EXPECT_FALSE(takes(arguments, R"({"c":1,"a":2})"));
+
+  Json many = {{"required", {"p59"}}};
+  for (int i = 0; i < 60; ++i) many["properties"]["p" + std::to_string(i)] = Json::object();
+  EXPECT_TRUE(takes(*compile(many, Use::kArguments), R"({"p50":0,"p59":1,"p40":2,"p0":3})"));
+  EXPECT_FALSE(takes(*compile(many, Use::kArguments), R"({"p50":0,"p0":3})"));
 }
 
 TEST(Schema, RefusesForAnswersWhatItRelaxesForArguments) {
   for (const auto& [schema, named] : std::vector<std::pair<std::string, std::string>>{
-           {R"({"not": {"type": "null"}})", "\"not\""},
-           {R"({"type": "array", "uniqueItems": true})", "uniqueItems"},
-           {R"({"type": "integer", "multipleOf": 3})", "multipleOf"},
-           {R"x({"type": "string", "pattern": "^(?=a)b"})x", "pattern"},
-           {R"({"type": "string", "pattern": "^(a*)*$"})", "pattern"},
-           {R"({"type": "string", "format": "ipv6"})", "ipv6"},
+           {R"({"unevaluatedProperties": false})", "unevaluatedProperties"},
+           {R"({"type": "integer", "multipleOf": 1e-30})", "multipleOf"},
+           {R"x({"type": "string", "pattern": "(?<=a)b"})x", "lookbehind"},
+           {R"({"type": "string", "pattern": "^(a)\\1$"})", "backreference"},
+           {R"({"type": "string", "pattern": "a.{30}$"})", "too complex"},
            {R"({"$ref": "other.json"})", "other.json"},
            {R"({"$ref": "#/$defs/missing"})", "missing"},
-           {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "overlap"},
+           {R"({"type": "integer", "oneOf": [{"multipleOf": 2}, {"multipleOf": 3}]})", "overlap"},
            {R"({"type": "text"})", "text"},
            {R"({"required": "a"})", "required"},
            {R"({"properties": {"a": 3}})", "in place of a schema"}}) {
@@ -216,17 +366,30 @@ TEST(Schema, RefusesForAnswersWhatItRelaxesForArguments) {
   }
 }
 
-TEST(Schema, RefusesWhatPassesALimit) {
+TEST(Schema, RefusesWhatPassesALimitWithinItsHeap) {
+  const auto expect_refused = [](const Json& schema, const char* reason) {
+    const HeapMeter meter;
+    const Result<Grammar> grammar = compile(schema);
+    EXPECT_LE(meter.peak(), SchemaCompiler::kMostHeap.count()) << reason;
+    ASSERT_FALSE(grammar.ok()) << reason;
+    EXPECT_THAT(grammar.error().message, HasSubstr(reason));
+  };
   Json deep = Json::object();
   for (int i = 0; i < 50; ++i) deep = {{"items", deep}};
-  EXPECT_THAT(compile(deep).error().message, HasSubstr("deep"));
+  expect_refused(deep, "deep");
 
   Json product;
   for (int i = 0; i < 7; ++i) product["allOf"].push_back({{"anyOf", std::vector<Json>(8, {{"minimum", i}})}});
-  EXPECT_THAT(compile(product).error().message, HasSubstr("alternatives"));
+  expect_refused(product, "alternatives");
 
-  const Json repeats = {{"type", "string"}, {"pattern", "^(\\w{1000}){20}$"}};
-  EXPECT_THAT(compile(repeats).error().message, HasSubstr("states"));
+  expect_refused({{"type", "string"}, {"pattern", "^(\\w{1000}){20}$"}}, "too complex");
+
+  Json bounds;
+  for (int i = 0; i < 2000; ++i) bounds["prefixItems"].push_back({{"type", "number"}, {"maximum", 1e9 / (i + 7)}});
+  expect_refused(bounds, "states");
+
+  Json copies = {{"const", std::string(100'000, 'a')}, {"anyOf", std::vector<Json>(1000, {{"type", "string"}})}};
+  expect_refused(copies, "memory");
 }
 
 TEST(Matcher, FollowsLongDeepAndAmbiguousText) {

@@ -3,10 +3,13 @@
 The valid values are all of a kind that the grammar writes: properties in the schema's order, and listed ones only.
 """
 
+import enum
 import json
 import sys
+from typing import Annotated, Any, Literal
 
 import jsonschema
+import pydantic
 
 Case = tuple[dict[str, object], list[object]]
 
@@ -24,6 +27,24 @@ def matching(pattern: str, *values: object) -> Case:
 
 def formatted(name: str, *values: object) -> Case:
     return {"type": "string", "format": name}, list(values)
+
+
+def typed(annotation: Any, *values: object) -> Case:
+    return pydantic.TypeAdapter(annotation).json_schema(), list(values)
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    GREEN = "green"
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+    lives: int = 9
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
 
 
 TREE = record(name=STRING, children={"type": "array", "items": {"$ref": "#/$defs/tree"}, "maxItems": 2})
@@ -81,12 +102,76 @@ CASES: list[Case] = [
     formatted("uuid", "123e4567-e89b-12d3-a456-426614174000", "123e4567-e89b-12d3-a456"),
     formatted("ipv4", "10.0.255.1", "10.0.256.1", "10.0.1"),
     formatted("email", "a.b+c@mail.example.org", "nobody"),
+    formatted("ipv6", "::1", "1:2:3:4:5:6:7:8", "fe80::a:b", "1:2:3:4::5:6:7:8", "1::2::3", "1:2"),
+    formatted("path", "", "any thing", 1),
+    matching("^[a-z\xe0-\xff]+$", "d\xe9j\xe0", "\u0100", ""),
+    matching(r"^[\u4e00-\u9fa5]{2,3}$", "\u4e2d\u6587", "\u4e2d", "ab"),
+    matching(r"^(?=.*\d)(?!.*\.\.)[a-z\d.]{3,6}$", "a.1", "abc", "a..1", "a1", "abcdef1"),
+    matching("^(a*)*$", "", "aa", "ab"),
+    matching("(?i)^ab$", "aB", "ac"),
+    ({**STRING, "format": "email", "pattern": "^[a-z@.]+$"}, ["a@b.cd", "A@b.cd", "abc"]),
+    ({**STRING, "pattern": "^a+b$", "minLength": 3, "maxLength": 4}, ["ab", "aab", "aaab", "aaaab"]),
+    ({"enum": ["ab", "b", 1], "allOf": [{"pattern": "^a"}, {"pattern": "b$"}]}, ["ab", "b", 1]),
+    ({"enum": [[1], [1, 1], {"a": 1}, {}], "uniqueItems": True, "required": ["a"]}, [[1], [1, 1], {"a": 1}, {}]),
+    ({"type": "number", "multipleOf": 0.25, "minimum": -1}, [-1.25, -0.75, 0, 0.3, 2, 10.5]),
+    ({"type": "array", "uniqueItems": True}, [[1, "1"], [1, 1.0], [[1, 1], [1]], [{"a": 1, "b": 2}, {"b": 2, "a": 1}]]),
+    (
+        {"type": "array", "contains": {"const": 1}, "items": INTEGER, "maxItems": 2},
+        [[], [2], [2, 1], [1, 2], [2, 2, 1]],
+    ),
+    ({"type": "object", "properties": {}}, [{}, {"env": "staging"}]),
+    ({"properties": {"id": INTEGER}, "additionalProperties": True}, [{"\u540d": 1, "i": 1, "": 1}, {"id": ""}]),
+    ({"properties": {"\xe9": INTEGER}, "additionalProperties": STRING}, [{"\xe9": 1, "\xe8": ""}, {"\xe9": ""}]),
+    (
+        {"patternProperties": {"^a": INTEGER, "z$": {"minimum": 5}}, "additionalProperties": False},
+        [{"ab": 1, "z": ""}, {"az": 5}, {"az": 4}, {"ab": ""}, {"b": 1}],
+    ),
+    (
+        {"propertyNames": {"maxLength": 1}, "minProperties": 2, "maxProperties": 2},
+        [{"a": 1, "b": 1}, {"a": 1}, {"a": 1, "bc": 1}],
+    ),
+    ({"oneOf": [INTEGER, {"type": "number", "maximum": 3}]}, [4, 3, 2.5, 3.5]),
+    ({"not": {"enum": ["a", 2, None, True]}}, ["a", "ab", "", 2, 3, 2.5, None, True, False, []]),
+    (
+        {"properties": {"a": INTEGER, "b": INTEGER}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        [{}, {"a": 1}, {"b": 1}, {"a": 1, "b": 1}],
+    ),
+    (
+        {
+            "properties": {"a": INTEGER, "b": {}, "c": {}},
+            "if": {"properties": {"a": {"const": 1}}},
+            "then": {"required": ["b"]},
+            "dependentRequired": {"c": ["a"]},
+        },
+        [{}, {"a": 1}, {"a": 2}, {"a": 1, "b": 1}, {"b": 1, "c": 1}, {"a": 2, "c": 1}],
+    ),
+    (
+        {
+            "$schema": "http://json-schema.org/draft-04/schema#",
+            "items": [{"$ref": "#/definitions/a%20b"}],
+            "additionalItems": STRING,
+            "definitions": {"a b": {"type": "integer", "minimum": 1, "exclusiveMinimum": True}},
+        },
+        [[2], [1], [2, ""], [2, 2], [""]],
+    ),
+    typed(set[str], ["a", "ab"], ["a", "b", "a"], []),
+    typed(set[Colour], ["red", "green"], ["red", "red"], ["blue"]),
+    typed(Annotated[int, pydantic.Field(multiple_of=7)], 0, -14, 7007, 7008, 1),
+    typed(dict[Colour, int], {"green": 1, "red": 2}, {}, {"blue": 1}, {"red": ""}),
+    typed(
+        Annotated[Cat | Dog, pydantic.Field(discriminator="kind")],
+        {"kind": "cat", "lives": 9},
+        {"kind": "dog"},
+        {},
+        {"kind": "cow"},
+    ),
 ]
 
 
 def main() -> None:
     for schema, values in CASES:
-        validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+        draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        validator = draft(schema, format_checker=jsonschema.FormatChecker())
         texts: dict[str, list[str]] = {"valid": [], "invalid": []}
         for value in values:
             text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -208,7 +208,7 @@ Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes) {
 
 Bytes chat_running_heap_bytes() {
   const Bytes sundries = KiB(16) + Bytes(kMostStopStrings * kMostStopBytes);
-  return Bytes(kMostStates * sizeof(State) + sizeof(Matcher) + kMostParameterTypeBytes) + sundries;
+  return Bytes(kMostGrammarBytes + sizeof(Matcher) + kMostParameterTypeBytes) + sundries;
 }
 
 }  // namespace plimsoll

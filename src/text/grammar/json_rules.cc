@@ -71,9 +71,11 @@ JsonRules::JsonRules(GrammarBuilder& grammar)
 
 StateId JsonRules::string_rest(CountRange length, StateId next) const {
   if (length.empty() || next == kDeadState) return kDeadState;
-  const StateId loop = builder.placeholder();
-  const StateId end = builder.enough(length, builder.literal("\"", next));
-  return builder.define(loop, builder.either(end, builder.count(length, builder.call(character, loop))));
+  return builder.shared(RuleKey('s').add(length).add(next), [&] {
+    const StateId loop = builder.placeholder();
+    const StateId end = builder.enough(length, builder.literal("\"", next));
+    return builder.define(loop, builder.either(end, builder.count(length, builder.call(character, loop))));
+  });
 }
 
 }  // namespace plimsoll

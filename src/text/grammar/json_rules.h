@@ -16,6 +16,7 @@ constexpr JsonTypes kFractionType = 8;
 constexpr JsonTypes kStringType = 16;
 constexpr JsonTypes kArrayType = 32;
 constexpr JsonTypes kObjectType = 64;
+constexpr JsonTypes kNumberTypes = kIntegerType | kFractionType;
 constexpr JsonTypes kAnyType = 127;
 
 struct JsonRules {

@@ -1,6 +1,7 @@
 #include "text/grammar/matcher.h"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "text/tokenizer.h"
@@ -13,6 +14,8 @@ using Op = State::Op;
 // Whether a state that tests the register lets a thread pass.
 bool apply(const State& state, uint32_t& value) {
   switch (state.op) {
+    case Op::kBelow:
+      return value < state.operand;
     case Op::kCountBelow:
       return value++ < state.operand;
     case Op::kCountUpTo:
@@ -32,10 +35,20 @@ bool apply(const State& state, uint32_t& value) {
   }
 }
 
+bool take_digit(std::string_view data, int symbol, uint32_t& remainder) {
+  Digit digit{};
+  std::memcpy(&digit, data.data(), sizeof(digit));
+  if (symbol < digit.low || symbol > digit.high) return false;
+  const uint64_t modulus = digit.modulus;
+  remainder = (remainder + static_cast<uint64_t>(symbol - '0') * digit.place) % modulus;
+  const uint64_t to_multiple = (2 * modulus - remainder - digit.rest_least) % modulus;
+  return digit.is_multiple != 0 ? to_multiple <= digit.rest_spread : to_multiple != 0 || digit.rest_spread != 0;
+}
+
 }  // namespace
 
-Matcher::Matcher(const Grammar& grammar) : grammar_(grammar) {
-  keep({.state = grammar.start});
+Matcher::Matcher(const Grammar& grammar, StateId start) : grammar_(grammar) {
+  keep({.state = start});
   current_ = store_found();
 }
 
@@ -63,29 +76,69 @@ bool Matcher::allows_end() {
 bool Matcher::advance(std::string_view text) {
   token_steps_left_ = kMostStepsForToken;
   const PositionId next = follow(text);
-  if (next != kNowhere) current_ = next;
-  return next != kNowhere;
+  if (next == kNowhere) return false;
+  for (const char byte : text) {
+    current_ = moves_[current_][static_cast<uint8_t>(byte)];
+    track(cursor_, byte, current_, true);
+  }
+  return true;
 }
 
 Matcher::PositionId Matcher::follow(std::string_view text) {
-  if (const PositionId found = try_to_follow(text); found != kUnknown) return found;
+  if (const PositionId found = try_to_follow(text, false); found != kUnknown) return found;
   compact();
-  return std::max(try_to_follow(text), kNowhere);
+  return std::max(try_to_follow(text, true), kNowhere);
 }
 
-Matcher::PositionId Matcher::try_to_follow(std::string_view text) {
+Matcher::PositionId Matcher::try_to_follow(std::string_view text, bool last_try) {
   PositionId position = current_;
-  for (const char character : text) {
-    const auto byte = static_cast<uint8_t>(character);
-    PositionId& move = moves_[position][byte];
-    if (move == kUnknown) {
-      if (token_steps_left_ <= 0) return kNowhere;
-      move = find_move(position, byte);
-    }
-    position = move;
-    if (position <= kNowhere) break;
+  // Most text is in no set.
+  for (; !text.empty() && !cursor_.open(); text.remove_prefix(1)) {
+    const PositionId next = move(position, text[0]);
+    if (next <= kNowhere) return next;
+    if (positions_[next].within_set) break;
+    position = next;
   }
-  return position;
+  // Most tokens fail at once.
+  if (text.empty()) return position;
+  if (const PositionId next = move(position, text[0]); next <= kNowhere) return next;
+  DistinctItems::Cursor cursor = cursor_;
+  for (const char byte : text) {
+    position = move(position, byte);
+    if (position <= kNowhere) return position;
+    if (!track(cursor, byte, position, false)) return kNowhere;
+  }
+  const std::optional<bool> differs = can_differ(position, cursor, 0);
+  if (!differs && !last_try) return kUnknown;
+  return differs.value_or(true) ? position : kNowhere;
+}
+
+inline Matcher::PositionId Matcher::move(PositionId from, uint8_t byte) {
+  PositionId& known = moves_[from][byte];
+  if (known != kUnknown) return known;
+  return token_steps_left_ <= 0 ? kNowhere : known = find_move(from, byte);
+}
+
+bool Matcher::track(DistinctItems::Cursor& cursor, uint8_t byte, PositionId position, bool for_good) {
+  if (positions_[position].within_set)
+    return sets_.take(cursor, static_cast<char>(byte), positions_[position].is_set, for_good);
+  if (cursor.open()) sets_.leave(cursor, for_good);
+  return true;
+}
+
+// An item that is the same as an earlier one so far may have no other end, as when it names a constant.
+std::optional<bool> Matcher::can_differ(PositionId position, const DistinctItems::Cursor& cursor, uint32_t depth) {
+  if (!cursor.may_repeat() || depth == kMostLookahead || token_steps_left_ < kMostStepsForToken / 2) return true;
+  token_steps_left_ -= 32;
+  for (int byte = cursor.in_string() ? ' ' : ' ' + 1; byte < 256; ++byte) {
+    const PositionId next = move(position, byte);
+    if (next == kUnknown) return std::nullopt;
+    if (next == kNowhere) continue;
+    DistinctItems::Cursor after = cursor;
+    if (!track(after, byte, next, false)) continue;
+    if (const std::optional<bool> differs = can_differ(next, after, depth + 1); differs != false) return differs;
+  }
+  return false;
 }
 
 Matcher::PositionId Matcher::find_move(PositionId from, uint8_t byte) {
@@ -106,7 +159,8 @@ void Matcher::step(PositionId from, int symbol) {
 
 void Matcher::run(Thread thread, int symbol, uint32_t fork_depth) {
   while (thread.state != kDeadState && fork_depth < kMostForkDepth && --byte_steps_left_ > 0) {
-    const State& state = grammar_.states[thread.state];
+    const StateId id = thread.state;
+    const State& state = grammar_.states[id];
     thread.state = state.next;
     switch (state.op) {
       case Op::kEnd:
@@ -117,11 +171,19 @@ void Matcher::run(Thread thread, int symbol, uint32_t fork_depth) {
           keep(thread);
         }
         return;
+      case Op::kText:
+      case Op::kTextOr:
+        if (!take_text(thread, id, symbol)) return;
+        break;
+      case Op::kDigit:
+        if (take_digit(state.data(grammar_.data), symbol, thread.value)) keep(thread);
+        return;
       case Op::kEither:
         run(thread, symbol, fork_depth + 1);
         thread.state = static_cast<StateId>(state.operand);
         break;
       case Op::kCall:
+      case Op::kCallSet:
         if (!enter(thread, state)) return;
         break;
       case Op::kReturn:
@@ -133,17 +195,36 @@ void Matcher::run(Thread thread, int symbol, uint32_t fork_depth) {
   }
 }
 
+bool Matcher::take_text(Thread& thread, StateId id, int symbol) {
+  const State& state = grammar_.states[id];
+  const char* const text = grammar_.data.data() + state.operand / 256;
+  const size_t size = state.operand % 256 - (state.op == Op::kTextOr ? sizeof(StateId) : 0);
+  if (symbol == static_cast<uint8_t>(text[thread.at])) {
+    const bool is_last = thread.at + 1U == size;
+    thread.state = is_last ? state.next : id;
+    thread.at = is_last ? 0 : thread.at + 1;
+    keep(thread);
+    return false;
+  }
+  if (state.op == Op::kText) return false;
+  std::memcpy(&thread.state, text + size, sizeof(StateId));
+  thread.at = 0;
+  return true;
+}
+
 bool Matcher::enter(Thread& thread, const State& call) {
-  const auto depth = static_cast<uint16_t>(frames_[thread.caller].depth + 1);
+  const Frame& caller = frames_[thread.caller];
+  const auto depth = static_cast<uint8_t>(caller.depth + 1);
   if (depth > kMostCallDepth) return false;
+  const bool is_set = call.op == Op::kCallSet;
   size_t id = thread.caller + 1U;
-  while (id < frame_count_ && frames_[id].resume != thread) ++id;
+  while (id < frame_count_ && (frames_[id].resume != thread || frames_[id].is_set != is_set)) ++id;
   token_steps_left_ -= static_cast<int64_t>(id - thread.caller) / 8;
   if (id == kFrameRoom) {
     out_of_frames_ = true;
     return false;
   }
-  if (id == frame_count_) frames_[frame_count_++] = {thread, depth};
+  if (id == frame_count_) frames_[frame_count_++] = {thread, depth, is_set, is_set || caller.within_set};
   thread = {.state = static_cast<StateId>(call.operand), .caller = static_cast<FrameId>(id)};
   return true;
 }
@@ -161,7 +242,12 @@ Matcher::PositionId Matcher::store_found() {
     if (std::ranges::equal(found, known)) return static_cast<PositionId>(id);
   }
   if (position_count_ == kMostPositions || thread_count_ + found.size() > kThreadRoom) return kUnknown;
-  positions_[position_count_] = {static_cast<uint16_t>(thread_count_), static_cast<uint16_t>(found.size())};
+  Position& position = positions_[position_count_];
+  position = {static_cast<uint16_t>(thread_count_), static_cast<uint16_t>(found.size())};
+  for (const Thread thread : found) {
+    position.is_set = position.is_set || frames_[thread.caller].is_set;
+    position.within_set = position.within_set || frames_[thread.caller].within_set;
+  }
   std::ranges::copy(found, threads_.data() + thread_count_);
   thread_count_ += found.size();
   moves_[position_count_].fill(kUnknown);
@@ -182,7 +268,8 @@ void Matcher::compact() {
     new_ids[id] = kept++;
   }
   found_count_ = 0;
-  for (const Thread thread : live) found_[found_count_++] = {thread.state, new_ids[thread.caller], thread.value};
+  for (const Thread thread : live)
+    found_[found_count_++] = {thread.state, new_ids[thread.caller], thread.at, thread.value};
   frame_count_ = kept;
   thread_count_ = 0;
   position_count_ = kNowhere + 1;

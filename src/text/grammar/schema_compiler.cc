@@ -1,180 +1,234 @@
 #include "text/grammar/schema_compiler.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
-#include "text/grammar/string_pattern.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr size_t kMostRules = 4096;
-constexpr uint32_t kMostDepth = 40;
-constexpr Bytes kMostCopied = KiB(256);
+using Word = GrammarBuilder::Word;
 
-std::string in_quotes(std::string_view text) { return Json(text).dump(); }
+constexpr uint32_t kMostDepth = 40;
+constexpr size_t kRuleEntryBytes = 128;
+
+std::vector<const Json*> unwanted(const Shape& shape, JsonTypes types, Budget& budget) {
+  std::vector<const Json*> values;
+  for (const JsonList list : shape.unwanted) {
+    if (!budget.spend(list.size())) break;
+    for (const Json& value : list) {
+      if ((type_of(value) & types) != 0) values.push_back(&value);
+    }
+  }
+  return values;
+}
 
 }  // namespace
 
 SchemaCompiler::SchemaCompiler(const JsonRules& rules, const Json& schema, Use use)
-    : json_(rules), builder_(rules.builder), reader_(schema, use == Use::kAnswer), use_(use) {}
+    : json_(rules),
+      builder_(rules.builder),
+      use_(use),
+      budget_(builder_.steps()),
+      reader_(schema, budget_),
+      solver_(reader_, budget_, use == Use::kArguments) {}
 
 Status SchemaCompiler::status() {
-  if (builder_.full()) reader_.exceed("needs more than 65,535 states");
-  return reader_.status();
+  if (builder_.full()) budget_.exceed("needs more states than a grammar holds");
+  return use_ == Use::kAnswer ? budget_.enforced() : budget_.within_limits();
 }
 
 Status SchemaCompiler::enforced() {
   TRY(status());
-  return reader_.enforced();
+  return budget_.enforced();
 }
 
 StateId SchemaCompiler::rule(JsonTypes types) { return rule(reader_.root(), types); }
 
-// A rule is known before it is built, so that it can call itself.
-StateId SchemaCompiler::rule(const Shape& shape, JsonTypes types) {
-  if (const auto known = rules_.find({shape, types}); known != rules_.end()) return known->second;
-  if (rules_.size() == kMostRules) reader_.exceed("has more than 4,096 parts");
-  if (depth_ == kMostDepth) reader_.exceed("nests more than 40 deep");
-  if (reader_.exceeded() || builder_.full()) return kDeadState;
-  StateId& entry = rules_[{shape, types}] = builder_.placeholder();
+// Only a rule that calls itself gets a placeholder, so all others are shared with their equals in any schema.
+StateId SchemaCompiler::rule(const Terms& terms, JsonTypes types) {
+  if (!budget_.spend(8) || builder_.full()) return kDeadState;
+  const auto [entry, is_new] = rules_.try_emplace({terms, types});
+  Rule& known = entry->second;
+  if (!is_new && !known.is_built && known.start == kDeadState) known.start = builder_.placeholder();
+  if (!is_new) return known.start;
+  lease_.grow(kRuleEntryBytes + terms.size() * sizeof(Term));
+  if (depth_ == kMostDepth) budget_.exceed("nests more than 40 deep");
   ++depth_;
-  StateId all = kDeadState;
-  for (const Shape& one : reader_.alternatives(shape)) all = builder_.either(alternative(one, types), all);
+  const auto make = [&] {
+    const StateId all = build(terms, types);
+    return builder_.define(known.start, all);
+  };
+  const StateId start = terms.empty() && types == kAnyType ? builder_.shared(RuleKey('v'), make) : make();
   --depth_;
-  return entry = builder_.define(entry, all);
+  known = {start, true};
+  return start;
+}
+
+// The constants of all alternatives make one tree, so that the matcher follows few threads.
+StateId SchemaCompiler::build(const Terms& terms, JsonTypes types) {
+  StateId all = kDeadState;
+  std::vector<Word> constants;
+  Lease lease(budget_);
+  for (const Shape& shape : solver_.alternatives(terms)) {
+    if (shape.constants.empty()) {
+      all = builder_.either(alternative(shape, shape.types & types), all);
+      continue;
+    }
+    for (const Json* value : solver_.constants(shape)) {
+      if ((type_of(*value) & types) == 0 || budget_.exceeded()) continue;
+      lease.push(constants, {value->dump(), kReturnState});
+      lease.grow(constants.back().text.capacity());
+    }
+  }
+  return builder_.either(builder_.one_of(std::move(constants)), all);
 }
 
 StateId SchemaCompiler::alternative(const Shape& shape, JsonTypes types) {
-  if (builder_.full()) return kDeadState;
-  types &= reader_.types(shape);
-  if (const auto values = reader_.constants(shape)) return constants(*values, types);
-  StateId all = kDeadState;
+  if (builder_.full() || budget_.exceeded()) return kDeadState;
+  if (!unwanted(shape, types & (kArrayType | kObjectType), budget_).empty()) {
+    budget_.cannot_enforce("exclusion of one array or object");
+  }
+  StateId all = words(shape, types);
   const auto allow = [&](StateId state) { all = builder_.either(state, all); };
-  if ((types & kNullType) != 0) allow(builder_.literal("null", kReturnState));
-  if ((types & kBooleanType) != 0) allow(builder_.one_of({{"true", kReturnState}, {"false", kReturnState}}));
-  if ((types & kIntegerType) != 0) allow(number(shape, (types & kFractionType) != 0));
-  if ((types & kStringType) != 0) allow(string(shape));
+  if ((types & kNumberTypes) != 0) allow(number(shape, types & kNumberTypes));
+  if ((types & kStringType) != 0) allow(string(shape, Quoting::kJson));
   if ((types & kArrayType) != 0) allow(array(shape));
   if ((types & kObjectType) != 0) allow(object(shape));
   return all;
 }
 
-StateId SchemaCompiler::constants(const std::vector<const Json*>& values, JsonTypes types) {
-  std::vector<GrammarBuilder::Word> words;
-  for (const Json* value : values) {
-    if ((type_of(*value) & types) != 0) words.push_back({value->dump(), kReturnState});
+StateId SchemaCompiler::words(const Shape& shape, JsonTypes types) {
+  const std::vector<const Json*> taken = unwanted(shape, kNullType | kBooleanType, budget_);
+  std::vector<Word> words;
+  for (const Json& value : {Json(), Json(true), Json(false)}) {
+    if ((type_of(value) & types) == 0 || std::ranges::any_of(taken, [&](const Json* it) { return *it == value; }))
+      continue;
+    words.push_back({value.dump(), kReturnState});
   }
   return builder_.one_of(std::move(words));
 }
 
-StateId SchemaCompiler::number(const Shape& shape, bool fractions) {
-  const NumberRange range = reader_.number_range(shape);
-  if (range.bounds()) return numbers_within(builder_, range, fractions, kReturnState);
-  return fractions ? json_.number : json_.integer;
-}
-
-StateId SchemaCompiler::string(const Shape& shape) {
-  const CountRange length = reader_.counts(shape, "minLength", "maxLength");
-  if (const std::optional<std::string_view> pattern = reader_.pattern(shape)) {
-    if (const auto rest = pattern_rest(json_, *pattern, length, kReturnState)) return builder_.literal("\"", *rest);
-    reader_.cannot_enforce("pattern " + in_quotes(*pattern));
+StateId SchemaCompiler::number(const Shape& shape, JsonTypes types) {
+  std::vector<double> holes;
+  for (const Json* value : unwanted(shape, kNumberTypes, budget_)) holes.push_back(value->get<double>());
+  if (!shape.range.bounds() && !shape.step && holes.empty() && types != kFractionType) {
+    return types == kIntegerType ? json_.integer : json_.number;
   }
-  return builder_.literal("\"", json_.string_rest(length, kReturnState));
-}
-
-// An item is counted before its comma, so that a comma always has an item to follow it.
-StateId SchemaCompiler::array(const Shape& shape) {
-  CountRange size = reader_.counts(shape, "minItems", "maxItems");
-  std::vector<StateId> items(reader_.prefix_items(shape) + 1);
-  for (size_t i = 0; i < items.size(); ++i) {
-    items[i] = rule(reader_.item(shape, i));
-    if (items[i] == kDeadState) size.most = std::min(size.most.value_or(UINT32_MAX), static_cast<uint32_t>(i));
-  }
-  if (size.empty()) return kDeadState;
-  const StateId end = builder_.enough(size, builder_.gap(builder_.literal("]", kReturnState)));
-  const auto item_or_end = [&](size_t index, StateId separator, StateId next) {
-    return builder_.either(end, builder_.count(size, builder_.call(separator, builder_.call(items[index], next))));
+  Numbers kind = types == kIntegerType ? Numbers::kIntegers : Numbers::kAll;
+  if (types == kFractionType && shape.step) budget_.cannot_enforce("\"multipleOf\" for numbers that are no integers");
+  if (types == kFractionType && !shape.step) kind = Numbers::kNoIntegers;
+  std::ranges::sort(holes);
+  StateId all = kDeadState;
+  NumberRange rest = shape.range;
+  const auto allow = [&](NumberRange range) {
+    const size_t states = builder_.size();
+    all = builder_.either(numbers_within(builder_, kind, range, shape.step), all);
+    budget_.spend(20 + 20 * (builder_.size() - states));
   };
-  StateId rest = builder_.placeholder();
-  builder_.define(rest, item_or_end(items.size() - 1, json_.comma, rest));
-  for (size_t i = items.size() - 1; i-- > 1;) rest = item_or_end(i, json_.comma, rest);
-  return builder_.literal("[", item_or_end(0, builder_.gap(kReturnState), rest));
-}
-
-StateId SchemaCompiler::after_key(const Shape& value) {
-  return builder_.literal(":", builder_.gap(builder_.call(rule(value), kReturnState)));
-}
-
-StateId SchemaCompiler::object(const Shape& shape) {
-  const std::vector<SchemaReader::Property> listed = reader_.properties(shape);
-  GrammarBuilder::Members members{.separator = json_.comma, .any_order = use_ == Use::kArguments};
-  for (const auto& [name, required] : listed) {
-    members.listed.push_back({builder_.literal(in_quotes(name), after_key(reader_.property(shape, name))), required});
+  for (const double hole : holes) {
+    if (!budget_.spend(1000)) break;
+    allow(rest & NumberRange{.most = std::nextafter(hole, -INFINITY)});
+    rest = rest & NumberRange{.least = std::nextafter(hole, INFINITY)};
   }
-  if (reader_.invites_other_properties(shape)) members.other = other_property(shape, listed);
-  const StateId end = builder_.gap(builder_.literal("}", kReturnState));
-  return builder_.literal("{", builder_.gap(builder_.members(members, end)));
+  allow(rest);
+  return all;
 }
 
-// Its name must part from every listed one, at a character that has only one spelling among them.
-StateId SchemaCompiler::other_property(const Shape& shape, const std::vector<SchemaReader::Property>& listed) {
-  const StateId rest = json_.string_rest({}, after_key(reader_.property(shape, std::nullopt)));
-  if (listed.empty()) return builder_.literal("\"", rest);
-  std::bitset<256> plain;
-  for (size_t byte = ' '; byte <= '~'; ++byte) plain[byte] = byte != '"' && byte != '\\';
-  std::vector<GrammarBuilder::Word> taken;
-  for (const SchemaReader::Property& property : listed) {
-    std::string start(property.name.begin(), std::ranges::find_if_not(property.name, [&](char byte) {
-                        return plain[static_cast<uint8_t>(byte)];
-                      }));
-    taken.push_back({start + '"', kDeadState});
+StateId SchemaCompiler::string(const Shape& shape, Quoting quoting, std::vector<TextCondition> conditions) {
+  const std::vector<TextCondition> given = conditions;
+  conditions.insert(conditions.end(), shape.patterns.begin(), shape.patterns.end());
+  for (const Json* value : unwanted(shape, kStringType, budget_)) {
+    conditions.push_back({TextCondition::Kind::kEquals, text_of(*value), false});
   }
-  return builder_.literal("\"", builder_.one_of(std::move(taken), plain, rest));
+  const Lease lease(budget_, (given.size() + conditions.capacity()) * sizeof(TextCondition));
+  const size_t before_formats = conditions.size();
+  for (const StringFormat* format : shape.formats) conditions.push_back({TextCondition::Kind::kMatch, format->narrow});
+  const auto make = [&](std::span<const TextCondition> all) -> Result<StateId> {
+    if (all.empty() && quoting == Quoting::kJson)
+      return builder_.literal("\"", json_.string_rest(shape.length, kReturnState));
+    return text_rule(builder_, all, shape.length, quoting, budget_);
+  };
+  Result<StateId> rule = make(conditions);
+  // Where the two disagree, as for zod's times without a zone, the pattern says what the format means.
+  const bool has_pattern = !shape.patterns.empty() && std::ranges::all_of(shape.patterns, &TextCondition::holds);
+  if (rule.ok() && *rule == kDeadState && has_pattern && !shape.formats.empty() && shape.unwanted.empty()) {
+    rule = make(std::span(conditions).first(before_formats));
+  }
+  if (rule.ok()) return *rule;
+  const std::string_view source = (shape.patterns.empty() ? conditions[0] : shape.patterns[0]).source;
+  budget_.cannot_enforce(fmt::format("pattern {:.200}, which {},", source, rule.error().message));
+  if (quoting == Quoting::kJson) return *make({});
+  rule = make(given);
+  return rule.ok() ? *rule : kDeadState;
 }
 
-SchemaCompiler::Parameter SchemaCompiler::parameter(const Shape& object, std::optional<std::string_view> name) {
-  const Shape shape = reader_.property(object, name);
-  Parameter result{.name = std::optional<std::string>(name), .other_than_string = rule(shape, kAnyType & ~kStringType)};
-  for (const Shape& one : reader_.alternatives(shape)) {
-    const auto values = reader_.constants(one);
-    if (!values) {
-      result.types |= reader_.types(one);
-      result.any_string = result.any_string || (reader_.types(one) & kStringType) != 0;
+// No fewer than the different values that fit.
+double SchemaCompiler::count_values(const Terms& terms) {
+  double count = 0;
+  for (const Shape& shape : solver_.alternatives(terms)) {
+    if (!shape.constants.empty()) {
+      count += static_cast<double>(solver_.constants(shape).size());
       continue;
     }
-    for (const Json* value : *values) {
-      result.types |= type_of(*value);
-      if (!value->is_string() || reader_.exceeded()) continue;
-      copied_ += Bytes(sizeof(std::string) + result.strings.emplace_back(value->get<std::string>()).size());
-      if (copied_ > kMostCopied) reader_.exceed("has too many constants");
-    }
+    if ((shape.types & ~(kNullType | kBooleanType | kIntegerType)) != 0) return INFINITY;
+    count += ((shape.types & kNullType) != 0 ? 1 : 0) + ((shape.types & kBooleanType) != 0 ? 2 : 0);
+    if ((shape.types & kIntegerType) != 0)
+      count += std::max(0.0, std::floor(shape.range.most) - std::ceil(shape.range.least) + 1);
   }
-  return result;
+  return count;
 }
 
-// Where the top object has alternatives, their properties are pooled and none is required.
-std::vector<SchemaCompiler::Parameter> SchemaCompiler::parameters(std::string_view) {
-  const std::vector<Shape> objects = reader_.alternatives(reader_.root());
-  std::vector<Parameter> all;
-  for (const Shape& object : objects) {
-    for (const auto& [name, required] : reader_.properties(object)) {
-      if (std::ranges::any_of(all, [&](const Parameter& known) { return known.name == name; })) continue;
-      all.push_back(parameter(object, name));
-      all.back().required = required && objects.size() == 1;
-    }
+StateId SchemaCompiler::array(const Shape& shape) {
+  CountRange size = shape.items;
+  std::vector<StateId> items(reader_.prefix_items(shape) + 1);
+  for (uint32_t i = 0; i < items.size(); ++i) {
+    items[i] = rule(reader_.item(shape, i));
+    if (items[i] == kDeadState) size = size & CountRange{.most = i};
   }
-  if (all.empty() && !objects.empty() && reader_.invites_other_properties(objects[0])) {
-    all.push_back(parameter(objects[0], std::nullopt));
-    const StateId more = builder_.placeholder();
-    std::bitset<256> bytes;
-    for (size_t byte = '!'; byte <= '~'; ++byte) bytes.set(byte);
-    all.back().key = builder_.any_of(bytes & ~byte_set("\"<>\\"), more);
-    builder_.define(more, builder_.either(all.back().key, kReturnState));
+  Terms rest = reader_.item(shape, items.size() - 1);
+  if (shape.unique_items && items.size() == 1 && size.least > 1 && count_values(rest) < size.least) return kDeadState;
+  StateId needed = kDeadState;
+  if (!shape.contained.empty()) {
+    rest.insert(rest.end(), shape.contained.begin(), shape.contained.end());
+    needed = rule(rest);
+    const bool has_room = needed != kDeadState && size.most.value_or(UINT32_MAX) >= items.size();
+    if (!has_room && items.size() == 1 && shape.contained.size() == 1) return kDeadState;
+    if (!has_room) budget_.cannot_enforce(R"("contains" beside a tuple or another "contains")");
+    if (!has_room) needed = kDeadState;
   }
-  return all;
+  if (size.empty()) return kDeadState;
+  RuleKey key('a');
+  key.add(size).add(needed);
+  for (const StateId item : items) key.add(item);
+  const StateId list = builder_.shared(key, [&] { return item_loops(size, items, needed); });
+  return shape.unique_items && list != kDeadState ? builder_.add(State::Op::kCallSet, list, kReturnState) : list;
+}
+
+// An item is counted before its comma, so that a comma always has an item to follow it. Until the `needed` item has
+// come, the array cannot end and keeps room for it.
+StateId SchemaCompiler::item_loops(CountRange size, const std::vector<StateId>& items, StateId needed) {
+  const StateId end = builder_.enough(size, builder_.gap(builder_.literal("]", kReturnState)));
+  const auto item = [&](CountRange room, StateId separator, StateId rule, StateId next) {
+    return builder_.count(room, builder_.call(separator, builder_.call(rule, next)));
+  };
+  const StateId free = builder_.placeholder();
+  builder_.define(free, builder_.either(end, item(size, json_.comma, items.back(), free)));
+  CountRange room = size;
+  if (needed != kDeadState && room.most) --*room.most;
+  const auto at = [&](size_t index, StateId separator, StateId next) {
+    StateId other = end;
+    if (needed != kDeadState) other = index + 1 == items.size() ? item(size, separator, needed, free) : kDeadState;
+    return builder_.either(other, item(room, separator, items[index], next));
+  };
+  StateId rest = free;
+  if (needed != kDeadState) {
+    rest = builder_.placeholder();
+    builder_.define(rest, at(items.size() - 1, json_.comma, rest));
+  }
+  for (size_t i = items.size() - 1; i-- > 1;) rest = at(i, json_.comma, rest);
+  return builder_.literal("[", at(0, builder_.gap(kReturnState), rest));
 }
 
 }  // namespace plimsoll

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "plimsoll/bytes.h"
-#include "text/grammar/schema_reader.h"
+#include "text/grammar/schema_solver.h"
+#include "text/grammar/text_rule.h"
 
 namespace plimsoll {
 
@@ -34,33 +35,57 @@ class SchemaCompiler {
 
   // A rule for the schema's values of these types.
   StateId rule(JsonTypes types);
+  // No text of theirs holds `value_close`.
   std::vector<Parameter> parameters(std::string_view value_close = {});
   Status status();
   // Fails also for what was passed over.
   Status enforced();
 
-  // The most that compiling takes, besides the schema and the states.
-  static constexpr Bytes kMostHeap = MiB(4);
+  // The most that compiling takes, besides the schema.
+  static constexpr Bytes kMostHeap = Bytes(Budget::kMostHeld + Automaton::kMostHeap + GrammarBuilder::kMostHeap);
 
  private:
-  StateId rule(const Shape& shape, JsonTypes types = kAnyType);
+  using Property = SchemaReader::Property;
+  // The properties that are not listed, and whose names match the same patterns.
+  struct Others {
+    StateId key;
+    Terms value;
+  };
+  struct Rule {
+    StateId start = kDeadState;
+    bool is_built = false;
+  };
+
+  StateId rule(const Terms& terms, JsonTypes types = kAnyType);
+  StateId build(const Terms& terms, JsonTypes types);
   StateId alternative(const Shape& shape, JsonTypes types);
-  StateId constants(const std::vector<const Json*>& values, JsonTypes types);
-  StateId number(const Shape& shape, bool fractions);
-  StateId string(const Shape& shape);
+  StateId words(const Shape& shape, JsonTypes types);
+  StateId number(const Shape& shape, JsonTypes types);
+  StateId string(const Shape& shape, Quoting quoting, std::vector<TextCondition> conditions = {});
   StateId array(const Shape& shape);
+  StateId item_loops(CountRange size, const std::vector<StateId>& items, StateId needed);
+  double count_values(const Terms& terms);
+
+  // In schema_objects.cc.
   StateId object(const Shape& shape);
-  StateId after_key(const Shape& value);
-  StateId other_property(const Shape& shape, const std::vector<SchemaReader::Property>& listed);
-  Parameter parameter(const Shape& object, std::optional<std::string_view> name);
+  StateId after_key(const Terms& value);
+  std::vector<Property> properties(const Shape& shape);
+  bool takes_others(const Shape& shape, bool is_top);
+  std::vector<Others> others(const Shape& shape, const std::vector<Property>& listed, Quoting quoting);
+  StateId other_key(const Shape& names, std::vector<TextCondition> conditions, const std::vector<Property>& listed,
+                    Quoting quoting);
+  StateId any_key_but(std::vector<std::string_view> taken, Quoting quoting);
+  void add_values(Parameter& parameter, const Terms& terms, std::string_view value_close);
 
   const JsonRules& json_;
   GrammarBuilder& builder_;
-  SchemaReader reader_;
   Use use_;
-  std::map<std::pair<Shape, JsonTypes>, StateId> rules_;
+  Budget budget_;
+  Lease lease_{budget_};  // for the rules, and the strings of parameters
+  SchemaReader reader_;
+  SchemaSolver solver_;
+  std::map<std::pair<Terms, JsonTypes>, Rule> rules_;
   uint32_t depth_ = 0;
-  Bytes copied_;  // the strings of parameters, which references can repeat
 };
 
 }  // namespace plimsoll

@@ -1,60 +1,49 @@
 #include "text/grammar/schema_reader.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 
 #include "base/errors.h"
-#include "text/grammar/string_pattern.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr size_t kMostSteps = 4'000'000;
-constexpr size_t kMostCombined = 24;
-constexpr size_t kMostAlternatives = 2048;
-constexpr size_t kMostQuotedBytes = 200;
+using Choice = Shape::Choice;
 
-constexpr auto kUnenforced = std::to_array<std::string_view>(
-    {"not", "if", "contains", "patternProperties", "minProperties", "maxProperties", "dependencies",
-     "dependentRequired", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties", "additionalItems",
-     "multipleOf", "$dynamicRef", "$recursiveRef"});
+constexpr size_t kMostCombined = 256;
+constexpr uint32_t kMostCombinedDepth = 32;
+constexpr size_t kMapEntryBytes = 96;
 
-constexpr auto kTypeNames =
-    std::to_array<std::pair<std::string_view, JsonTypes>>({{"null", kNullType},
-                                                           {"boolean", kBooleanType},
-                                                           {"integer", kIntegerType},
-                                                           {"number", kIntegerType | kFractionType},
-                                                           {"string", kStringType},
-                                                           {"array", kArrayType},
-                                                           {"object", kObjectType}});
+constexpr auto kTypeNames = std::to_array<std::pair<std::string_view, JsonTypes>>({{"null", kNullType},
+                                                                                   {"boolean", kBooleanType},
+                                                                                   {"integer", kIntegerType},
+                                                                                   {"number", kNumberTypes},
+                                                                                   {"string", kStringType},
+                                                                                   {"array", kArrayType},
+                                                                                   {"object", kObjectType}});
 
-const Json* member(const Json& object, std::string_view name) {
-  const auto found = object.find(name);
-  return found == object.end() ? nullptr : &*found;
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
-bool has(const Shape& shape, std::initializer_list<std::string_view> keywords) {
-  return std::ranges::any_of(shape.schemas, [&](const Json* schema) {
-    return std::ranges::any_of(keywords, [&](std::string_view keyword) { return schema->contains(keyword); });
-  });
+CountRange* counted_by(Shape& shape, std::string_view keyword) {
+  if (!keyword.starts_with("min") && !keyword.starts_with("max")) return nullptr;
+  if (keyword.substr(3) == "Length") return &shape.length;
+  if (keyword.substr(3) == "Items") return &shape.items;
+  return keyword.substr(3) == "Properties" ? &shape.members : nullptr;
 }
 
-std::string_view text_of(const Json& string) { return string.get_ref<const std::string&>(); }
-
-JsonTypes named_type(const Json& name) {
-  for (const auto& [known, types] : kTypeNames) {
-    if (name.is_string() && text_of(name) == known) return types;
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    uint8_t byte = text[0];
+    const bool is_escape = byte == '%' && text.size() > 2;
+    if (is_escape) text.remove_prefix(std::from_chars(&text[1], &text[2] + 1, byte, 16).ptr - &text[1]);
+    decoded += static_cast<char>(byte);
   }
-  return 0;
-}
-
-bool is_unenforced(std::string_view keyword, const Json& value) {
-  if (keyword == "uniqueItems") return value != false;
-  if (keyword == "propertyNames") return value != Json::object({{"type", "string"}});
-  return std::ranges::find(kUnenforced, keyword) != kUnenforced.end();
+  return decoded;
 }
 
 }  // namespace
@@ -66,285 +55,366 @@ JsonTypes type_of(const Json& value) {
   return value.is_boolean() ? kBooleanType : kNullType;
 }
 
-void SchemaReader::cannot_enforce(std::string_view what) {
-  std::optional<Error>& first = strict_ ? error_ : passed_over_;
-  if (first) return;
-  first = bad_usage("the schema's {:.{}} cannot be enforced while sampling; leave it out", what, kMostQuotedBytes);
+SchemaReader::SchemaReader(const Json& root, Budget& budget) : root_(root), budget_(budget), lease_(budget) {
+  const Json* draft = find(root, "$schema");
+  is_old_draft_ = draft != nullptr && draft->is_string() && text_of(*draft).find("/draft-0") != std::string_view::npos;
 }
 
-void SchemaReader::exceed(std::string_view limit) {
-  exceeded_ = true;
-  if (!error_) error_ = bad_usage("the schema {}; simplify it", limit);
+bool SchemaReader::expect(bool is_well_formed, std::string_view keyword) {
+  if (!is_well_formed) budget_.cannot_enforce(fmt::format("malformed \"{}\"", keyword));
+  return is_well_formed;
 }
 
-bool SchemaReader::spend(size_t steps) {
-  steps_ += steps;
-  if (steps_ > kMostSteps) exceed("takes too long to compile");
-  return !exceeded_;
+const Json* SchemaReader::find(const Json& schema, std::string_view keyword) {
+  if (!schema.is_object() || !budget_.spend(1 + schema.size() / 8)) return nullptr;
+  const auto found = schema.find(keyword);
+  return found == schema.end() ? nullptr : &*found;
 }
 
-std::vector<const Json*> SchemaReader::find(const Shape& shape, const char* keyword, Test test) {
-  std::vector<const Json*> values;
-  for (const Json* schema : shape.schemas) {
-    const Json* value = spend(schema->size()) ? member(*schema, keyword) : nullptr;
-    if (value == nullptr) continue;
-    if (test == nullptr || (value->*test)()) {
-      values.push_back(value);
-    } else {
-      cannot_enforce(std::string("malformed \"") + keyword + "\"");
-    }
+const Json* SchemaReader::find_object(const Json& schema, std::string_view keyword) {
+  const Json* value = find(schema, keyword);
+  return value != nullptr && expect(value->is_object(), keyword) ? value : nullptr;
+}
+
+const Json* SchemaReader::follow(std::string_view reference) {
+  const size_t hash = std::min(reference.find('#'), reference.size());
+  const auto is_own_address = [&](std::string_view keyword) {
+    const Json* id = find(root_, keyword);
+    return id != nullptr && id->is_string() &&
+           text_of(*id).substr(0, text_of(*id).find('#')) == reference.substr(0, hash);
+  };
+  if (hash > 0 && !is_own_address("$id") && !is_own_address("id")) return nullptr;
+  if (!budget_.spend(reference.size() + 100)) return nullptr;
+  try {
+    return &root_.at(Json::json_pointer(percent_decoded(reference.substr(std::min(hash + 1, reference.size())))));
+  } catch (const Json::exception&) {
+    return nullptr;
   }
-  return values;
 }
 
-Shape SchemaReader::root() {
-  Shape shape;
-  add(shape, root_);
+const Json* SchemaReader::target(const Json& schema) {
+  const Json* reference = find(schema, "$ref");
+  if (reference == nullptr || !expect(reference->is_string(), "$ref")) return nullptr;
+  const auto [entry, is_new] = targets_.try_emplace(reference);
+  if (is_new && lease_.grow(kMapEntryBytes)) entry->second = follow(text_of(*reference));
+  if (is_new && entry->second == nullptr)
+    budget_.cannot_enforce("$ref " + reference->dump() + ", which is no part of it,");
+  return entry->second;
+}
+
+bool SchemaReader::is_only_reference(const Json& schema) {
+  if (find(schema, "$ref") == nullptr) return false;
+  return std::ranges::all_of(schema.items(), [](const auto& entry) {
+    return is_among(entry.key(), {"$ref", "description", "title", "default"});
+  });
+}
+
+// Equal lists make one rule, so a reference is replaced by what it names.
+void SchemaReader::add_term(Terms& terms, Term term) {
+  for (uint32_t i = 0; i < kMostCombinedDepth && is_only_reference(*term.schema); ++i) {
+    if (const Json* named = target(*term.schema)) term.schema = named;
+  }
+  const bool is_free = *term.schema == true || (term.schema->is_object() && term.schema->empty());
+  if ((is_free && term.holds) || !budget_.spend(terms.size())) return;
+  if (std::ranges::find(terms, term) == terms.end()) terms.push_back(term);
+}
+
+Terms SchemaReader::root() {
+  Terms terms;
+  add_term(terms, {&root_});
+  return terms;
+}
+
+Shape SchemaReader::shape(const Terms& terms) {
+  Shape shape(budget_);
+  for (const Term term : terms) {
+    term.holds ? add(shape, *term.schema) : shape.lease.push(shape.exclusions, {{term.schema, 1}});
+  }
   return shape;
 }
 
 void SchemaReader::add(Shape& shape, const Json& schema) {
-  if (schema == false) shape.impossible = true;
-  if (schema.is_boolean() || !spend(1 + schema.size())) return;
-  if (!schema.is_object()) return cannot_enforce(std::string(schema.type_name()) + " in place of a schema");
-  if (schema.empty() || std::ranges::find(shape.schemas, &schema) != shape.schemas.end()) return;
-  if (shape.schemas.size() == kMostCombined) return exceed("combines more than 24 schemas for one value");
-  shape.schemas.push_back(&schema);
-  for (auto entry = schema.begin(); entry != schema.end(); ++entry) {
-    const std::string& keyword = entry.key();
-    const bool combines = keyword == "allOf" || keyword == "anyOf" || keyword == "oneOf";
-    if (is_unenforced(keyword, *entry) || (combines && !entry->is_array())) {
-      cannot_enforce("\"" + keyword + "\"");
-    } else if (keyword == "$ref") {
-      add_reference(shape, *entry);
-    } else if (keyword == "allOf") {
-      for (const Json& part : *entry) add(shape, part);
-    } else if (combines) {
-      shape.choices.emplace_back(&*entry, keyword == "oneOf");
+  if (schema == false) shape.types = 0;
+  if (schema.is_boolean() || !budget_.spend(1 + 2 * schema.size() + shape.schemas.size() / 8)) return;
+  if (!schema.is_object()) return budget_.cannot_enforce(std::string(schema.type_name()) + " in place of a schema");
+  if (std::ranges::find(shape.schemas, &schema) != shape.schemas.end()) return;
+  if (shape.schemas.size() == kMostCombined || depth_ == kMostCombinedDepth) {
+    return budget_.exceed("combines more than 256 schemas for one value, or more than 32 deep");
+  }
+  ++depth_;
+  const bool has_keywords = !is_only_reference(schema);
+  if (has_keywords) shape.lease.push(shape.schemas, &schema);
+  if (const Json* named = target(schema)) add(shape, *named);
+  for (auto entry = schema.begin(); has_keywords && entry != schema.end(); ++entry) {
+    add_keyword(shape, schema, entry.key(), *entry);
+  }
+  --depth_;
+}
+
+void SchemaReader::add_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+  if (keyword == "type") {
+    add_types(shape, value);
+  } else if (is_among(keyword,
+                      {"properties", "required", "additionalProperties", "patternProperties", "propertyNames"})) {
+    shape.hinted |= kObjectType;
+  } else if (keyword == "items" || keyword == "prefixItems") {
+    shape.hinted |= kArrayType;
+  } else if (keyword == "allOf" && expect(value.is_array(), keyword)) {
+    for (const Json& part : value) add(shape, part);
+  } else if ((keyword == "anyOf" || keyword == "oneOf") && expect(value.is_array(), keyword)) {
+    shape.lease.push(shape.choices, {keyword == "anyOf" ? Choice::Kind::kAnyOf : Choice::Kind::kOneOf, &value});
+  } else if (keyword == "not") {
+    shape.lease.push(shape.exclusions, {{&value, 1}});
+  } else if (keyword == "if") {
+    shape.lease.push(shape.choices, {Choice::Kind::kIf, &schema});
+  } else if (is_among(keyword, {"dependencies", "dependentRequired", "dependentSchemas"}) &&
+             expect(value.is_object(), keyword)) {
+    for (auto it = value.begin(); it != value.end(); ++it) {
+      shape.lease.push(shape.choices, {Choice::Kind::kDependency, &*it, it.key()});
+    }
+  } else if (keyword == "uniqueItems" && expect(value.is_boolean(), keyword)) {
+    shape.unique_items = shape.unique_items || value == true;
+  } else if (keyword == "contains") {
+    const Json* least = find(schema, "minContains");
+    if (least == nullptr || *least != 0) shape.lease.push(shape.contained, {&value});
+  } else if (is_among(keyword, {"$dynamicRef", "$recursiveRef", "maxContains"}) ||
+             (keyword == "minContains" && value != 0 && value != 1) ||
+             (is_among(keyword, {"unevaluatedItems", "unevaluatedProperties"}) && value != true)) {
+    budget_.cannot_enforce("\"" + keyword + "\"");
+  } else {
+    add_plain_keyword(shape, schema, keyword, value);
+  }
+}
+
+void SchemaReader::add_plain(Shape& shape, const Json& schema) {
+  for (auto entry = schema.begin(); entry != schema.end(); ++entry)
+    add_plain_keyword(shape, schema, entry.key(), *entry);
+}
+
+void SchemaReader::add_plain_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+  if (keyword == "const") {
+    shape.lease.push(shape.constants, {&value, 1});
+  } else if (keyword == "enum" && expect(value.is_array(), keyword)) {
+    shape.lease.push(shape.constants, list_of(value));
+  } else if (keyword == "pattern" && expect(value.is_string(), keyword)) {
+    shape.lease.push(shape.patterns, {TextCondition::Kind::kSearch, text_of(value)});
+  } else if (keyword == "format" && value.is_string()) {
+    if (const StringFormat* format = find_format(text_of(value))) shape.lease.push(shape.formats, format);
+  } else if (keyword == "multipleOf" && expect(value.is_number(), keyword)) {
+    add_step(shape, value);
+  } else if (is_among(keyword, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})) {
+    add_bound(shape, schema, keyword, value);
+  } else if (CountRange* counts = counted_by(shape, keyword); counts != nullptr && expect(value.is_number(), keyword)) {
+    const auto count = static_cast<uint32_t>(std::clamp<double>(value.get<double>(), 0, UINT32_MAX));
+    *counts = *counts & (keyword.starts_with("min") ? CountRange{.least = count} : CountRange{.most = count});
+  }
+}
+
+// In draft 4, exclusiveMinimum is a switch on the minimum.
+void SchemaReader::add_bound(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+  const bool is_exclusive = keyword.starts_with("exclusive");
+  if ((is_exclusive && value.is_boolean()) || !expect(value.is_number(), keyword)) return;
+  const bool is_lower = keyword.ends_with("inimum");
+  const Json* flag = find(schema, is_lower ? "exclusiveMinimum" : "exclusiveMaximum");
+  double bound = value.get<double>();
+  if (is_exclusive || (flag != nullptr && *flag == true))
+    bound = std::nextafter(bound, is_lower ? INFINITY : -INFINITY);
+  shape.range = shape.range & (is_lower ? NumberRange{.least = bound} : NumberRange{.most = bound});
+}
+
+void SchemaReader::add_step(Shape& shape, const Json& value) {
+  std::optional<NumberStep> step = NumberStep::of(value.get<double>());
+  if (step && shape.step) step = step->common_multiple(*shape.step);
+  if (!step) return budget_.cannot_enforce("\"multipleOf\" of " + value.dump());
+  shape.step = step;
+}
+
+void SchemaReader::add_types(Shape& shape, const Json& names) {
+  JsonTypes named = 0;
+  for (const Json& name : names) {  // a lone name is its own list
+    for (const auto& [known, types] : kTypeNames) {
+      if (budget_.spend(1) && name.is_string() && text_of(name) == known) named |= types;
     }
   }
+  if (named == 0) return budget_.cannot_enforce("type " + names.dump());
+  shape.types &= named;
 }
 
-void SchemaReader::add_reference(Shape& shape, const Json& reference) {
-  const Json* target = nullptr;
-  if (reference.is_string() && text_of(reference).starts_with('#') && spend(text_of(reference).size())) {
-    try {
-      target = &root_.at(Json::json_pointer(std::string(text_of(reference).substr(1))));
-    } catch (const Json::exception&) {
-      target = nullptr;
-    }
-  }
-  if (target == nullptr) return cannot_enforce("$ref " + reference.dump() + ", which is no part of it,");
-  add(shape, *target);
-}
-
-std::vector<Shape> SchemaReader::alternatives(Shape shape) {
-  if (shape.impossible || exceeded_) return {};
-  if (shape.choices.empty()) return {std::move(shape)};
-  const auto [list, exclusive] = shape.choices.back();
-  shape.choices.pop_back();
-  std::vector<Shape> all;
-  std::vector<size_t> branches;
-  for (size_t i = 0; i < list->size() && !exceeded_; ++i) {
-    if (++alternatives_ > kMostAlternatives) exceed("has more than 2,048 alternatives");
-    Shape branch = shape;
-    add(branch, (*list)[i]);
-    for (Shape& alternative : alternatives(std::move(branch))) all.push_back(std::move(alternative));
-    branches.resize(all.size(), i);
-  }
-  if (exclusive && strict_) check_exclusive(all, branches);
-  return all;
-}
-
-void SchemaReader::check_exclusive(const std::vector<Shape>& shapes, const std::vector<size_t>& branches) {
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    for (size_t j = 0; j < shapes.size() && spend(1); ++j) {
-      if (branches[i] == branches[j] || never_fits(shapes[i], shapes[j])) continue;
-      return cannot_enforce("\"oneOf\" with alternatives that may overlap (\"anyOf\" allows that)");
-    }
+void SchemaReader::add_required(Shape& shape, const Json& names) {
+  for (const Json& name : names) {
+    if (expect(name.is_string(), "dependencies")) shape.lease.push(shape.demands, {text_of(name)});
   }
 }
 
-bool SchemaReader::share_no_value(const Shape& a, const Shape& b) {
-  if (a.impossible || b.impossible || (allowed_types(a) & allowed_types(b)) == 0) return true;
-  Shape both = a;
-  both.schemas.insert(both.schemas.end(), b.schemas.begin(), b.schemas.end());
-  const auto values = constants(both);
-  return values && values->empty();
-}
-
-// Objects are told apart by a property that one of them requires.
-bool SchemaReader::never_fits(const Shape& written, const Shape& other) {
-  const JsonTypes common = types(written) & allowed_types(other);
-  if (common == 0 || share_no_value(written, other)) return true;
-  if (common != kObjectType || has(written, {"enum", "const"})) return false;
-  const std::vector<Property> listed = properties(written);
-  const auto differs = [&](const Property& it) {
-    return it.required && share_no_value(property(written, it.name), property(other, it.name));
-  };
-  const auto is_missing = [&](const Property& it) {
-    return it.required && !invites_other_properties(written) &&
-           std::ranges::find(listed, it.name, &Property::name) == listed.end();
-  };
-  const std::vector<Property> wanted = properties(other);
-  return std::ranges::any_of(listed, differs) || std::ranges::any_of(wanted, differs) ||
-         std::ranges::any_of(wanted, is_missing);
-}
-
-JsonTypes SchemaReader::allowed_types(const Shape& shape) {
-  JsonTypes allowed = kAnyType;
-  for (const Json* type : find(shape, "type", nullptr)) {
-    JsonTypes named = 0;
-    for (const Json& name : *type) named |= named_type(name);  // a lone name is its own list
-    if (named == 0) cannot_enforce("type " + type->dump());
-    if (named != 0 && spend(type->size())) allowed &= named;
-  }
-  return allowed;
-}
-
-JsonTypes SchemaReader::types(const Shape& shape) {
-  const JsonTypes allowed = allowed_types(shape);
-  if (allowed != kAnyType || has(shape, {"enum", "const"})) return allowed;
-  if (has(shape, {"properties", "required", "additionalProperties"})) return kObjectType;
-  return has(shape, {"items", "prefixItems"}) ? kArrayType : kAnyType;
-}
-
-bool SchemaReader::fits_bounds(const Shape& shape, const Json& value) {
-  if (value.is_number()) {
-    const NumberRange range = number_range(shape);
-    return value.get<double>() >= range.least && value.get<double>() <= range.most;
-  }
-  if (value.is_string()) {
-    if (has(shape, {"pattern"})) cannot_enforce("\"pattern\" beside \"enum\" or \"const\"");
-    if (!spend(text_of(value).size())) return false;
-    const CountRange length = counts(shape, "minLength", "maxLength");
-    const auto characters = std::ranges::count_if(text_of(value), [](char byte) { return (byte & 0xC0) != 0x80; });
-    return characters >= length.least && characters <= length.most.value_or(UINT32_MAX);
-  }
-  if (value.is_structured() &&
-      has(shape, {"properties", "required", "additionalProperties", "items", "prefixItems", "minItems", "maxItems"})) {
-    cannot_enforce("\"enum\" or \"const\" beside keywords for objects or arrays");
-  }
-  return true;
-}
-
-std::optional<std::vector<const Json*>> SchemaReader::constants(const Shape& shape) {
-  std::optional<std::vector<const Json*>> values;
-  const auto keep_only = [&](std::vector<const Json*> allowed) {
-    if (!values) {
-      values = std::move(allowed);
-    } else if (spend(values->size() * allowed.size())) {
-      std::erase_if(*values, [&](const Json* value) {
-        return std::ranges::none_of(allowed, [&](const Json* other) { return *other == *value; });
-      });
-    }
-  };
-  for (const Json* constant : find(shape, "const", nullptr)) keep_only({constant});
-  for (const Json* list : find(shape, "enum", &Json::is_array)) {
-    std::vector<const Json*> allowed;
-    for (const Json& value : *list) allowed.push_back(&value);
-    keep_only(std::move(allowed));
-  }
-  if (!values) return values;
-  const JsonTypes allowed = allowed_types(shape);
-  std::erase_if(*values, [&](const Json* value) {
-    return !spend(1) || (type_of(*value) & allowed) == 0 || !fits_bounds(shape, *value);
+bool SchemaReader::same_value(const Json& a, const Json& b) {
+  if (!budget_.spend(a.is_string() ? 1 + text_of(a).size() / 256 : 1)) return false;
+  if (!a.is_structured() || a.type() != b.type()) return a == b;
+  if (a.size() != b.size()) return false;
+  if (a.is_array()) return std::ranges::equal(a, b, [&](const Json& x, const Json& y) { return same_value(x, y); });
+  return std::ranges::all_of(a.items(), [&](const auto& entry) {
+    const Json* other = find(b, entry.key());
+    return other != nullptr && same_value(entry.value(), *other);
   });
+}
+
+std::vector<const Json*> SchemaReader::constants(const Shape& shape) {
+  std::vector<const Json*> values;
+  for (const Json& value : shape.constants[0]) {
+    const auto has_it = [&](JsonList list) {
+      return std::ranges::any_of(list, [&](const Json& other) { return same_value(value, other); });
+    };
+    if (!budget_.spend(1)) break;
+    if ((type_of(value) & shape.types) == 0 || std::ranges::any_of(shape.unwanted, has_it)) continue;
+    if (std::ranges::all_of(std::span(shape.constants).subspan(1), has_it)) values.push_back(&value);
+  }
   return values;
 }
 
-NumberRange SchemaReader::number_range(const Shape& shape) {
-  const NumberRange all;
-  NumberRange range;
-  for (const Json* bound : find(shape, "minimum", &Json::is_number)) {
-    range.least = std::max(range.least, bound->get<double>());
+bool SchemaReader::meets(std::string_view text, const TextCondition& condition) {
+  if (!budget_.spend(4 + 2 * text.size() + condition.source.size() / 16)) return false;
+  const auto [entry, is_new] = automata_.try_emplace(condition);
+  if (is_new) {
+    Result<Automaton> made = Automaton::make({&condition, 1}, budget_);
+    if (made.ok()) entry->second = std::move(*made);
+    lease_.grow(2 * kMapEntryBytes + (entry->second ? entry->second->heap_bytes() : 0));
+    if (!made.ok())
+      budget_.cannot_enforce(fmt::format("pattern {}, which {},", condition.source, made.error().message));
   }
-  for (const Json* bound : find(shape, "maximum", &Json::is_number)) {
-    range.most = std::min(range.most, bound->get<double>());
-  }
-  for (const Json* bound : find(shape, "exclusiveMinimum", &Json::is_number)) {
-    range.least = std::max(range.least, std::nextafter(bound->get<double>(), all.most));
-  }
-  for (const Json* bound : find(shape, "exclusiveMaximum", &Json::is_number)) {
-    range.most = std::min(range.most, std::nextafter(bound->get<double>(), all.least));
-  }
-  return range;
+  return !entry->second || entry->second->accepts(text);
 }
 
-CountRange SchemaReader::counts(const Shape& shape, const char* least, const char* most) {
-  const auto count = [](const Json* bound) {
-    return static_cast<uint32_t>(std::clamp<double>(bound->get<double>(), 0, UINT32_MAX));
-  };
-  CountRange range;
-  for (const Json* bound : find(shape, least, &Json::is_number)) range.least = std::max(range.least, count(bound));
-  for (const Json* bound : find(shape, most, &Json::is_number)) {
-    range.most = std::min(range.most.value_or(UINT32_MAX), count(bound));
-  }
-  return range;
+// Up to draft 2019-09, a list of "items" is the prefix and "additionalItems" the rest.
+const Json* SchemaReader::find_prefix(const Json& schema) {
+  if (const Json* items = find(schema, "items"); items != nullptr && items->is_array()) return items;
+  const Json* prefix = find(schema, "prefixItems");
+  return prefix != nullptr && expect(prefix->is_array(), "prefixItems") ? prefix : nullptr;
 }
 
-// Where a schema has both, its pattern is taken to say what its format means.
-std::optional<std::string_view> SchemaReader::pattern(const Shape& shape) {
-  const std::vector<const Json*> patterns = find(shape, "pattern", &Json::is_string);
-  if (patterns.size() > 1) cannot_enforce("second \"pattern\" for one string");
-  if (!patterns.empty()) return text_of(*patterns[0]);
-  const std::vector<const Json*> formats = find(shape, "format", &Json::is_string);
-  if (formats.size() > 1) cannot_enforce("second \"format\" for one string");
-  if (formats.empty()) return std::nullopt;
-  const std::optional<std::string_view> known = pattern_of_format(text_of(*formats[0]));
-  if (!known) cannot_enforce("format " + formats[0]->dump());
-  return known;
+size_t SchemaReader::prefix_items(const Json& schema) {
+  const Json* prefix = find_prefix(schema);
+  return prefix == nullptr ? 0 : prefix->size();
 }
 
 size_t SchemaReader::prefix_items(const Shape& shape) {
   size_t count = 0;
-  for (const Json* list : find(shape, "prefixItems", &Json::is_array)) count = std::max(count, list->size());
+  for (const Json* schema : shape.schemas) count = std::max(count, prefix_items(*schema));
   return count;
 }
 
-Shape SchemaReader::item(const Shape& shape, size_t index) {
-  Shape result;
+Terms SchemaReader::item(const Shape& shape, size_t index) {
+  Terms terms;
   for (const Json* schema : shape.schemas) {
-    const Json* prefix = spend(schema->size()) ? member(*schema, "prefixItems") : nullptr;
-    const bool listed = prefix != nullptr && prefix->is_array() && index < prefix->size();
-    if (const Json* own = listed ? &(*prefix)[index] : member(*schema, "items")) add(result, *own);
+    const Json* prefix = find_prefix(*schema);
+    const Json* own = find(*schema, "items");
+    if (own != nullptr && own->is_array()) own = find(*schema, "additionalItems");
+    if (prefix != nullptr && index < prefix->size()) own = &(*prefix)[index];
+    if (own != nullptr) add_term(terms, {own});
   }
-  return result;
+  return terms;
 }
 
 std::vector<SchemaReader::Property> SchemaReader::properties(const Shape& shape) {
   std::vector<Property> all;
-  const auto note = [&](std::string_view name, bool required) {
-    if (!spend(1 + all.size())) return;
-    const auto known = std::ranges::find(all, name, &Property::name);
-    (known == all.end() ? all.emplace_back(name) : *known).required |= required;
+  std::map<std::string_view, size_t> places;
+  Lease lease(budget_);
+  const auto note = [&](std::string_view name) -> Property& {
+    budget_.spend(4 + name.size() / 64);
+    lease.grow(kMapEntryBytes);
+    const auto [place, is_new] = places.try_emplace(name, all.size());
+    return is_new ? all.emplace_back(name) : all[place->second];
   };
-  for (const Json* listed : find(shape, "properties", &Json::is_object)) {
-    for (auto entry = listed->begin(); entry != listed->end(); ++entry) note(entry.key(), false);
+  for (const Json* schema : shape.schemas) {
+    const Json* listed = find_object(*schema, "properties");
+    if (listed == nullptr) continue;
+    for (auto entry = listed->begin(); entry != listed->end(); ++entry) note(entry.key());
   }
-  for (const Json* required : find(shape, "required", &Json::is_array)) {
+  for (const Json* schema : shape.schemas) {
+    const Json* required = find(*schema, "required");
+    if (required == nullptr || !expect(required->is_array(), "required")) continue;
     for (const Json& name : *required) {
-      name.is_string() ? note(text_of(name), true) : cannot_enforce("malformed \"required\"");
+      if (expect(name.is_string(), "required")) note(text_of(name)).required = true;
     }
+  }
+  for (const Shape::Demand& demand : shape.demands) {
+    Property& property = note(demand.name);
+    (demand.present ? property.required : property.absent) = true;
   }
   return all;
 }
 
-Shape SchemaReader::property(const Shape& shape, std::optional<std::string_view> name) {
-  Shape result;
-  for (const Json* schema : shape.schemas) {
-    const Json* listed = name && spend(schema->size()) ? member(*schema, "properties") : nullptr;
-    const Json* own = listed != nullptr && spend(listed->size()) ? member(*listed, *name) : nullptr;
-    if (own == nullptr) own = member(*schema, "additionalProperties");
-    if (own != nullptr) add(result, *own);
+bool SchemaReader::name_matches(std::string_view name, std::string_view pattern) {
+  if (meets(name, {TextCondition::Kind::kSearch, pattern})) return true;
+  const bool is_plain = std::ranges::all_of(name, [](char byte) { return byte >= ' ' && byte <= '~'; });
+  if (!is_plain && !meets(name, {TextCondition::Kind::kSearch, pattern, false})) {
+    budget_.cannot_enforce(fmt::format("pattern {}, which matches \"{}\" only in some dialects,", pattern, name));
   }
-  return result;
+  return false;
+}
+
+void SchemaReader::add_unlisted(Terms& terms, const Json& schema, bool is_listed,
+                                FunctionRef<bool(std::string_view)> matches) {
+  if (const Json* patterns = find_object(schema, "patternProperties")) {
+    for (auto entry = patterns->begin(); entry != patterns->end() && budget_.spend(1); ++entry) {
+      if (!matches(entry.key())) continue;
+      add_term(terms, {&*entry});
+      is_listed = true;
+    }
+  }
+  if (const Json* other = is_listed ? nullptr : find(schema, "additionalProperties")) add_term(terms, {other});
+}
+
+void SchemaReader::add_property(Terms& terms, const Json& schema, std::string_view name) {
+  const Json* listed = find_object(schema, "properties");
+  const Json* own = listed == nullptr ? nullptr : find(*listed, name);
+  if (own != nullptr) add_term(terms, {own});
+  add_unlisted(terms, schema, own != nullptr, [&](std::string_view pattern) { return name_matches(name, pattern); });
+}
+
+Terms SchemaReader::property(const Shape& shape, std::string_view name) {
+  Terms terms;
+  for (const Json* schema : shape.schemas) add_property(terms, *schema, name);
+  budget_.spend(shape.demands.size() / 4);
+  for (const Shape::Demand& demand : shape.demands) {
+    if (demand.unfit != nullptr && demand.name == name) add_term(terms, {demand.unfit, false});
+  }
+  return terms;
+}
+
+std::vector<std::string_view> SchemaReader::name_patterns(const Shape& shape) {
+  std::vector<std::string_view> all;
+  for (const Json* schema : shape.schemas) {
+    const Json* patterns = find_object(*schema, "patternProperties");
+    if (patterns == nullptr || !budget_.spend(4 * patterns->size())) continue;
+    for (auto entry = patterns->begin(); entry != patterns->end(); ++entry) all.emplace_back(entry.key());
+  }
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return all;
+}
+
+Terms SchemaReader::other_property(const Shape& shape, std::span<const std::string_view> matched) {
+  Terms terms;
+  const auto matches = [&](std::string_view pattern) { return std::ranges::find(matched, pattern) != matched.end(); };
+  for (const Json* schema : shape.schemas) add_unlisted(terms, *schema, false, matches);
+  return terms;
+}
+
+Terms SchemaReader::property_names(const Shape& shape) {
+  Terms terms;
+  for (const Json* schema : shape.schemas) {
+    if (const Json* names = find(*schema, "propertyNames")) add_term(terms, {names});
+  }
+  return terms;
 }
 
 bool SchemaReader::invites_other_properties(const Shape& shape) {
-  const std::vector<const Json*> others = find(shape, "additionalProperties", nullptr);
-  if (others.empty()) return !has(shape, {"properties"});
-  return std::ranges::none_of(others, [](const Json* schema) { return *schema == false; });
+  size_t listed = 0;
+  for (const Json* schema : shape.schemas) {
+    const Json* other = find(*schema, "additionalProperties");
+    if ((other != nullptr && *other != false) || find(*schema, "patternProperties") != nullptr) return true;
+    if (const Json* own = find_object(*schema, "properties")) listed += own->size();
+  }
+  return listed == 0 || listed < shape.members.least;
 }
 
 }  // namespace plimsoll

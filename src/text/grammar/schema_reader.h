@@ -1,89 +1,80 @@
-// What a JSON Schema asks of a value.
+// Reads the keywords of a JSON Schema, from draft 4 to 2020-12. Trouble goes to the budget, and reading goes on.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include <map>
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "plimsoll/result.h"
-#include "text/grammar/json_rules.h"
-#include "text/grammar/number_range.h"
+#include "text/grammar/shape.h"
 
 namespace plimsoll {
 
-using Json = nlohmann::ordered_json;
-
-// The schemas that one value must fit at once, with $ref and allOf followed.
-struct Shape {
-  std::vector<const Json*> schemas;
-  std::vector<std::pair<const Json*, bool>> choices;  // lists of alternatives, and whether just one may fit
-  bool impossible = false;
-
-  auto operator<=>(const Shape&) const = default;
-};
-
 JsonTypes type_of(const Json& value);
+inline std::string_view text_of(const Json& string) { return string.get_ref<const std::string&>(); }
+inline JsonList list_of(const Json& array) { return array.get_ref<const Json::array_t&>(); }
 
-// Reads on past any trouble, and keeps the first for status().
 class SchemaReader {
  public:
   struct Property {
     std::string_view name;
     bool required = false;
+    bool absent = false;
   };
 
-  // Unless it is `strict`, what cannot be enforced is passed over.
-  SchemaReader(const Json& root, bool strict) : root_(root), strict_(strict) {}
+  SchemaReader(const Json& root, Budget& budget);
 
-  Shape root();
-  // Shapes without choices, which the rest take.
-  std::vector<Shape> alternatives(Shape shape);
+  Terms root();
+  Shape shape(const Terms& terms);
+  void add(Shape& shape, const Json& schema);
+  // Only the keywords that need no other schema: bounds, constants, patterns and formats.
+  void add_plain(Shape& shape, const Json& schema);
+  void add_required(Shape& shape, const Json& names);
 
-  // The types worth writing: where a schema names none, those that its keywords speak of.
-  JsonTypes types(const Shape& shape);
-  // The values that enum and const leave, if there is either.
-  std::optional<std::vector<const Json*>> constants(const Shape& shape);
-  NumberRange number_range(const Shape& shape);
-  CountRange counts(const Shape& shape, const char* least, const char* most);
-  std::optional<std::string_view> pattern(const Shape& shape);
+  const Json* find(const Json& schema, std::string_view keyword);
+  // What its $ref names, if it has one.
+  const Json* target(const Json& schema);
+  // Up to draft 7, a $ref hides the keywords beside it. A value keeps to them all the same, but cannot rely on them.
+  bool hides_keywords(const Json& schema) { return is_old_draft_ && find(schema, "$ref") != nullptr; }
+
+  // The values that enum and const leave, by type and equality alone.
+  std::vector<const Json*> constants(const Shape& shape);
+  bool same_value(const Json& a, const Json& b);
+  bool meets(std::string_view text, const TextCondition& condition);
+
+  size_t prefix_items(const Json& schema);
   size_t prefix_items(const Shape& shape);
-  Shape item(const Shape& shape, size_t index);
+  Terms item(const Shape& shape, size_t index);
+
   std::vector<Property> properties(const Shape& shape);
-  // Without a name, any property that is not listed.
-  Shape property(const Shape& shape, std::optional<std::string_view> name);
-  // Others are written where no properties are listed, or additionalProperties asks for them.
+  void add_property(Terms& terms, const Json& schema, std::string_view name);
+  Terms property(const Shape& shape, std::string_view name);
+  std::vector<std::string_view> name_patterns(const Shape& shape);
+  // For a name that is not listed, and matches just these patterns.
+  Terms other_property(const Shape& shape, std::span<const std::string_view> matched);
+  Terms property_names(const Shape& shape);
+  // Others are written where no properties are listed, or a keyword asks for them.
   bool invites_other_properties(const Shape& shape);
 
-  void cannot_enforce(std::string_view what);
-  void exceed(std::string_view limit);
-  bool exceeded() const { return exceeded_; }
-  Status status() const { return error_ ? Status(*error_) : Status(); }
-  Status enforced() const { return passed_over_ ? Status(*passed_over_) : Status(); }
-
  private:
-  using Test = bool (Json::*)() const noexcept;
-
-  bool spend(size_t steps);
-  // A keyword's values, if they pass the test.
-  std::vector<const Json*> find(const Shape& shape, const char* keyword, Test test);
-  void add(Shape& shape, const Json& schema);
-  void add_reference(Shape& shape, const Json& reference);
-  JsonTypes allowed_types(const Shape& shape);
-  bool fits_bounds(const Shape& shape, const Json& value);
-  bool share_no_value(const Shape& a, const Shape& b);
-  bool never_fits(const Shape& written, const Shape& other);
-  void check_exclusive(const std::vector<Shape>& shapes, const std::vector<size_t>& branches);
+  bool is_only_reference(const Json& schema);
+  void add_term(Terms& terms, Term term);
+  void add_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value);
+  void add_plain_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value);
+  void add_bound(Shape& shape, const Json& schema, const std::string& keyword, const Json& value);
+  void add_step(Shape& shape, const Json& value);
+  void add_types(Shape& shape, const Json& names);
+  bool expect(bool is_well_formed, std::string_view keyword);
+  const Json* find_object(const Json& schema, std::string_view keyword);
+  const Json* find_prefix(const Json& schema);
+  const Json* follow(std::string_view reference);
+  void add_unlisted(Terms& terms, const Json& schema, bool is_listed, FunctionRef<bool(std::string_view)> matches);
+  bool name_matches(std::string_view name, std::string_view pattern);
 
   const Json& root_;
-  bool strict_;
-  size_t steps_ = 0;
-  size_t alternatives_ = 0;
-  bool exceeded_ = false;
-  std::optional<Error> error_;
-  std::optional<Error> passed_over_;
+  Budget& budget_;
+  Lease lease_;
+  bool is_old_draft_ = false;
+  uint32_t depth_ = 0;
+  std::map<const Json*, const Json*> targets_;
+  std::map<TextCondition, std::optional<Automaton>> automata_;
 };
 
 }  // namespace plimsoll
