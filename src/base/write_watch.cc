@@ -1,10 +1,12 @@
 #include "base/write_watch.h"
 
 #include <linux/magic.h>
-#include <poll.h>
 #include <sys/inotify.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace plimsoll {
@@ -16,15 +18,20 @@ bool lives_in_memory(int file) {
   return type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC;
 }
 
-int watch_for_writers(std::span<const std::string> paths) {
-  const int watch = paths.empty() ? -1 : inotify_init1(IN_CLOEXEC);
-  for (const std::string& path : paths) inotify_add_watch(watch, path.c_str(), IN_CLOSE_WRITE);
+int watch_for_writers(std::span<const std::string> paths, bool mappings) {
+  const int watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+  for (const std::string& path : paths)
+    inotify_add_watch(watch, path.c_str(), IN_MODIFY | (mappings ? IN_CLOSE_WRITE : 0));
   return watch;
 }
 
+// Deleting a file ends its watch, which is an event too. No event of a file has a name after it.
 bool writer_was_seen(int watch) {
-  pollfd state{.fd = watch, .events = POLLIN};
-  return watch >= 0 && poll(&state, 1, 0) > 0;
+  alignas(inotify_event) std::array<std::byte, sizeof(inotify_event)> event{};
+  while (watch >= 0 && read(watch, event.data(), event.size()) > 0) {
+    if (reinterpret_cast<const inotify_event*>(event.data())->mask != IN_IGNORED) return true;
+  }
+  return false;
 }
 
 }  // namespace plimsoll

@@ -1,4 +1,5 @@
-// A write through a mapping changes none of a file's times where the file system has no disk. These calls notice it.
+// Notices the writes that a file's time of modification hides: it can be put back, and where the file system has no
+// disk a write through a mapping does not renew it.
 #pragma once
 
 #include <span>
@@ -9,8 +10,9 @@ namespace plimsoll {
 // Whether the file is on tmpfs or the like.
 bool lives_in_memory(int file);
 
-// A descriptor that becomes readable, and stays so, once a writer has closed and unmapped one of the files; or -1.
-int watch_for_writers(std::span<const std::string> paths);
+// A descriptor, or -1. With `mappings`, any writer counts once it has closed and unmapped one of the files.
+int watch_for_writers(std::span<const std::string> paths, bool mappings);
+// Since the last call.
 bool writer_was_seen(int watch);
 
 }  // namespace plimsoll

@@ -81,9 +81,10 @@ Status Model::check_unchanged() const { return parts_->files->check_unchanged();
 
 ModelFiles::ModelFiles(const Catalogue& catalogue) {
   if (catalogue.source != local_files()) return;
-  std::vector<std::string> paths = catalogue.files, in_memory;
+  std::vector<std::string> paths = catalogue.files;
   if (catalogue.container != Container::kGguf) paths.push_back(catalogue.path + "/config.json");
   files_.reserve(paths.size());
+  bool in_memory = false;
   for (const std::string& path : paths) {
     File& file = files_.emplace_back(path, Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
     struct stat facts{};
@@ -95,9 +96,9 @@ ModelFiles::ModelFiles(const Catalogue& catalogue) {
     file.modified = modified_at(facts);
     file.changed = changed_at(facts);
     expect_random_reads(file.descriptor.number());
-    if (lives_in_memory(file.descriptor.number())) in_memory.push_back(path);
+    in_memory |= lives_in_memory(file.descriptor.number());
   }
-  writers_ = Descriptor(watch_for_writers(in_memory));
+  writers_ = Descriptor(watch_for_writers(paths, in_memory));
 }
 
 Status ModelFiles::check_unchanged() {
