@@ -58,13 +58,14 @@ class Engine {
   explicit Engine(std::unique_ptr<Parts> parts);
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
+  // With a cache_dir, it first saves what its requests have computed, and waits as flush() does.
   ~Engine();
 
   const Plan& plan() const;
   Statistics statistics() const;
   // The instruction set and the way of reading the disk, for people.
   std::string method() const;
-  // Told of trouble that fails no request, such as a cache_dir whose disk is full.
+  // Told of trouble that fails no request, such as a cache_dir whose disk is full, from step() or flush().
   void on_warning(WarningHandler handler);
 
   // Runs one request to its end, and any submitted ones meanwhile.
@@ -73,10 +74,13 @@ class Engine {
   // Queues a request, or refuses it at once if it could never finish or the queue is full. `on_done` is called exactly
   // once, from step() or cancel(), unless the engine is destroyed first.
   Result<RequestId> submit(Request request, std::function<void(Result<Reply>)> on_done);
-  // Advances all running requests together by one forward step. False if there was nothing to do.
+  // Advances all running requests together by one forward step, leaving out those that wait for the cache_dir. False
+  // if there is no request.
   bool step();
   // Frees the request's memory at once; what it has computed stays in the prefix cache.
   void cancel(RequestId id);
+  // Prefixes are written to the cache_dir in the background. This waits for them, unless the folder hangs.
+  void flush();
 
   Sequence new_sequence();
   // Adds tokens to distinct sequences as one batch. On any error, all of them are as they were.

@@ -68,8 +68,8 @@ class Sequence {
   std::optional<int32_t> greatest_position() const;
   SequenceMemory memory() const;
 
-  // The state loads into any engine on the same model files with the same KV types, and reading stops at its end. The
-  // old tokens are held until the new ones are in, so clear() first where memory is short.
+  // The state loads into any engine on the same model, or a copy of it, with the same KV types, and reading stops at
+  // its end. The old tokens are held until the new ones are in, so clear() first where memory is short.
   Status save(std::ostream& out) const;
   Status load(std::istream& in);
 

@@ -115,6 +115,7 @@ Status reason_command(const Arguments& arguments) {
   }
   std::fflush(stdout);
   print_summary(*problem, memory, result, seconds);
+  loaded.engine.flush();
   return {};
 }
 

@@ -171,6 +171,7 @@ Status chat(const Arguments& arguments) {
       tell(fmt::format("plimsoll: {}\nThat message was not added; /clear starts afresh.\n", goes_on.error().message));
     }
   }
+  loaded.engine.flush();
   return {};
 }
 
@@ -192,6 +193,7 @@ Status run_command(const Arguments& arguments) {
   text.reset();
   until_saved.emplace();
   TRY(answer(loaded.engine, arguments, turn));
+  loaded.engine.flush();
   return {};
 }
 

@@ -32,7 +32,24 @@ Status check_request(const Plan& plan, const Request& request) {
   return check_context(plan, request.prompt.size(), request.max_tokens);
 }
 
+Batcher::Batcher(Runner& runner, Mapping sampling_scratch, std::unique_ptr<DiskTier> disk_tier)
+    : runner_(runner),
+      speculator_(runner),
+      sampling_scratch_(std::move(sampling_scratch)),
+      disk_tier_(std::move(disk_tier)) {
+  if (disk_tier_)
+    runner.memory().prefixes().set_last_resort([&saves = disk_tier_->saves()] { return saves.drop_one(); });
+}
+
+Batcher::~Batcher() {
+  if (!disk_tier_) return;
+  check_rows();
+  for (Job& job : jobs_) release(job);
+  runner_.memory().prefixes().set_last_resort({});
+}
+
 Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
+  TRY(runner_.model().check_unchanged());
   TRY(check_request(runner_.plan(), request));
   TRY(runner_.check_tokens(request.prompt));
   TRY(runner_.check_tokens(request.stop_tokens));
@@ -43,10 +60,11 @@ Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
   const uint32_t max_tokens = request.max_tokens.value_or(runner_.context() - prompt_tokens);
   MemoryPool& memory = runner_.memory();
   const size_t free_pages = memory.page_capacity() - memory.pages().held_by(Holder::kCaller);
-  if (memory.pages().pages_for(prompt_tokens + std::max(max_tokens, 1U) - 1) > free_pages) {
+  const uint32_t promised = request.max_tokens.value_or(1);
+  if (memory.pages().pages_for(prompt_tokens + std::max(promised, 1U) - 1) > free_pages) {
     const size_t for_rows = free_pages - std::min(free_pages, memory.pages().state_pages());
     return does_not_fit("the request needs {} tokens of context, and the caller's sequences leave {}; clear one",
-                        prompt_tokens + max_tokens, for_rows * kPageRows);
+                        prompt_tokens + promised, for_rows * kPageRows);
   }
   const Options& options = runner_.plan().options;
   if (jobs_.size() >= options.parallel + queue_capacity(options)) {
@@ -60,25 +78,53 @@ Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
 }
 
 bool Batcher::step() {
+  if (disk_tier_) disk_tier_->collect(on_warning_);
   if (jobs_.empty()) return false;
+  check_rows();
   for (Job& job : jobs_) job.poll(job.context.rows());
   deliver_ended_jobs();
   start_waiting_jobs();
+  advance_fetches();
   deliver_ended_jobs();
   Turn turn = choose_turn();
-  // Batch-mates already share each pass over the weights, so only a job that runs alone drafts.
-  if (runner_.plan().drafts > 0 && running() == 1 && turn.jobs[0]->has_replied() && turn.prefill_rows == 0) {
+  in_forward_step_ = true;
+  if (drafts_in(turn)) {
     speculator_.decode(*turn.jobs[0], sampling_scratch_.bytes());
   } else if (!turn.jobs.empty()) {
     run(turn);
+  } else if (disk_tier_ && running() > 0) {
+    disk_tier_->pause();
   }
+  in_forward_step_ = false;
+  if (std::ranges::any_of(jobs_, &Job::ended)) check_rows();
   deliver_ended_jobs();
   return true;
 }
 
 void Batcher::cancel(RequestId id) {
   if (const auto job = std::ranges::find(jobs_, id, &Job::id); job != jobs_.end()) job->cancel();
+  check_rows();
   deliver_ended_jobs();
+}
+
+void Batcher::flush() {
+  if (!disk_tier_) return;
+  disk_tier_->saves().flush();
+  disk_tier_->collect(on_warning_);
+}
+
+// Drops the rows that cannot be trusted: all once the model has changed, and those of a step that an exception ended.
+void Batcher::check_rows() {
+  const Status unchanged = runner_.model().check_unchanged();
+  if (!std::exchange(in_forward_step_, false) && unchanged.ok()) return;
+  if (disk_tier_ && !unchanged.ok()) disk_tier_->saves().drop_all();
+  for (Job& job : jobs_) {
+    job.context.truncate(0);
+    job.forget_choice();
+    job.prompt_logits = {};
+    release(job);
+    if (!unchanged.ok() && !job.ended()) job.fail(unchanged.error());
+  }
 }
 
 uint32_t Batcher::running() const { return static_cast<uint32_t>(std::ranges::count(jobs_, true, &Job::running)); }
@@ -96,7 +142,15 @@ void Batcher::start_waiting_jobs() {
     const Admission admission = admit(jobs_, job, hit.context, memory, runner_.plan().options.parallel);
     if (admission == Admission::kWait) break;
     if (admission == Admission::kSkip) continue;
-    const bool found_logits = start(job, std::move(hit));
+    const bool found_logits = hit.logits != nullptr;
+    job.start_clock();
+    if (disk_tier_ && !found_logits && job.reuses_prefix()) {
+      job.fetch = disk_tier_->fetch(job.tokens());
+      job.running = true;
+      job.context = std::move(hit.context);
+    } else {
+      start(job, std::move(hit.context), hit.logits);
+    }
     if (!found_logits && prefixes.admits(job.prompt_tokens(), logits_bytes())) {
       const size_t new_pages = job.context.pages_to_append(static_cast<uint32_t>(job.pending().size()));
       snapshot_bytes += memory.pages().page_bytes() * new_pages + logits_bytes();
@@ -120,33 +174,59 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
   return hit;
 }
 
-// Adds what the disk has to the hit. True if that reaches the logits, and the job has taken its next token from them.
-bool Batcher::start(Job& job, PrefixCache::Hit hit) {
-  MemoryPool& memory = runner_.memory();
-  job.start_clock();
-  SavedLogits from_disk;
-  if (job.reuses_prefix()) from_disk = disk_tier_.restore(job.tokens(), hit.context, memory, logits_bytes());
-  job.start(std::move(hit.context));
-  const float* logits = from_disk.present() ? from_disk.data() : hit.logits;
-  if (logits == nullptr) return false;
+// With the logits that follow all its tokens, it takes its next token at once.
+void Batcher::start(Job& job, PageTable known, const float* logits) {
+  job.start(std::move(known));
+  if (logits == nullptr) return;
   job.choose({logits, runner_.spec().vocabulary}, sampling_scratch_.bytes());
   job.take_token(runner_.tokenizer());
-  if (from_disk.present() && !job.is_spoilt())
-    memory.prefixes().insert(job.context, std::move(from_disk), job.boundaries());
-  return true;
+}
+
+void Batcher::advance_fetches() {
+  MemoryPool& memory = runner_.memory();
+  for (Job& job : jobs_) {
+    if (!job.fetch || !job.fetch->advance(job.context, memory)) continue;
+    SavedLogits logits = std::exchange(job.fetch, nullptr)->take_logits();
+    start(job, std::move(job.context), logits.present() ? logits.data() : nullptr);
+    if (!logits.present() || job.is_spoilt() || !memory.can_provide({0, pages_being_saved(), logits_bytes()})) continue;
+    if (memory.provide({.other = logits_bytes()}).ok())
+      memory.prefixes().insert(job.context, std::move(logits), job.boundaries());
+  }
+}
+
+// Requests wait for these to be free, as long as the disk keeps up. After that, the saves give way.
+size_t Batcher::pages_being_saved() const {
+  return disk_tier_ && disk_tier_->saves().will_finish_soon() ? runner_.memory().pages().only_for_disk() : 0;
+}
+
+// A newcomer would miss a whole chunk for the moment that its lookup takes. Those that come meanwhile are not waited
+// for, or a stream of them would hold the prompts back for ever.
+bool Batcher::awaits_newcomer() {
+  const RequestId last = last_awaited_.value_or(RequestId{submitted_});
+  const bool awaits =
+      std::ranges::any_of(jobs_, [&](const Job& job) { return job.id <= last && job.fetch && job.fetch->is_fresh(); });
+  last_awaited_ = awaits ? std::optional(last) : std::nullopt;
+  return awaits;
 }
 
 // Prompts and replies share the machine about equally: a long chunk is followed by steps that only decode.
 Turn Batcher::choose_turn() {
-  const bool decoding =
-      std::ranges::any_of(jobs_, [](const Job& job) { return job.running && job.pending().size() == 1; });
-  const uint32_t most_prefill_rows = decoding && decode_steps_owed_ > 0 ? 0 : runner_.chunk();
+  const auto any = [&](auto is) { return std::ranges::any_of(jobs_, is); };
+  const bool owes_decoding =
+      decode_steps_owed_ > 0 && any([](const Job& job) { return job.can_step() && job.pending().size() == 1; });
+  const bool yields = owes_decoding || awaits_newcomer();
+  TurnLimits limits{runner_.chunk(), yields ? 0 : runner_.chunk()};
+  const auto wants_rows = [&](const Job& job) {
+    return job.can_step() && !job.ended() && (!yields || job.pending().size() == 1);
+  };
   Turn turn;
-  while (running() > 0) {
-    turn = next_turn(jobs_, runner_.memory(), runner_.chunk(), most_prefill_rows);
-    if (!turn.jobs.empty()) break;
-    CHECK(free_pages());
+  while (any(wants_rows)) {
+    limits.kept_pages = pages_being_saved();
+    turn = next_turn(jobs_, runner_.memory(), limits);
+    if (!turn.jobs.empty() || (disk_tier_ && disk_tier_->saves().will_finish_soon())) break;
+    free_pages();
   }
+  note_turn(jobs_, turn, limits);
   const bool prompt_remains = std::ranges::any_of(turn.work, [](const Work& work) { return work.logit_rows == 0; });
   if (turn.prefill_rows > 0) {
     decode_steps_owed_ = prompt_remains ? turn.prefill_rows / kPrefillRowsPerDecodeStep : 0;
@@ -156,12 +236,26 @@ Turn Batcher::choose_turn() {
   return turn;
 }
 
-// Pauses the youngest job. A job that runs alone can lack only copies of what the prefix cache shares.
-bool Batcher::free_pages() {
-  if (running() == 1) return runner_.memory().prefixes().evict_one();
-  release(*std::find_if(jobs_.rbegin(), jobs_.rend(), [](const Job& job) { return job.running; }));
-  ++pauses_;
-  return true;
+// Pauses the youngest job. One that runs alone can lack only copies of what the caches share, or the pages that the
+// caller's sequences have taken from a reply without a stated length.
+void Batcher::free_pages() {
+  Job& youngest = *std::find_if(jobs_.rbegin(), jobs_.rend(), [](const Job& job) { return job.running; });
+  if (running() > 1) {
+    release(youngest);
+    ++pauses_;
+  } else if (!runner_.memory().prefixes().evict_one()) {
+    CHECK(youngest.has_replied() && runner_.memory().pages().held_by(Holder::kCaller) > 0);
+    youngest.run_out_of_context();
+  }
+}
+
+// Batch-mates already share each pass over the weights, so only a job that runs alone drafts.
+bool Batcher::drafts_in(const Turn& turn) const {
+  const uint32_t rows = runner_.plan().drafts + 1;
+  if (rows == 1 || running() != 1 || turn.jobs.empty() || !turn.jobs[0]->has_replied() || turn.prefill_rows > 0)
+    return false;
+  const size_t kept = pages_being_saved();
+  return kept == 0 || runner_.memory().can_provide({rows, turn.jobs[0]->context.pages_to_append(rows) + kept});
 }
 
 // Keeps the logits that end a prompt, where there is room, so that repeating the prompt computes nothing.
@@ -171,8 +265,8 @@ Bytes Batcher::reserve_prompt_logits(const Turn& turn) {
   for (size_t i = 0; i < turn.jobs.size(); ++i) {
     Job& job = *turn.jobs[i];
     if (job.has_replied() || turn.work[i].logit_rows == 0) continue;
-    if (!disk_tier_.enabled() && !memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
-    if (!memory.can_provide({need.rows, need.pages, need.other + logits_bytes()})) break;
+    if (!disk_tier_ && !memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
+    if (!memory.can_provide({need.rows, need.pages + pages_being_saved(), need.other + logits_bytes()})) break;
     // Nothing of it is resident until the step, which makes the room, writes to it.
     Result<Mapping> mapping = Mapping::create(logits_bytes());
     if (!mapping.ok()) break;
@@ -246,13 +340,14 @@ void Batcher::advance(Job& job, SavedLogits logits) {
   const bool ends_prompt = job.has_chosen() && !job.has_replied();
   job.take_token(runner_.tokenizer());
   if (job.is_spoilt() || (!ends_prompt && !job.is_at_stop())) return;
-  disk_tier_.save_ending(job.context, logits);
+  if (disk_tier_) disk_tier_->saves().add(job.context, DiskSaves::LastPage::kLeftOut, logits, {});
   runner_.memory().prefixes().insert(job.context, std::move(logits), job.boundaries());
 }
 
 void Batcher::release(Job& job) {
   if (job.is_spoilt()) job.context.truncate(0);
-  disk_tier_.save(job.context, job.boundaries());
+  job.fetch.reset();
+  if (disk_tier_) disk_tier_->saves().add(job.context, DiskSaves::LastPage::kIncluded, {}, job.boundaries());
   runner_.memory().prefixes().insert(job.context, {}, job.boundaries());
   job.context.truncate(0);
   job.draft_state = std::vector<float>();
@@ -262,7 +357,7 @@ void Batcher::release(Job& job) {
 void Batcher::deliver_ended_jobs() {
   jobs_.remove_if([&](Job& job) {
     if (!job.ended()) return false;
-    job.deliver();  // first, so that no reply waits for the disk
+    job.deliver();
     release(job);
     return true;
   });

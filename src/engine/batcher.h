@@ -9,28 +9,34 @@ namespace plimsoll {
 // Continuous batching: carries out the scheduler's decisions on the runner.
 class Batcher {
  public:
-  Batcher(Runner& runner, Mapping sampling_scratch, DiskTier disk_tier)
-      : runner_(runner),
-        speculator_(runner),
-        sampling_scratch_(std::move(sampling_scratch)),
-        disk_tier_(std::move(disk_tier)) {}
+  // `disk_tier` is null without a cache folder.
+  Batcher(Runner& runner, Mapping sampling_scratch, std::unique_ptr<DiskTier> disk_tier);
+  Batcher(Batcher&&) = default;
+  ~Batcher();
 
   Result<RequestId> submit(Request request, Job::Done on_done);
   bool step();
   void cancel(RequestId id);
+  void flush();
+  void on_warning(Engine::WarningHandler handler) { on_warning_ = std::move(handler); }
 
   const Jobs& jobs() const { return jobs_; }
   uint32_t running() const;
   uint64_t pauses() const { return pauses_; }
   const Speculator& speculator() const { return speculator_; }
-  DiskTier& disk_tier() { return disk_tier_; }
+  DiskTier* disk_tier() { return disk_tier_.get(); }
 
  private:
+  void check_rows();
   void start_waiting_jobs();
   PrefixCache::Hit find_known_rows(const Job& job);
-  bool start(Job& job, PrefixCache::Hit hit);
+  void start(Job& job, PageTable known, const float* logits);
+  void advance_fetches();
+  size_t pages_being_saved() const;
+  bool awaits_newcomer();
   Turn choose_turn();
-  bool free_pages();
+  void free_pages();
+  bool drafts_in(const Turn& turn) const;
   Bytes reserve_prompt_logits(const Turn& turn);
   std::vector<PageTable::Checkpoint> take_checkpoints(const Turn& turn, Bytes other);
   void run(Turn& turn);
@@ -42,11 +48,14 @@ class Batcher {
   Runner& runner_;
   Speculator speculator_;
   Mapping sampling_scratch_;
-  DiskTier disk_tier_;
+  std::unique_ptr<DiskTier> disk_tier_;
+  Engine::WarningHandler on_warning_;
   Jobs jobs_;
   uint64_t submitted_ = 0;
   uint64_t pauses_ = 0;
   uint32_t decode_steps_owed_ = 0;
+  std::optional<RequestId> last_awaited_;  // while prompts are held back for newcomers
+  bool in_forward_step_ = false;           // stays set if an exception ends it
 };
 
 }  // namespace plimsoll

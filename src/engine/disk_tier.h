@@ -2,42 +2,41 @@
 
 #include <memory>
 
-#include "engine/runner.h"
-#include "store/digest.h"
+#include "engine/disk_fetch.h"
+#include "plimsoll/engine.h"
 
 namespace plimsoll {
 
-class DiskCache;
-
-// Joins the disk cache to the memory pool. Without a cache_dir it does nothing, and a failure to save costs a warning.
+// An engine's use of the cache folder. Threads of its own read and write it, and a failure to save costs a warning.
 class DiskTier {
  public:
-  static Result<DiskTier> open(const ModelSpec& spec, const Options& options, Digest model);
-  DiskTier(DiskTier&&) noexcept;
-  ~DiskTier();
+  // Null without a cache_dir.
+  static Result<std::unique_ptr<DiskTier>> open(const Model& model, const Plan& plan, Digest identity);
 
-  bool enabled() const { return cache_ != nullptr; }
-  void on_warning(Engine::WarningHandler handler) { on_warning_ = std::move(handler); }
+  DiskSaves& saves() { return saves_; }
+  std::unique_ptr<DiskFetch> fetch(std::span<const Token> tokens);
 
-  // Extends `known` with what the disk has of `tokens`, taking the room from the pool. It comes to hold all of them
-  // only if the logits that follow are returned too.
-  SavedLogits restore(std::span<const Token> tokens, PageTable& known, MemoryPool& memory, Bytes logits_bytes);
-  // The pages and the state. The states that were saved at `boundaries` count as used.
-  void save(const PageTable& context, std::span<const uint32_t> boundaries);
-  // What will be gone by then: the state, if there is one, and the logits, if present.
-  void save_ending(const PageTable& context, const SavedLogits& logits);
+  // Lets go of what has been saved, and gives the one warning if something could not be.
+  void collect(const Engine::WarningHandler& on_warning);
+  // For when every running request waits for the disk. It returns soon enough for new ones not to notice.
+  void pause() const;
+  // Gives the writer a while to index what others have added to the folder, so that the first request finds it.
+  void wait_until_indexed();
 
-  Bytes bytes_read() const;
-  Bytes bytes_written() const;
+  Bytes bytes_read() const { return reader_.cache->bytes_read(); }
+  Bytes bytes_written() const { return reader_.cache->bytes_written(); }
+
+  // How long a thread may show no sign of life, or a save lag, before requests go on without it.
+  CacheThread::Duration patience = std::chrono::seconds(5);
 
  private:
-  explicit DiskTier(std::unique_ptr<DiskCache> cache);
-  SavedLogits restore_snapshot(std::span<const Token> tokens, PageTable& known, MemoryPool& memory, Bytes logits_bytes);
-  SavedLogits restore_logits(const PageTable& context, Bytes logits_bytes);
-  void report(const Status& status);
+  DiskTier(std::shared_ptr<DiskCache> cache, std::unique_ptr<CacheThread> reader, std::unique_ptr<CacheThread> writer,
+           DiskCacheMemory limits)
+      : reader_{cache, std::move(reader), limits, patience},
+        saves_(std::move(cache), std::move(writer), limits, patience) {}
 
-  std::unique_ptr<DiskCache> cache_;
-  Engine::WarningHandler on_warning_;
+  DiskReader reader_;
+  DiskSaves saves_;
   bool warned_ = false;
 };
 

@@ -12,12 +12,13 @@ namespace plimsoll {
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
   if (plan.refusal) return *plan.refusal;
-  TRY_ASSIGN(const Digest identity, model.parts().files->identity());
-  const ModelSpec& spec = model.parts().spec;
-  TRY_ASSIGN(DiskTier disk_tier, plan.drafts > 0 ? DiskTier::open(with_draft_layer(spec), plan.options, identity)
-                                                 : DiskTier::open(spec, plan.options, identity));
+  TRY_ASSIGN(const Digest files, model.parts().files->identity());
+  const Digest identity = with_arithmetic(files, model.parts().spec);
+  TRY_ASSIGN(std::unique_ptr<DiskTier> disk_tier, DiskTier::open(model, plan, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
   TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress, std::move(gpu)));
+  TRY(model.check_unchanged());
+  if (disk_tier) disk_tier->wait_until_indexed();
   Batcher batcher(*runner, std::move(sampling_scratch), std::move(disk_tier));
   return Engine(std::make_unique<Engine::Parts>(std::move(runner), std::move(batcher), identity));
 }
@@ -40,11 +41,12 @@ Statistics Engine::statistics() const {
   const MemoryPool& memory = runner.memory();
   const PagePool& pages = memory.pages();
   const uint32_t running = parts_->batcher.running();
+  const DiskTier* disk_tier = parts_->batcher.disk_tier();
   return {.expert_demands = runner.experts().counters().demands,
           .expert_hits = runner.experts().counters().hits,
           .read = runner.read_bytes(),
-          .cache_dir_read = parts_->batcher.disk_tier().bytes_read(),
-          .cache_dir_written = parts_->batcher.disk_tier().bytes_written(),
+          .cache_dir_read = disk_tier != nullptr ? disk_tier->bytes_read() : Bytes(),
+          .cache_dir_written = disk_tier != nullptr ? disk_tier->bytes_written() : Bytes(),
           .computed_tokens = runner.computed_tokens(),
           .pauses = parts_->batcher.pauses(),
           .drafted = parts_->batcher.speculator().drafted(),
@@ -59,7 +61,7 @@ Statistics Engine::statistics() const {
 
 std::string Engine::method() const { return fmt::format("{}; {}", instruction_set(), parts_->runner->disk().method()); }
 
-void Engine::on_warning(WarningHandler handler) { parts_->batcher.disk_tier().on_warning(std::move(handler)); }
+void Engine::on_warning(WarningHandler handler) { parts_->batcher.on_warning(std::move(handler)); }
 
 Result<Reply> Engine::generate(Request request) {
   Result<Reply> reply = cancelled();
@@ -78,5 +80,6 @@ Result<RequestId> Engine::submit(Request request, std::function<void(Result<Repl
 
 bool Engine::step() { return parts_->batcher.step(); }
 void Engine::cancel(RequestId id) { parts_->batcher.cancel(id); }
+void Engine::flush() { parts_->batcher.flush(); }
 
 }  // namespace plimsoll

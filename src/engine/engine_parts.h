@@ -18,6 +18,11 @@ struct Sequence::Parts {
   void find_next_position();
 };
 
+// Work that was stored before a change to this model's arithmetic is another model's.
+inline Digest with_arithmetic(Digest model, const ModelSpec& spec) {
+  return spec.arithmetic_version == 0 ? model : model.then(spec.arithmetic_version);
+}
+
 // Engine::load() with a given disk, which tests make faulty, and perhaps a GPU, which they simulate.
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress = {}, std::unique_ptr<Accelerator> gpu = nullptr);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/disk_fetch.h"
 #include "engine/reasoning_limiter.h"
 #include "plimsoll/engine.h"
 #include "store/prefix_cache.h"
@@ -29,6 +30,8 @@ class Job {
   bool has_replied() const { return tokens().size() > prompt_tokens(); }
   // The most rows that it can come to hold. The last token of a reply is never fed.
   uint32_t most_rows() const { return prompt_tokens() + std::max(max_tokens_, 1U) - 1; }
+  // The rows that the caller's own sequences must leave it. Without a max_tokens, its reply ends where they begin.
+  uint32_t promised_rows() const { return request_.max_tokens ? most_rows() : static_cast<uint32_t>(tokens().size()); }
   // Rows that were computed before would not give the scores that it still owes its caller.
   bool reuses_prefix() const { return !request_.on_prompt_token || scored_ == prompt_tokens(); }
 
@@ -59,8 +62,10 @@ class Job {
   // Asks the caller whether to go on, and cancels if not.
   bool poll(uint32_t rows_done);
   void cancel() { finish_ = finish_.value_or(Finish::kCancelled); }
+  void run_out_of_context() { finish_ = finish_.value_or(Finish::kLength); }
   void fail(Error error) { error_ = std::move(error); }
 
+  bool can_step() const { return running && !fetch; }
   bool steps_alone() const { return context.rows() < alone_until; }
   bool has_chosen() const { return chosen_.has_value(); }
   bool ended() const { return finish_ || error_; }
@@ -70,10 +75,14 @@ class Job {
 
   RequestId id;
   bool running = false;
-  uint32_t alone_until = 0;        // the end of a shared step that failed, perhaps for another job's sake
-  PageTable context;               // empty unless it is running
-  std::vector<float> draft_state;  // the trunk's state at its last row, while drafting
-  SavedLogits prompt_logits;       // held during the step that ends the prompt
+  uint32_t alone_until = 0;          // the end of a shared step that failed, perhaps for another job's sake
+  PageTable context;                 // empty unless it is running
+  std::vector<float> draft_state;    // the trunk's state at its last row, while drafting
+  SavedLogits prompt_logits;         // held during the step that ends the prompt
+  std::unique_ptr<DiskFetch> fetch;  // while it has a place, and waits for what the disk has
+  // While it has the oldest prompt: how many more rows younger prompts have had, and whether replies took a whole step.
+  uint32_t rows_owed = 0;
+  bool crowded_out = false;
 
  private:
   using Clock = std::chrono::steady_clock;

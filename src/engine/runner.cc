@@ -86,6 +86,19 @@ Status Runner::run_draft(const Work& work, LogitSink sink) {
   return draft(spec(), *device_, {&segment, 1}, sink);
 }
 
+// The first logits come after the last read. A write renews a file's time before it changes a byte, so a file that is
+// unchanged then gave only its old bytes.
+Status Runner::forward_unless_changed(StepProgress progress, LogitSink sink) {
+  std::optional<Status> unchanged;
+  const auto checked_sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
+    if (!unchanged) unchanged = model_.check_unchanged();
+    if (unchanged->ok()) sink(item, token, logits);
+  };
+  Status status = forward(spec(), *device_, segments_, progress, checked_sink);
+  TRY(unchanged ? *unchanged : model_.check_unchanged());
+  return status;
+}
+
 Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink) {
   // Dropping a snapshot may save the copy of what it shares, so the need is found anew each time.
   while (!memory_->can_spare(need_of(work, other)) && memory_->prefixes().evict_one()) {
@@ -103,7 +116,7 @@ Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progres
     segments_.push_back(
         {item.tokens, item.context, item.logit_rows, item.previous_state, item.states, item.context->state()});
   }
-  if (status.ok()) status = forward(spec(), *device_, segments_, progress, sink);
+  if (status.ok()) status = forward_unless_changed(progress, sink);
   if (status.ok()) {
     computed_tokens_ += need.rows;
     return {};

@@ -59,6 +59,7 @@ class Runner {
  private:
   Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads);
   Status load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
+  Status forward_unless_changed(StepProgress progress, LogitSink sink);
 
   Model model_;
   Plan plan_;

@@ -3,21 +3,14 @@
 #include <algorithm>
 
 #include "base/search.h"
+#include "store/disk_cache_index.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint32_t kPromisedReplyTokens = 1024;
-
-// The pages that `context` still has to gain for the job to hold `rows`.
-size_t pages_to_reach(const PageTable& context, uint32_t rows) {
-  return rows > context.rows() ? context.pages_to_append(rows - context.rows()) : 0;
-}
-
-uint32_t promised_rows(const Job& job) { return std::min(job.most_rows(), job.prompt_tokens() + kPromisedReplyTokens); }
-
-uint32_t common_tokens(std::span<const Token> a, std::span<const Token> b) {
-  return static_cast<uint32_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+// The pages that `context` still has to gain to hold the job's tokens.
+size_t pages_to_finish(const PageTable& context, const Job& job) {
+  return context.pages_to_append(static_cast<uint32_t>(job.tokens().size()) - context.rows());
 }
 
 // The job's last stop within `rows`, or 0.
@@ -44,7 +37,7 @@ Turn compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) 
     const auto pending = static_cast<uint32_t>(job->pending().size());
     const uint32_t count =
         std::min({job->rows_to_next_stop(), rows, pending == 1 ? 1 : prefill_rows - turn.prefill_rows});
-    if (count == 0) break;
+    if (count == 0) continue;
     turn.jobs.push_back(job);
     turn.work.push_back({&job->context, job->pending().first(count), static_cast<int32_t>(job->context.rows()),
                          count == pending ? 1U : 0U});
@@ -54,17 +47,38 @@ Turn compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) 
   return turn;
 }
 
+Job* oldest_prompt(Jobs& jobs) {
+  const auto job =
+      std::ranges::find_if(jobs, [](const Job& one) { return one.can_step() && one.pending().size() > 1; });
+  return job == jobs.end() ? nullptr : &*job;
+}
+
+std::vector<Job*> order_of(Jobs& jobs) {
+  std::vector<Job*> order;
+  for (Job& job : jobs) {
+    if (job.can_step()) order.push_back(&job);
+  }
+  const Job* oldest = oldest_prompt(jobs);
+  if (oldest != nullptr && oldest->crowded_out) return order;
+  const auto rank = [&](const Job* job) {
+    return job == oldest && job->rows_owed > 0 ? 2 : 2 * job->pending().size() - 1;
+  };
+  std::ranges::stable_sort(order, {}, rank);
+  return order;
+}
+
 }  // namespace
 
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel) {
-  // A job that was paused gets the same promise again, so that it is not paused at once.
-  const uint32_t rows = std::min(job.most_rows(), static_cast<uint32_t>(job.tokens().size()) + kPromisedReplyTokens);
-  size_t pages = memory.pages().in_use() + pages_to_reach(known, rows);
+  size_t pages = memory.pages().in_use() + pages_to_finish(known, job);
   uint32_t running = 0;
   for (const Job& other : jobs) {
     if (!other.running) continue;
-    if (will_compute_prefix(other, job, known.rows(), memory.pages().stateful())) return Admission::kSkip;
-    pages += pages_to_reach(other.context, promised_rows(other));
+    if (other.id < job.id && job.reuses_prefix() &&
+        will_compute_prefix(other, job, known.rows(), memory.pages().stateful())) {
+      return Admission::kSkip;
+    }
+    pages += pages_to_finish(other.context, other);
     ++running;
   }
   // Alone it always fits: that was checked when it was submitted.
@@ -84,30 +98,40 @@ std::pair<Job*, uint32_t> find_parting(Jobs& jobs) {
   return pays ? best : std::pair<Job*, uint32_t>();
 }
 
-Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows) {
-  std::vector<Job*> order;
-  for (Job& job : jobs) {
-    if (job.running) order.push_back(&job);
-  }
-  std::ranges::stable_sort(order, {}, [](const Job* job) { return job->pending().size(); });
+Turn next_turn(Jobs& jobs, const MemoryPool& memory, TurnLimits limits) {
+  std::vector<Job*> order = order_of(jobs);
   if (const auto alone = std::ranges::find(order, true, &Job::steps_alone); alone != order.end()) {
     order = {*alone};
-    most_prefill_rows = chunk;
+    limits.prefill_rows = limits.rows;
   }
+  const auto need_for = [&](uint32_t rows) { return need_of(compose(order, rows, limits.prefill_rows).work); };
   // The few tokens after a turn's start are not worth the scratch that would evict the snapshot there.
-  const bool spares_snapshots = memory.pages().stateful() && !order.empty() &&
-                                order.back()->pending().size() <= kPageRows &&
-                                memory.can_spare(need_of(compose(order, order.size(), most_prefill_rows).work));
-  const uint32_t rows = largest_that(chunk, [&](uint32_t candidate) {
-    const Need need = need_of(compose(order, candidate, most_prefill_rows).work);
-    return memory.can_provide(need) && (!spares_snapshots || memory.can_spare(need));
+  const bool spares_snapshots =
+      memory.pages().stateful() &&
+      std::ranges::all_of(order, [](const Job* job) { return job->pending().size() <= kPageRows; }) &&
+      memory.can_spare(need_for(static_cast<uint32_t>(order.size())));
+  const uint32_t rows = largest_that(limits.rows, [&](uint32_t candidate) {
+    const Need need = need_for(candidate);
+    return memory.can_provide({need.rows, need.pages + limits.kept_pages}) &&
+           (!spares_snapshots || memory.can_spare(need));
   });
-  return compose(order, rows, most_prefill_rows);
+  return compose(order, rows, limits.prefill_rows);
+}
+
+void note_turn(Jobs& jobs, const Turn& turn, TurnLimits limits) {
+  Job* oldest = oldest_prompt(jobs);
+  if (oldest == nullptr || limits.prefill_rows == 0 || turn.jobs.empty()) return;
+  const auto place = std::ranges::find(turn.jobs, oldest);
+  const auto own =
+      static_cast<uint32_t>(place == turn.jobs.end() ? 0 : turn.work[place - turn.jobs.begin()].tokens.size());
+  const uint32_t owed = oldest->rows_owed + (turn.prefill_rows - own);
+  oldest->rows_owed = owed - std::min(owed, own);
+  oldest->crowded_out = turn.prefill_rows == 0;
 }
 
 size_t pages_owed(const Jobs& jobs, const PagePool& pool) {
   uint32_t longest = 0;
-  for (const Job& job : jobs) longest = std::max(longest, job.most_rows());
+  for (const Job& job : jobs) longest = std::max(longest, job.promised_rows());
   return pool.pages_for(longest);
 }
 

@@ -1,4 +1,4 @@
-// Who runs, and with how many rows. These functions only decide; they change nothing.
+// Who runs, and with how many rows. These functions only decide; they run nothing.
 #pragma once
 
 #include <list>
@@ -16,12 +16,12 @@ using Jobs = std::list<Job>;  // oldest first
 
 enum class Admission : uint8_t {
   kStart,
-  kSkip,  // a running request is about to compute its prefix; later ones may go first
+  kSkip,  // an older request is about to compute its prefix; later ones may go first
   kWait,  // no room, and later ones must not overtake it for ever
 };
 
-// `known` holds the rows that the job would start from. It starts once there is room for its prompt and the first
-// 1,024 tokens of its reply, beside what the running jobs were promised.
+// `known` holds the rows that the job would start from. It starts once there is room for its tokens, beside those
+// that the running jobs have. Replies take their pages as they grow.
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel);
 
 // For a stateful model: the earlier job that should leave a snapshot for the newest, and where. Null if none is needed.
@@ -33,9 +33,17 @@ struct Turn {
   uint32_t prefill_rows = 0;
 };
 
-// The largest step that memory allows: a row for each job that is decoding, then up to `most_prefill_rows` of prompts,
-// the shortest first. Empty if not even one row has room. A job that must step alone goes before all that.
-Turn next_turn(Jobs& jobs, const MemoryPool& memory, uint32_t chunk, uint32_t most_prefill_rows);
+struct TurnLimits {
+  uint32_t rows, prefill_rows;
+  size_t kept_pages = 0;  // that are not in use, and yet must stay
+};
+
+// The largest step that memory allows: a row for each job that is decoding, then rows of prompts, the shortest first
+// unless the oldest is owed some. Empty if not even one row has room. A job that must step alone goes before all that.
+Turn next_turn(Jobs& jobs, const MemoryPool& memory, TurnLimits limits);
+
+// Keeps the account by which the oldest prompt gets about half of all prompts' rows, whatever comes after it.
+void note_turn(Jobs& jobs, const Turn& turn, TurnLimits limits);
 
 // The pages that must stay free of the caller's own sequences, for every request to be able to finish.
 size_t pages_owed(const Jobs& jobs, const PagePool& pool);

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "engine/engine_parts.h"
+#include "engine/model_files.h"
 #include "kernels/instruction_set.h"
 #include "model/planes.h"
 
@@ -12,7 +13,8 @@ namespace plimsoll {
 namespace {
 
 constexpr std::array<char, 8> kMagic{'P', 'L', 'I', 'M', 'S', 'E', 'Q', 'S'};
-constexpr uint32_t kVersion = 1;
+// Version 1 names the model by its files' identity, and has the draft layer's rows if that was loaded.
+constexpr uint32_t kVersion = 2, kOldestVersion = 1;
 
 struct StateHeader {
   std::array<char, 8> magic = kMagic;
@@ -40,25 +42,33 @@ void get(std::istream& in, std::span<std::byte> bytes) {
   in.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
 }
 
-std::vector<RowPlane> planes_of(const Engine::Parts& engine) {
-  return planes_of(engine.runner->spec(), engine.runner->layout());
-}
+struct SavedLayout {
+  std::vector<RowPlane> planes;
+  Digest digest;
+};
 
 // A state block's inner order depends on the instruction set.
-Digest layout_of(const Engine::Parts& engine) {
-  const Digest pages = digest_of(planes_of(engine));
-  const Bytes state = engine.runner->layout().state_bytes();
+SavedLayout layout_of(const ModelSpec& spec, KvTypes types) {
+  const PageLayout layout(spec, types);
+  SavedLayout saved{planes_of(spec, layout)};
+  saved.digest = digest_of(saved.planes);
   const std::string_view instructions = instruction_set();
-  return state == Bytes() ? pages : pages.then(state).then_bytes(std::as_bytes(std::span(instructions)));
+  if (layout.state_bytes() > Bytes()) {
+    saved.digest = saved.digest.then(layout.state_bytes()).then_bytes(std::as_bytes(std::span(instructions)));
+  }
+  return saved;
 }
 
-StateHeader header_for(const Engine::Parts& engine, uint32_t rows) {
-  StateHeader header{.rows = rows,
-                     .types = engine.runner->plan().options.kv_types,
-                     .model = engine.model_identity,
-                     .layout = layout_of(engine)};
-  header.checksum = header.expected_checksum();
-  return header;
+// Only requests draft, so a sequence has no use for the draft layer's rows, which come last in a page.
+SavedLayout trunk_layout(const Runner& runner) {
+  return layout_of(runner.model().parts().spec, runner.plan().options.kv_types);
+}
+
+Result<Digest> model_digest(const Engine::Parts& engine, uint32_t version) {
+  if (version == 1) return engine.model_identity;
+  const Model::Parts& model = engine.runner->model().parts();
+  TRY_ASSIGN(const Digest contents, model.files->fingerprint(model.catalogue));
+  return with_arithmetic(contents, model.spec);
 }
 
 // Passes the bytes of a page's first rows to `transfer`, and adds them to the checksum. The other rows may be another
@@ -79,6 +89,19 @@ Digest transfer_page(std::span<const RowPlane> planes, std::byte* page, uint32_t
   return checksum;
 }
 
+// The same, for planes that the page does not keep.
+Digest skip_planes(std::span<const RowPlane> planes, uint32_t rows, Digest checksum, std::istream& in) {
+  for (const Plane& plane : planes) {
+    const bool whole = rows == kPageRows;
+    std::vector<std::byte> bytes(whole ? plane.bytes() : size_t{rows} * plane.width);
+    for (uint32_t line = 0; line < (whole ? 1 : plane.lines); ++line) {
+      get(in, bytes);
+      checksum = checksum.then_bytes(bytes);
+    }
+  }
+  return checksum;
+}
+
 // Empty unless the model is stateful and there are rows.
 std::span<std::byte> state_of(const PageTable& context, const Engine::Parts& engine) {
   return {context.state(), context.state() == nullptr ? 0 : engine.runner->layout().state_bytes().count()};
@@ -88,38 +111,47 @@ const char* name_of(KvType type) { return type == KvType::kF16 ? "f16" : type ==
 
 Error unusable(std::string_view cause) { return bad_usage("the saved sequence {}; feed its tokens again", cause); }
 
-Status check_header(const StateHeader& header, const Engine::Parts& engine) {
-  const StateHeader own = header_for(engine, header.rows);
+// Gives the planes that follow the trunk's in each saved page.
+Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engine::Parts& engine) {
   if (header.magic != kMagic)
     return bad_usage("this is no saved sequence; only what Sequence::save() wrote can be loaded");
-  if (header.version != kVersion) {
-    return bad_usage("the saved sequence has format version {}, and this Plimsoll reads {}; feed its tokens again",
-                     header.version, kVersion);
+  if (header.version < kOldestVersion || header.version > kVersion) {
+    return bad_usage(
+        "the saved sequence has format version {}, and this Plimsoll reads {} to {}; feed its tokens again",
+        header.version, kOldestVersion, kVersion);
   }
   if (header.checksum != header.expected_checksum()) return unusable("is damaged or cut short");
-  if (header.model != own.model) return unusable("is from another model, or the model's files have changed since");
-  if (header.types.keys != own.types.keys || header.types.values != own.types.values) {
+  TRY_ASSIGN(const Digest model, model_digest(engine, header.version));
+  if (header.model != model) return unusable("is from another model, or the model's files have changed since");
+  const KvTypes types = engine.runner->plan().options.kv_types;
+  if (header.types.keys != types.keys || header.types.values != types.values) {
     return bad_usage("the saved sequence needs --kv-type {},{}, and this engine has {},{}", name_of(header.types.keys),
-                     name_of(header.types.values), name_of(own.types.keys), name_of(own.types.values));
+                     name_of(header.types.values), name_of(types.keys), name_of(types.values));
   }
-  if (header.layout != own.layout) {
-    return unusable(engine.runner->memory().pages().stateful()
-                        ? "has its state in the order of another instruction set"
-                        : "has other layers in its pages, as after a change of --draft");
+  const ModelSpec& spec = engine.runner->model().parts().spec;
+  const SavedLayout trunk = trunk_layout(*engine.runner);
+  SavedLayout saved = header.layout != trunk.digest && spec.draft ? layout_of(with_draft_layer(spec), types) : trunk;
+  if (header.layout != saved.digest) {
+    return unusable(engine.runner->memory().pages().stateful() ? "has its state in the order of another instruction set"
+                                                               : "has another layout of its pages");
   }
   if (header.rows > engine.runner->context()) {
     return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise --context", header.rows,
                         engine.runner->context());
   }
-  return {};
+  saved.planes.erase(saved.planes.begin(), saved.planes.begin() + std::ssize(trunk.planes));
+  return std::move(saved.planes);
 }
 
 }  // namespace
 
 Status Sequence::save(std::ostream& out) const {
   const PageTable& context = parts_->context;
-  const std::vector<RowPlane> planes = planes_of(parts_->engine);
-  StateHeader header = header_for(parts_->engine, context.rows());
+  const Runner& runner = *parts_->engine.runner;
+  const auto [planes, layout] = trunk_layout(runner);
+  TRY_ASSIGN(const Digest model, model_digest(parts_->engine, kVersion));
+  StateHeader header{.rows = context.rows(), .types = runner.plan().options.kv_types, .model = model, .layout = layout};
+  header.checksum = header.expected_checksum();
   put(out, bytes_of(header));
   Digest checksum = header.checksum;
   for (uint32_t row = 0; row < context.rows() && out; row += kPageRows) {
@@ -140,8 +172,8 @@ Status Sequence::load(std::istream& in) {
   Engine::Parts& engine = parts_->engine;
   StateHeader header{.magic = {}};
   get(in, bytes_of(header));
-  TRY(check_header(header, engine));
-  const std::vector<RowPlane> planes = planes_of(engine);
+  TRY_ASSIGN(const std::vector<RowPlane> skipped, check_header(header, engine));
+  const std::vector<RowPlane> planes = trunk_layout(*engine.runner).planes;
   PageTable context(engine.runner->memory().pages(), Holder::kCaller);
   if (header.rows > 0) TRY(make_room_for_caller(engine, context.pages_to_append(header.rows)));
 
@@ -152,6 +184,7 @@ Status Sequence::load(std::istream& in) {
     TRY(context.append(std::span(kBlanks).first(rows), 0));
     std::byte* page = context.pages().back();
     checksum = transfer_page(planes, page, rows, checksum, [&](std::span<std::byte> bytes) { get(in, bytes); });
+    checksum = skip_planes(skipped, rows, checksum, in);
     Digest stored;
     get(in, bytes_of(stored));
     // Feeding goes on past kLastPosition, so this leaves a margin on both sides.

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 // What an exception leaves of a step is unknown, so the server ends rather than go on from there.
 Status Dispatcher::run(Engine& engine) try {
   drive(engine);
+  engine.flush();
   return {};
 } catch (const std::exception& exception) {
   drain_.end_now();

@@ -5,6 +5,8 @@
 #include <span>
 #include <type_traits>
 
+#include "base/function_ref.h"
+
 namespace plimsoll {
 
 // A 128-bit hash of a chain of pieces. It guards against accidents, not against forgery.
@@ -14,6 +16,8 @@ struct Digest {
   bool operator==(const Digest&) const = default;
 
   [[nodiscard]] Digest then_bytes(std::span<const std::byte> piece) const;
+  // The same for a piece that comes in parts, up to an empty one.
+  [[nodiscard]] Digest then_parts(FunctionRef<std::span<const std::byte>()> next_part) const;
 
   template <class... Values>
     requires(std::has_unique_object_representations_v<Values> && ...)

@@ -1,73 +1,97 @@
-// Prefixes on disk: one file for each page, named by a hash that is chained over all tokens up to its end.
+// Prefixes on disk: one file for each page, named by a hash that is chained over all tokens up to its end. Everything
+// here waits for the disk. One thread may read while another saves.
 #pragma once
 
+#include <atomic>
 #include <vector>
 
-#include "store/digest.h"
-#include "store/disk_cache_folder.h"
-#include "store/pages.h"
+#include "store/disk_cache_entry.h"
 
 namespace plimsoll {
 
+class DiskCacheLedger;
+
 class DiskCache {
  public:
-  static constexpr uint32_t kVersion = 1;
+  // `identity` stands for everything but the tokens that decides a page's bits.
+  struct Layout {
+    Digest identity;
+    Bytes page_bytes;
+  };
 
-  // The tokens of one stored page, and the hash of all before them.
-  struct Link {
-    Digest parent;
-    std::vector<Token> tokens;
+  // Pages are written in the first layout, and read in any. All have the same first `common_bytes`.
+  struct Setup {
+    std::vector<Layout> layouts;
+    Bytes common_bytes;
+    std::optional<Bytes> limit;  // for the folder to remember
+  };
 
-    Digest key() const { return parent.then_bytes(std::as_bytes(std::span(tokens))); }
+  // Tokens from position 0, with the hash before each of their pages in each layout.
+  struct Chain {
+    std::span<const Token> tokens;
+    std::vector<std::vector<Digest>> parents;
   };
 
   struct Match {
     uint32_t rows = 0;
-    Link last;  // the page after the complete ones, which may go on with other tokens
+    size_t whole_pages = 0;  // that are stored with exactly the chain's tokens
+    // The page after those, which may go on with other tokens.
+    size_t layout = 0;
+    EntryKey last;
   };
 
   // What holds only after an exact run of tokens.
   enum class Ending : uint8_t { kLogits, kState };
 
-  // `identity` stands for everything but the tokens that decides a page's bits.
-  static Result<DiskCache> open(const std::string& folder, Bytes limit, Digest identity, Bytes page_bytes);
+  // Lent memory. The endings are whole mappings, or empty, and are those after all of the tokens.
+  struct Prefix {
+    std::vector<std::byte*> pages;  // perhaps without the last
+    std::span<std::byte> state, logits;
+    std::vector<uint32_t> boundaries;  // the states that were saved there count as used
+  };
 
+  // A task, and its thread's buffer.
+  struct Worker {
+    CacheTask& task;
+    std::span<std::byte> buffer;
+  };
+
+  DiskCache(DiskCacheFolder folder, Setup setup);
+
+  Chain chain(std::span<const Token> tokens) const;
   // The longest stored prefix, from names and headers alone.
-  Match find(std::span<const Token> tokens) const;
-  // Extends `context`, which holds whole pages of the same tokens, to the match, or as far as its entries are sound.
-  // There is room for the pages.
-  void restore(std::span<const Token> tokens, const Match& match, PageTable& context);
-  // Writes the pages that are not there yet, as far as the limit allows. The rows are at positions 0, 1, 2 and so on.
-  Status save(const PageTable& context);
+  Match find(const Chain& chain, CacheTask& task) const;
+  bool has_ending(Ending ending, const Chain& chain, uint32_t rows) const;
+  // False if the entry is gone or damaged.
+  bool read_page(const Chain& chain, const Match& match, size_t page, std::byte* memory, Worker worker);
+  bool read_ending(Ending ending, const Chain& chain, uint32_t rows, std::span<std::byte> memory, Worker worker);
 
-  // The most of `tokens`, if more than `least`, after which this is stored; or else 0. Their pages may be missing.
-  uint32_t find_ending(Ending ending, std::span<const Token> tokens, uint32_t least) const;
-  // These two are for the ending after all rows of `context`. The body is a whole mapping.
-  bool restore_ending(Ending ending, const PageTable& context, std::span<std::byte> body);
-  Status save_ending(Ending ending, const PageTable& context, std::span<std::byte> body);
-  void mark_ending_used(Ending ending, const PageTable& context) const;
+  // Writes what is not there yet, as far as the limit allows. With nothing to write, it only brings the folder up to
+  // date and within its limit. It waits for other writers until the task is abandoned.
+  Status save(const Chain& chain, const Prefix& prefix, Worker worker);
+  // Whether save() has been waiting for another writer for more than a moment.
+  bool locked_out() const { return locked_out_; }
 
-  Bytes bytes_read() const { return read_; }
-  Bytes bytes_written() const { return written_; }
+  const std::string& path() const { return folder_.path(); }
+  Bytes bytes_read() const { return Bytes(read_); }
+  Bytes bytes_written() const { return Bytes(written_); }
 
  private:
   using Time = DiskCacheFolder::Time;
 
-  DiskCache(DiskCacheFolder folder, Bytes limit, Digest root, Bytes page_bytes)
-      : folder_(std::move(folder)), limit_(limit), root_(root), page_bytes_(page_bytes) {}
+  Result<Descriptor> lock(CacheTask& task);
+  bool read(const EntryKey& key, EntryBody body, Worker worker);
+  Status write(const EntryKey& key, EntryBody body, Time time, DiskCacheLedger& ledger, Worker worker);
+  bool mark_page_used(const Chain& chain, size_t page, Time time) const;
+  bool mark_ending_used(Ending ending, const Chain& chain, uint32_t rows, Time time) const;
+  Status save_locked(const Chain& chain, const Prefix& prefix, DiskCacheLedger& ledger, Worker worker);
 
-  Match best_child(const Link& wanted) const;
-  Link ending_link(Ending ending, const PageTable& context) const;
-  bool mark_used(const Link& link, Time time) const;
-  bool read(const Link& link, std::span<std::byte> body, size_t skipped);
-  Status write(const Link& link, std::span<std::byte> body, size_t skipped, Time time);
-  void remove_shorter(Link link) const;
-
-  DiskCacheFolder folder_;
-  Bytes limit_;
-  Digest root_;
-  Bytes page_bytes_;
-  Bytes read_, written_;
+  const DiskCacheFolder folder_;
+  const std::vector<Layout> layouts_;
+  const Bytes common_bytes_;
+  std::optional<Bytes> new_limit_;  // until the folder has it
+  std::atomic<bool> locked_out_ = false;
+  std::atomic<uint64_t> read_ = 0, written_ = 0;
 };
 
 }  // namespace plimsoll

@@ -4,14 +4,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
-#include <thread>
-#include <vector>
+#include <memory>
 
 #include "base/errors.h"
 #include "base/system.h"
@@ -19,23 +15,23 @@
 namespace plimsoll {
 namespace {
 
-constexpr const char* kFolderName = "plimsoll-prefixes";
-constexpr std::string_view kSuffix = ".prefix";
+constexpr const char *kFolderName = "plimsoll-prefixes", *kIndex = "index";
+constexpr std::string_view kSuffix = ".prefix", kUp = "../", kDigits = "0123456789abcdef";
 // Only the lock's holder writes, so one name is enough, and the next writer clears what a killed one left.
 constexpr const char* kUnfinished = "unfinished.prefix";
-constexpr size_t kMostEvictionsPerScan = 1024;  // bounds the heap, however many entries there are
 
 std::string file_name(const std::string& name) { return name + std::string(kSuffix); }
 
-bool is_entry(std::string_view file) {
-  const size_t digits = file.find_first_not_of("0123456789abcdef");
-  return digits >= 64 && digits <= 128 && file.substr(digits) == kSuffix;
+std::string in_index(std::string_view name) { return std::string(kIndex) + '/' + std::string(name); }
+
+std::optional<std::string> entry_of(std::string_view file) {
+  const size_t digits = file.find_first_not_of(kDigits);
+  if (digits < 64 || digits > DiskCacheFolder::kLongestName || file.substr(digits) != kSuffix) return std::nullopt;
+  return std::string(file.substr(0, digits));
 }
 
-std::optional<struct stat> regular_file(const Descriptor& folder, const std::string& name) {
-  struct stat facts{};
-  if (fstatat(folder.number(), file_name(name).c_str(), &facts, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
-  return S_ISREG(facts.st_mode) ? std::optional(facts) : std::nullopt;
+DiskCacheFolder::Time time_of(timespec moment) {
+  return DiskCacheFolder::Time(std::chrono::seconds(moment.tv_sec) + std::chrono::nanoseconds(moment.tv_nsec));
 }
 
 std::array<timespec, 2> file_times(DiskCacheFolder::Time time) {
@@ -44,55 +40,37 @@ std::array<timespec, 2> file_times(DiskCacheFolder::Time time) {
   return {moment, moment};
 }
 
-// Moves all pieces with pread or pwrite, directly where the file system can. On failure errno says why.
-template <class Call>
-bool transfer(const Descriptor& file, DiskCacheFolder::Pieces pieces, Call call) {
-  bool direct = set_direct(file.number(), true);
-  off_t offset = 0;
-  for (std::span<std::byte> rest : pieces) {
-    while (!rest.empty()) {
-      const ssize_t count = call(file.number(), rest.data(), rest.size(), offset);
-      if (count > 0) {
-        rest = rest.subspan(static_cast<size_t>(count));
-        offset += count;
-      } else if (count < 0 && errno == EINVAL && std::exchange(direct, false)) {
-        set_direct(file.number(), false);  // it wants a coarser alignment
-      } else if (count == 0 || errno != EINTR) {
-        return false;
-      }
-    }
-  }
-  return direct || flush_and_drop_pages(file.number());
+}  // namespace
+
+UncachedFile::UncachedFile(Descriptor file) : file_(std::move(file)), direct_(valid() && set_direct(number(), true)) {
+  if (valid()) expect_random_reads(number());  // pages read ahead might not be dropped
 }
 
-// While this lives, passing the limit on file sizes is an error like a full disk, and does not end the process.
-class FileSizeSignalGuard {
- public:
-  FileSizeSignalGuard() {
-    sigemptyset(&signal_);
-    sigaddset(&signal_, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &signal_, &previous_);
+template <class Call>
+bool UncachedFile::transfer(uint64_t offset, std::span<std::byte> piece, Call call) {
+  while (!piece.empty()) {
+    const ssize_t count = call(number(), piece.data(), piece.size(), static_cast<off_t>(offset));
+    if (count > 0) {
+      piece = piece.subspan(static_cast<size_t>(count));
+      offset += static_cast<uint64_t>(count);
+    } else if (count < 0 && errno == EINVAL && std::exchange(direct_, false)) {
+      set_direct(number(), false);  // it wants a coarser alignment
+    } else if (count == 0 || errno != EINTR) {
+      return false;
+    }
   }
-  FileSizeSignalGuard(const FileSizeSignalGuard&) = delete;
-  FileSizeSignalGuard& operator=(const FileSizeSignalGuard&) = delete;
-  ~FileSizeSignalGuard() {
-    discard_signal(SIGXFSZ);
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
+  return true;
+}
 
- private:
-  sigset_t signal_{}, previous_{};
-};
+bool UncachedFile::read(uint64_t offset, std::span<std::byte> piece) {
+  const bool whole = transfer(offset, piece, pread);
+  drop_cached_pages(number());
+  return whole;
+}
 
-struct Use {
-  std::pair<time_t, long> time;
-  std::string name;
-  Bytes size;
-
-  bool operator<(const Use& other) const { return time < other.time; }
-};
-
-}  // namespace
+bool UncachedFile::write(uint64_t offset, std::span<std::byte> piece) {
+  return transfer(offset, piece, pwrite) && (direct_ || flush_and_drop_pages(number()));
+}
 
 Result<DiskCacheFolder> DiskCacheFolder::open(const std::string& parent) {
   if (parent.empty()) return bad_usage("--cache-dir is empty; name a folder");
@@ -112,29 +90,43 @@ Result<DiskCacheFolder> DiskCacheFolder::open(const std::string& parent) {
   return DiskCacheFolder(path, std::move(folder));
 }
 
-// With a place in the listing, and a lock, of its own.
-Descriptor DiskCacheFolder::reopen() const {
-  return Descriptor(openat(folder_.number(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+DiskCacheFolder::Time DiskCacheFolder::modified() const {
+  struct stat facts{};
+  fstat(folder_.number(), &facts);
+  return time_of(modified_at(facts));
 }
 
-bool DiskCacheFolder::has(const std::string& name) const { return regular_file(folder_, name).has_value(); }
-
-void DiskCacheFolder::for_each(FunctionRef<void(std::string_view)> visit) const {
-  DIR* listing = opendir(path_.c_str());
-  if (listing == nullptr) return;
-  while (const dirent* item = readdir(listing)) {
-    const std::string_view file = item->d_name;
-    if (is_entry(file)) visit(file.substr(0, file.size() - kSuffix.size()));
+std::optional<DiskCacheFolder::Facts> DiskCacheFolder::facts(const std::string& name) const {
+  struct stat facts{};
+  if (fstatat(folder_.number(), file_name(name).c_str(), &facts, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(facts.st_mode)) {
+    return std::nullopt;
   }
-  closedir(listing);
+  return Facts{Bytes(static_cast<uint64_t>(facts.st_size)), time_of(modified_at(facts)), time_of(changed_at(facts))};
 }
 
-bool DiskCacheFolder::read(const std::string& name, Bytes size, Pieces pieces) const {
-  const std::optional<struct stat> facts = regular_file(folder_, name);
-  if (!facts || Bytes(static_cast<uint64_t>(facts->st_size)) != size) return false;
-  const Descriptor file(openat(folder_.number(), file_name(name).c_str(), O_RDONLY | O_CLOEXEC));
-  expect_random_reads(file.number());  // pages read ahead might not be dropped
-  return file.valid() && transfer(file, pieces, pread);
+bool DiskCacheFolder::list(const char* folder, FunctionRef<bool(std::string_view)> visit) const {
+  const int opened = openat(folder_.number(), folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  const auto close_listing = [](DIR* listing) { closedir(listing); };
+  const std::unique_ptr<DIR, decltype(close_listing)> listing(fdopendir(opened));
+  if (!listing) {
+    const Descriptor unused(opened);
+    return false;
+  }
+  while (const dirent* item = readdir(listing.get())) {
+    if (!visit(item->d_name)) return false;
+  }
+  return true;
+}
+
+bool DiskCacheFolder::for_each(FunctionRef<bool(const std::string&)> visit) const {
+  return list(".", [&](std::string_view file) {
+    const std::optional<std::string> name = entry_of(file);
+    return !name || visit(*name);
+  });
+}
+
+UncachedFile DiskCacheFolder::open_entry(const std::string& name) const {
+  return UncachedFile(Descriptor(openat(folder_.number(), file_name(name).c_str(), O_RDONLY | O_CLOEXEC)));
 }
 
 bool DiskCacheFolder::mark_used(const std::string& name, Time time) const {
@@ -143,30 +135,29 @@ bool DiskCacheFolder::mark_used(const std::string& name, Time time) const {
   return true;
 }
 
-void DiskCacheFolder::remove(const std::string& name) const {
-  if (has(name)) unlinkat(folder_.number(), file_name(name).c_str(), 0);
+std::optional<Bytes> DiskCacheFolder::remove(const std::string& name) const {
+  const std::optional<Facts> found = facts(name);
+  if (!found || unlinkat(folder_.number(), file_name(name).c_str(), 0) != 0) return std::nullopt;
+  return found->size;
 }
 
-Result<std::optional<Descriptor>> DiskCacheFolder::lock(std::chrono::milliseconds patience) const {
-  constexpr std::chrono::milliseconds kPause(2);
-  Descriptor folder = reopen();
-  while (!folder.valid() || flock(folder.number(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) return failed("cannot lock {}: {}", path_, describe_errno(errno));
-    if ((patience -= kPause).count() < 0) return std::optional<Descriptor>();
-    std::this_thread::sleep_for(kPause);
+Result<std::optional<Descriptor>> DiskCacheFolder::try_lock() const {
+  Descriptor folder(openat(folder_.number(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid() || flock(folder.number(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) return std::optional<Descriptor>();
+    return failed("cannot lock {}: {}", path_, describe_errno(errno));
   }
   unlinkat(folder_.number(), kUnfinished, 0);
+  mkdirat(folder_.number(), kIndex, 0700);
   return std::optional(std::move(folder));
 }
 
 // Nothing is synced: an entry that a power cut leaves incomplete fails its checksum.
-Status DiskCacheFolder::write(const std::string& name, Pieces pieces, Time time) const {
-  const FileSizeSignalGuard guard;
-  uint64_t size = 0;
-  for (const std::span<std::byte> piece : pieces) size += piece.size();
+Status DiskCacheFolder::write(const std::string& name, Bytes size, Time time,
+                              FunctionRef<bool(UncachedFile&)> fill) const {
   const int folder = folder_.number();
-  const Descriptor file(openat(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (file.valid() && reserve_space(file.number(), size) && transfer(file, pieces, pwrite) &&
+  UncachedFile file(Descriptor(openat(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
+  if (file.valid() && reserve_space(file.number(), size.count()) && fill(file) &&
       futimens(file.number(), file_times(time).data()) == 0 &&
       renameat(folder, kUnfinished, folder, file_name(name).c_str()) == 0) {
     return {};
@@ -176,29 +167,34 @@ Status DiskCacheFolder::write(const std::string& name, Pieces pieces, Time time)
   return error;
 }
 
-void DiskCacheFolder::shrink_to(Bytes size) const {
-  for (bool removed = true; std::exchange(removed, false);) {
-    Bytes total;
-    std::vector<Use> oldest;  // a heap, with the latest of them on top
-    for_each([&](std::string_view name) {
-      const std::optional<struct stat> facts = regular_file(folder_, std::string(name));
-      if (!facts) return;
-      const Bytes bytes(static_cast<uint64_t>(facts->st_size));
-      total += bytes;
-      const timespec used = modified_at(*facts);
-      oldest.push_back({{used.tv_sec, used.tv_nsec}, std::string(name), bytes});
-      std::push_heap(oldest.begin(), oldest.end());
-      if (oldest.size() < kMostEvictionsPerScan) return;
-      std::pop_heap(oldest.begin(), oldest.end());
-      oldest.pop_back();
-    });
-    std::sort_heap(oldest.begin(), oldest.end());
-    for (const Use& use : oldest) {
-      if (total <= size) return;
-      removed |= unlinkat(folder_.number(), file_name(use.name).c_str(), 0) == 0;
-      total -= use.size;
+Descriptor DiskCacheFolder::open_in_index(const char* name) const {
+  return Descriptor(openat(folder_.number(), in_index(name).c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+}
+
+std::optional<std::string> DiskCacheFolder::follow_link(const std::string& link) const {
+  std::array<char, 2 * kLongestName> text{};
+  const ssize_t size = readlinkat(folder_.number(), in_index(link).c_str(), text.data(), text.size());
+  if (size <= std::ssize(kUp)) return std::nullopt;
+  return entry_of(std::string_view(text.data(), static_cast<size_t>(size)).substr(kUp.size()));
+}
+
+void DiskCacheFolder::set_link(const std::string& link, const std::string& name) const {
+  const std::string path = in_index(link), target = std::string(kUp) + file_name(name);
+  unlinkat(folder_.number(), path.c_str(), 0);
+  // Without the link, a request finds less than a page fewer tokens.
+  std::ignore = symlinkat(target.c_str(), folder_.number(), path.c_str());
+}
+
+void DiskCacheFolder::remove_dead_links(FunctionRef<bool()> goes_on) const {
+  list(kIndex, [&](std::string_view file) {
+    if (file.find_first_not_of(kDigits) != std::string_view::npos) return true;
+    const std::string path = in_index(file);
+    struct stat facts{};
+    if (fstatat(folder_.number(), path.c_str(), &facts, 0) != 0 && errno == ENOENT) {
+      unlinkat(folder_.number(), path.c_str(), 0);
     }
-  }
+    return goes_on();
+  });
 }
 
 }  // namespace plimsoll

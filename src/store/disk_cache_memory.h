@@ -16,9 +16,11 @@ struct DiskCacheMemory {
   uint32_t context, parallel;
   Bytes logits;
 
-  uint64_t most_saved_tokens() const { return uint64_t{context} * (2 * parallel + 6); }
+  uint64_t most_saved_tokens() const { return std::max<uint64_t>(uint64_t{context} * (2 * parallel + 6), 1 << 16); }
   // Copies on their way to the disk, and as many on their way back.
-  uint32_t most_logits() const { return std::min(parallel, 4U) + 1; }
+  uint32_t most_logits() const {
+    return std::max(std::min(parallel, 4U) + 1, static_cast<uint32_t>(KiB(128).count() / logits.count()));
+  }
 
   Bytes total() const {
     constexpr Bytes kPerToken(6), kPerSave(512);  // a token comes with its share of a page's address and keys

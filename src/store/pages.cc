@@ -12,8 +12,6 @@ namespace {
 
 static_assert(offsetof(PageHeader, positions) == 0, "attention reads the positions at the start of a page");
 
-bool is_in_use(const PageHeader& header) { return header.all_references() > header.held_by(Holder::kPrefixCache); }
-
 }  // namespace
 
 PagePool::~PagePool() { CHECK(pages_ == 0); }
@@ -50,18 +48,31 @@ Result<std::byte*> PagePool::allocate(Bytes size, size_t size_in_pages, Holder h
   return page;
 }
 
+// Adds a page to the counts that a reference of this holder bears on, or takes it off them.
+void PagePool::count(const PageHeader& header, Holder holder, int sign) {
+  const auto change = [&](size_t& counter) {
+    counter = sign > 0 ? counter + header.size_in_pages : counter - header.size_in_pages;
+  };
+  if (header.held_by(holder) > 0) change(held_[static_cast<size_t>(holder)]);
+  if (header.held_by(Holder::kRequest) + header.held_by(Holder::kCaller) > 0) {
+    change(in_use_);
+  } else if (header.held_by(Holder::kDisk) > 0) {
+    change(only_for_disk_);
+  }
+}
+
 void PagePool::retain(std::byte* page, Holder holder) {
   PageHeader& header = header_of(page);
-  const auto kind = static_cast<size_t>(holder);
-  if (!is_in_use(header) && holder != Holder::kPrefixCache) in_use_ += header.size_in_pages;
-  if (header.references[kind]++ == 0) held_[kind] += header.size_in_pages;
+  count(header, holder, -1);
+  ++header.references[static_cast<size_t>(holder)];
+  count(header, holder, 1);
 }
 
 void PagePool::release(std::byte* page, Holder holder) {
   PageHeader& header = header_of(page);
-  const auto kind = static_cast<size_t>(holder);
-  if (--header.references[kind] == 0) held_[kind] -= header.size_in_pages;
-  if (!is_in_use(header) && holder != Holder::kPrefixCache) in_use_ -= header.size_in_pages;
+  count(header, holder, -1);
+  --header.references[static_cast<size_t>(holder)];
+  count(header, holder, 1);
   if (header.all_references() > 0) return;
   pages_ -= header.size_in_pages;
   const Mapping last_owner = std::move(header.memory);
@@ -89,7 +100,13 @@ PageTable PageTable::share(uint32_t rows, Holder holder) const {
   table.pages_.assign(pages_.begin(), pages_.begin() + divide_up(rows, kPageRows));
   table.rows_ = rows;
   for (std::byte* page : table.pages_) pool_->retain(page, holder);
-  if (rows == rows_) table.share_state(*this);
+  if (rows == rows_) table.take_state_of(*this);
+  return table;
+}
+
+PageTable PageTable::share_state(Holder holder) const {
+  PageTable table(*pool_, holder);
+  table.take_state_of(*this);
   return table;
 }
 
@@ -113,7 +130,11 @@ size_t PageTable::pages_to_append(uint32_t count) const {
 
 Status PageTable::append(std::span<const Token> tokens, int32_t first_position) {
   if (tokens.empty()) return {};
-  if (rows_ % kPageRows != 0 && header_of(pages_.back()).filled != rows_ % kPageRows) TRY(own(pages_.size() - 1));
+  if (rows_ % kPageRows != 0) {
+    // The thread that saves a page reads all of it.
+    const PageHeader& last = header_of(pages_.back());
+    if (last.filled != rows_ % kPageRows || last.held_by(Holder::kDisk) > 0) TRY(own(pages_.size() - 1));
+  }
   TRY(own_state());
   const size_t pages = divide_up(rows_ + tokens.size(), kPageRows);
   if (pages > pages_.capacity()) pages_.reserve(pages + pages / 2);
@@ -149,18 +170,14 @@ Status PageTable::own(size_t page) {
   return {};
 }
 
-PageTable::Checkpoint PageTable::checkpoint() const {
-  Checkpoint checkpoint{rows_, PageTable(*pool_, holder_)};
-  checkpoint.state.share_state(*this);
-  return checkpoint;
-}
+PageTable::Checkpoint PageTable::checkpoint() const { return {rows_, share_state(holder_)}; }
 
 void PageTable::roll_back(Checkpoint checkpoint) {
   truncate(checkpoint.rows);
   std::swap(state_block_, checkpoint.state.state_block_);
 }
 
-void PageTable::share_state(const PageTable& other) {
+void PageTable::take_state_of(const PageTable& other) {
   state_block_ = other.state_block_;
   if (state_block_ != nullptr) pool_->retain(state_block_, holder_);
 }

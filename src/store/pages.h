@@ -14,8 +14,8 @@
 
 namespace plimsoll {
 
-// Who refers to a page. One that only the prefix cache holds can be taken back.
-enum class Holder : uint8_t { kRequest, kCaller, kPrefixCache };
+// Who refers to a page. One that only the prefix cache holds, or a save to the disk, can be taken back.
+enum class Holder : uint8_t { kRequest, kCaller, kPrefixCache, kDisk };
 
 // The start of a page. The layers' rows follow it.
 struct alignas(64) PageHeader {
@@ -26,13 +26,15 @@ struct alignas(64) PageHeader {
   uint64_t edition;
   // The table that has exactly this many rows here may add more in place: the others never look past their own.
   uint32_t filled;
-  std::array<uint32_t, 3> references;  // by Holder
+  std::array<uint32_t, 4> references;  // by Holder
   uint32_t size_in_pages;              // 1, but for a state block
   Mapping memory;                      // the page itself
 
-  uint32_t all_references() const { return references[0] + references[1] + references[2]; }
+  uint32_t all_references() const { return references[0] + references[1] + references[2] + references[3]; }
   uint32_t held_by(Holder holder) const { return references[static_cast<size_t>(holder)]; }
 };
+
+static_assert(sizeof(PageHeader) == 576, "stored pages have their rows at this offset");
 
 inline PageHeader& header_of(std::byte* page) { return *reinterpret_cast<PageHeader*>(page); }
 
@@ -62,15 +64,17 @@ class PagePool {
   // Each count takes a shared page once.
   size_t pages() const { return pages_; }
   size_t held_by(Holder holder) const { return held_[static_cast<size_t>(holder)]; }
-  size_t in_use() const { return in_use_; }  // by requests or callers
+  size_t in_use() const { return in_use_; }                // by requests or callers
+  size_t only_for_disk() const { return only_for_disk_; }  // being saved, and not in use
 
  private:
   Result<std::byte*> allocate(Bytes size, size_t size_in_pages, Holder holder, std::byte* original);
+  void count(const PageHeader& header, Holder holder, int sign);
 
   Bytes page_bytes_, state_bytes_;
   size_t pages_ = 0;
-  size_t in_use_ = 0;
-  std::array<size_t, 3> held_{};
+  size_t in_use_ = 0, only_for_disk_ = 0;
+  std::array<size_t, 4> held_{};
   uint64_t editions_ = 0;
 };
 
@@ -86,6 +90,8 @@ class PageTable {
 
   // A table that shares the first `rows` rows, and the state if those are all.
   PageTable share(uint32_t rows, Holder holder) const;
+  // One that shares the state, and has no rows.
+  PageTable share_state(Holder holder) const;
 
   uint32_t rows() const { return rows_; }
   std::span<std::byte* const> pages() const { return pages_; }
@@ -115,7 +121,7 @@ class PageTable {
   void roll_back(Checkpoint checkpoint);
 
  private:
-  void share_state(const PageTable& other);
+  void take_state_of(const PageTable& other);
   bool owns_state() const { return state_block_ != nullptr && header_of(state_block_).all_references() == 1; }
   Status own_state();
   void drop_state();

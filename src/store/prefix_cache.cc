@@ -50,7 +50,7 @@ void PrefixCache::insert(const PageTable& context, SavedLogits logits, std::span
   renew_boundaries(context, boundaries, conversation);
   const bool fits = evict_to_fit(1, &context, logits.memory.size());
   if (!fits && !limits_.keeps_latest) return;
-  if (snapshots_.size() >= limits_.entries && !evict_one()) return;
+  if (snapshots_.size() >= limits_.entries && !evict_oldest(true) && !evict_oldest(false)) return;
   snapshots_.push_back({context.share(context.rows(), Holder::kPrefixCache), std::move(logits), false, conversation});
   renew_boundaries(context, boundaries, conversation);
 }
@@ -103,7 +103,7 @@ bool PrefixCache::evict_to_fit(uint32_t entries, const PageTable* context, Bytes
   return true;
 }
 
-bool PrefixCache::evict_one() { return evict_oldest(true) || evict_oldest(false); }
+bool PrefixCache::evict_one() { return evict_oldest(true) || evict_oldest(false) || (last_resort_ && last_resort_()); }
 
 bool PrefixCache::evict_oldest(bool spare_conversation) {
   const auto victim = std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {

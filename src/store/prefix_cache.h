@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <optional>
 #include <span>
@@ -48,8 +49,10 @@ class PrefixCache {
   bool admits(uint32_t rows, Bytes logits) const;
   // The snapshots of the same tokens at `boundaries` count as used after it, in that order, and as its conversation.
   void insert(const PageTable& context, SavedLogits logits = {}, std::span<const uint32_t> boundaries = {});
-  // Drops the least recently used snapshot that is not pinned, the latest conversation last. False if there is none.
+  // Drops the least recently used snapshot that is not pinned, the latest conversation last. False if there is none,
+  // and the last resort has nothing to drop either.
   bool evict_one();
+  void set_last_resort(std::function<bool()> drop_one) { last_resort_ = std::move(drop_one); }
 
   size_t entries() const { return snapshots_.size(); }
   Bytes logits_bytes() const;
@@ -75,6 +78,7 @@ class PrefixCache {
   PagePool& pool_;
   Limits limits_;
   Snapshots snapshots_;
+  std::function<bool()> last_resort_;
 };
 
 }  // namespace plimsoll

@@ -46,7 +46,9 @@ class DiskTierTest : public testing::Test {
 
   Engine start() const { return must(Engine::load(model_, options_)); }
   static Reply ask(Engine& engine, const std::vector<Token>& prompt) {
-    return must(engine.generate(sampled_request(prompt, 6)));
+    Reply reply = must(engine.generate(sampled_request(prompt, 6)));
+    engine.flush();
+    return reply;
   }
   Reply after_restart(const std::vector<Token>& prompt) const {
     Engine engine = start();
@@ -60,7 +62,11 @@ class DiskTierTest : public testing::Test {
   }
 
   fs::path folder() const { return fs::path(options_.cache_dir.value_or("")) / "plimsoll-prefixes"; }
-  std::vector<fs::path> files() const { return {fs::directory_iterator(folder()), fs::directory_iterator()}; }
+  std::vector<fs::path> files() const {
+    std::vector<fs::path> all{fs::directory_iterator(folder()), fs::directory_iterator()};
+    std::erase(all, folder() / "index");
+    return all;
+  }
   Bytes stored() const {
     Bytes total;
     for (const fs::path& file : files()) total += Bytes(fs::file_size(file));
@@ -116,6 +122,7 @@ TEST_F(DiskTierTest, ARepeatAfterARestartComputesNothing) {
     const Reply first = must(start().generate(sampled_request(prompt, 1)));
     Engine engine = start();
     EXPECT_TRUE(same_bits(must(engine.generate(sampled_request(prompt, 1))), first));
+    engine.flush();
     EXPECT_EQ(engine.statistics().computed_tokens, 0) << length;
     EXPECT_EQ(engine.statistics().cache_dir_written, Bytes());
   }
@@ -172,6 +179,7 @@ TEST_F(DiskTierTest, OneChangedWeightIsAnotherModel) {
   const fs::file_time_type modified = fs::last_write_time(path);
   flip_byte(path, fs::file_size(path) - 5000);
   fs::last_write_time(path, modified);
+  model_ = must(Model::open(path));
   EXPECT_EQ(after_restart(prompt_).cached_tokens, 0);
 }
 
@@ -200,9 +208,9 @@ TEST_F(DiskTierTest, DamagedEntriesMissAndAreWrittenAgain) {
       const Reply reply = after_restart(prompt_);
       EXPECT_TRUE(same_bits(reply, expected));
       EXPECT_LT(reply.cached_tokens, 200) << offset;
+      EXPECT_EQ(after_restart(prompt_).cached_tokens, 200) << offset;
     }
   }
-  EXPECT_EQ(after_restart(prompt_).cached_tokens, 200);
 }
 
 // MTPLX 144
@@ -221,7 +229,7 @@ TEST_F(DiskTierTest, WritesGrowWithTheNewTokensOnly) {
       conversation = joined(conversation, ask(engine, conversation).tokens);
       const Bytes written(bytes_written_by_process() - before);
       ASSERT_GE(written, on_disk ? page_entry() : Bytes());
-      ASSERT_LE(written, on_disk ? page_entry() * 3 + logits_entry() : Bytes());
+      ASSERT_LE(written, on_disk ? page_entry() * 3 + logits_entry() + KiB(1) : Bytes());  // with the ledger
     }
     if (on_disk) {
       EXPECT_EQ(stored(), page_entry() * 79 + logits_entry() * 50);
@@ -243,6 +251,7 @@ TEST_F(DiskTierTest, AFullDiskCostsOneWarning) {
   setrlimit(RLIMIT_FSIZE, &full);
   const Result<Reply> first = engine.generate(sampled_request(longer, 6));
   const Result<Reply> second = engine.generate(sampled_request(other, 6));
+  engine.flush();
   setrlimit(RLIMIT_FSIZE, &usual);
 
   EXPECT_TRUE(same_bits(must(first), cold(longer)));
@@ -276,6 +285,7 @@ TEST_F(DiskTierTest, IsPrivateAndLeavesNothingInThePageCache) {
   after_restart(prompt_);
   ASSERT_EQ(after_restart(prompt_).cached_tokens, 200);
   EXPECT_EQ(fs::status(folder()).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(folder() / "index").permissions(), fs::perms::owner_all);
   for (const fs::path& file : files()) {
     EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
     EXPECT_TRUE(!can_tell || cached_pages(file) == 0);

@@ -112,6 +112,7 @@ TEST_P(Stateful, FallsBackToAnEarlierSnapshotWhateverIsDamaged) {
   const Reply expected = expect_after_restart(request, 0);
   const fs::path entries = folder.path() + "/plimsoll-prefixes", sound = folder.path() + "/sound";
   fs::rename(entries, sound);
+  fs::remove_all(sound / "index");
   std::multiset<uint32_t> found;
   for (const fs::path& path : fs::directory_iterator(sound)) {
     fs::copy(sound, entries);

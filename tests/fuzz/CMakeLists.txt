@@ -7,7 +7,8 @@ target_compile_definitions(fuzz_driver INTERFACE PLIMSOLL_TEST_DATA="tests/data"
 if(PLIMSOLL_FUZZ)
   # The parsers in the store and the model, without the kernels, which take long to compile with sanitizers.
   file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/model/spec.cc ${PROJECT_SOURCE_DIR}/src/model/families/*.cc
-    ${PROJECT_SOURCE_DIR}/src/store/di[gs]*.cc ${PROJECT_SOURCE_DIR}/src/store/pages.cc)
+    ${PROJECT_SOURCE_DIR}/src/store/di[gs]*.cc ${PROJECT_SOURCE_DIR}/src/store/pages.cc
+    ${PROJECT_SOURCE_DIR}/src/store/cache_thread.cc)
   add_library(fuzzed_parsers STATIC ${parsers})
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)

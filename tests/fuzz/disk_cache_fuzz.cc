@@ -35,12 +35,18 @@ void for_each_row(const PageTable& context, FunctionRef<void(Digest& stored, Dig
   }
 }
 
+class Task final : public CacheTask {
+  bool advance(std::span<std::byte>) override { return false; }
+};
+
 class Script {
  public:
   void step(uint8_t action, uint8_t a, uint8_t b, uint8_t c) {
     if (action % 8 < 2) return save(conversation(a, b, c));
     if (action % 8 < 4) return restore(conversation(a, b, c));
-    std::vector<fs::path> files(fs::directory_iterator(scratch_.path() + "/plimsoll-prefixes"), {});
+    // The ledger and the list of oldest entries are damaged like the entries.
+    std::vector<fs::path> files(fs::recursive_directory_iterator(scratch_.path()), {});
+    std::erase_if(files, [](const fs::path& path) { return !fs::is_regular_file(fs::symlink_status(path)); });
     if (files.empty()) return;
     std::ranges::sort(files);
     const fs::path &file = files[action / 8 % files.size()], &other = files[a % files.size()];
@@ -67,25 +73,32 @@ class Script {
     for_each_row(context, [](Digest& stored, Digest right) { stored = right; });
     const Mapping logits = *Mapping::create(KiB(4));
     std::ranges::fill(logits.bytes(), static_cast<std::byte>(tokens.size()));
-    CHECK(cache_.save_ending(kLogits, context, logits.bytes()).ok() && cache_.save(context).ok());
+    const DiskCache::Prefix prefix{.pages = {context.pages().begin(), context.pages().end()}, .logits = logits.bytes()};
+    CHECK(cache_.save(cache_.chain(tokens), prefix, worker()).ok());
   }
 
   void restore(const std::vector<Token>& tokens) {
-    const DiskCache::Match match = cache_.find(tokens);
+    const DiskCache::Chain chain = cache_.chain(tokens);
+    const DiskCache::Match match = cache_.find(chain, task_);
     CHECK(match.rows <= tokens.size());
     PageTable context(pages_, Holder::kRequest);
-    cache_.restore(tokens, match, context);
-    CHECK(context.rows() <= match.rows && context.common_rows(tokens) == context.rows());
+    CHECK(context.append(std::span(tokens).first(match.rows), 0).ok());
+    for (uint32_t page = 0; page < context.pages().size(); ++page) {
+      if (!cache_.read_page(chain, match, page, context.pages()[page], worker())) context.truncate(page * kPageRows);
+    }
     for_each_row(context, [](Digest& stored, Digest right) { CHECK(stored == right); });
     const Mapping logits = *Mapping::create(KiB(4));
-    context.truncate(cache_.find_ending(kLogits, std::span(tokens).first(context.rows()), 0));
-    if (!cache_.restore_ending(kLogits, context, logits.bytes())) return;
+    if (context.rows() == 0 || !cache_.read_ending(kLogits, chain, context.rows(), logits.bytes(), worker())) return;
     CHECK(std::ranges::count(logits.bytes(), static_cast<std::byte>(context.rows())) == std::ssize(logits.bytes()));
   }
 
+  DiskCache::Worker worker() { return {task_, buffer_.bytes()}; }
+
   ScratchFolder scratch_;
   PagePool pages_{kPageBytes};
-  DiskCache cache_ = *DiskCache::open(scratch_.path(), kLimit, Digest(), kPageBytes);
+  Task task_;
+  Mapping buffer_ = *Mapping::create(KiB(4));
+  DiskCache cache_{*DiskCacheFolder::open(scratch_.path()), {{{Digest(), kPageBytes}}, kPageBytes, kLimit}};
 };
 
 void run(std::string_view input) {

@@ -1,0 +1,123 @@
+#include "store/cache_thread.h"
+
+#include <condition_variable>
+#include <csignal>
+#include <cstring>
+#include <list>
+#include <new>
+
+#include "base/errors.h"
+#include "base/mapping.h"
+#include "store/disk_cache_memory.h"
+
+namespace plimsoll {
+
+void CacheTask::abandon() {
+  const std::scoped_lock lock(mutex_);
+  abandoned_ = true;
+}
+
+bool CacheTask::goes_on() {
+  last_sign_ = Clock::now();
+  return !abandoned_;
+}
+
+bool CacheTask::copy(std::byte* to, const std::byte* from, size_t size) {
+  const std::scoped_lock lock(mutex_);
+  if (!goes_on()) return false;
+  std::memcpy(to, from, size);
+  return true;
+}
+
+struct CacheThread::Shared {
+  Mapping buffer;
+  std::mutex mutex;  // guards what follows
+  std::condition_variable changed;
+  std::list<std::shared_ptr<CacheTask>> waiting, at_work;  // at most one is at work
+  bool closing = false;
+
+  bool idle() const { return waiting.empty() && at_work.empty(); }
+};
+
+Result<std::unique_ptr<CacheThread>> CacheThread::start() {
+  auto shared = std::make_shared<Shared>();
+  TRY_ASSIGN(shared->buffer, Mapping::create(DiskCacheMemory::kBuffer));
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, DiskCacheMemory::kStack.count());
+  // With SIGXFSZ blocked too, passing the limit on file sizes is an error like a full disk, and ends no process.
+  sigset_t all_signals, previous;
+  sigfillset(&all_signals);
+  pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+  pthread_t handle{};
+  auto* its_share = new std::shared_ptr(shared);
+  const int error = pthread_create(&handle, &attributes, &CacheThread::serve, its_share);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (error == 0) return std::unique_ptr<CacheThread>(new CacheThread(std::move(shared), handle));
+  delete its_share;
+  return failed("cannot start a thread for --cache-dir: {}", describe_errno(error));
+}
+
+CacheThread::~CacheThread() {
+  constexpr std::chrono::milliseconds kGrace(200);
+  const bool idle = wait_until_idle(kGrace);
+  {
+    const std::scoped_lock lock(shared_->mutex);
+    shared_->closing = true;
+  }
+  shared_->changed.notify_all();
+  if (idle) {
+    pthread_join(handle_, nullptr);
+  } else {
+    pthread_detach(handle_);
+  }
+}
+
+void* CacheThread::serve(void* share) {
+  const std::unique_ptr<std::shared_ptr<Shared>> owner(static_cast<std::shared_ptr<Shared>*>(share));
+  Shared& shared = **owner;
+  std::unique_lock lock(shared.mutex);
+  while (true) {
+    shared.changed.wait(lock, [&] { return shared.closing || !shared.waiting.empty(); });
+    if (shared.closing) return nullptr;
+    shared.at_work.splice(shared.at_work.end(), shared.waiting, shared.waiting.begin());
+    CacheTask& task = *shared.at_work.front();
+    bool more = task.goes_on();
+    lock.unlock();
+    try {
+      more = more && task.advance(shared.buffer.bytes());
+    } catch (const std::bad_alloc&) {
+      more = false;  // a miss, or a prefix that is not saved
+    }
+    lock.lock();
+    task.finished_ = !more;
+    if (more) shared.waiting.splice(shared.waiting.end(), shared.at_work);
+    shared.at_work.clear();
+    if (shared.idle()) shared.changed.notify_all();
+  }
+}
+
+void CacheThread::add(std::shared_ptr<CacheTask> task) {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->waiting.push_back(std::move(task));
+  shared_->changed.notify_all();
+}
+
+void CacheThread::remove(CacheTask& task) {
+  task.abandon();
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->waiting.remove_if([&](const std::shared_ptr<CacheTask>& other) { return other.get() == &task; });
+}
+
+CacheThread::Duration CacheThread::silence() const {
+  const std::scoped_lock lock(shared_->mutex);
+  return shared_->at_work.empty() ? Duration() : CacheTask::Clock::now() - shared_->at_work.front()->last_sign_.load();
+}
+
+bool CacheThread::wait_until_idle(Duration most) const {
+  std::unique_lock lock(shared_->mutex);
+  return shared_->changed.wait_for(lock, most, [&] { return shared_->idle(); });
+}
+
+}  // namespace plimsoll
