@@ -27,9 +27,19 @@ constexpr auto kUsualRoles = std::to_array<std::string_view>(
 
 Value untrusted(std::string_view text) { return Value::borrowed(text, false); }
 
+// See with_trusted_start().
+Value partly_trusted(const Json::binary_t& bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  jinja::TextBuffer buffer;
+  buffer.append({text.substr(0, bytes.subtype()), true});
+  buffer.append_untrusted(text.substr(bytes.subtype()));
+  return Value::string(std::move(buffer));
+}
+
 // Strings are borrowed, so the conversation is not copied.
 Value to_value(const Json& json, uint32_t depth) {
   if (json.is_string()) return untrusted(json.get_ref<const std::string&>());
+  if (json.is_binary()) return partly_trusted(json.get_binary());
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
   if (json.is_number_unsigned()) return Value::unsigned_integer(json.get<uint64_t>());
   if (json.is_number_integer()) return Value::integer(json.get<int64_t>());
@@ -116,7 +126,6 @@ std::optional<std::string> template_in(const Metadata& settings, const std::stri
 struct ChatTemplate::Parts {
   jinja::Program program;
   SpecialTokens special_tokens;
-  bool knows_reasoning = false;
 };
 
 ChatTemplate::ChatTemplate(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -142,7 +151,6 @@ Result<std::optional<std::string>> ChatTemplate::find_source(const Catalogue& ca
 Result<ChatTemplate> ChatTemplate::parse(std::string_view source, SpecialTokens special_tokens) {
   auto parts = std::make_unique<Parts>();
   parts->special_tokens = std::move(special_tokens);
-  parts->knows_reasoning = source.find("think>") != std::string_view::npos;
   TRY(jinja::parse(source, parts->program));
   return ChatTemplate(std::move(parts));
 }
@@ -169,6 +177,11 @@ Result<MarkedText> ChatTemplate::render(const Json& variables, Bytes most_output
   TRY_ASSIGN(MarkedText text, jinja::render(parts_->program, most_output, count_entries(variables), set_variables));
   if (parts_->special_tokens.needs_bos) begin_with(parts_->special_tokens.bos, text);
   return text;
+}
+
+Json ChatTemplate::with_trusted_start(std::string_view text, size_t trusted_bytes) {
+  CHECK(trusted_bytes <= text.size());
+  return Json::binary(std::vector<uint8_t>(text.begin(), text.end()), trusted_bytes);
 }
 
 std::string ChatTemplate::probe(const Json& variables) const {
@@ -208,8 +221,6 @@ bool ChatTemplate::mentions(std::string_view text) const {
     return it.form == jinja::Form::kString && it.text.find(text) != std::string::npos;
   });
 }
-
-bool ChatTemplate::knows_reasoning() const { return parts_->knows_reasoning; }
 
 Bytes ChatTemplate::heap_bytes() const {
   const SpecialTokens& tokens = parts_->special_tokens;

@@ -42,6 +42,8 @@ class ChatTemplate {
   // Errors: kDoesNotFit once any one string passes `most_output`, or the template's steps or heap run out; kBadUsage
   // when the template raises an exception; kBadModel when it does something meaningless.
   Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
+  // A string for `variables` whose first bytes are trusted. No JSON text parses to one.
+  static nlohmann::ordered_json with_trusted_start(std::string_view text, size_t trusted_bytes);
   // The text of a small conversation, to learn the template's ways by; empty if it refuses.
   std::string probe(const nlohmann::ordered_json& variables) const;
   // Whether it fails on null `tools` and not on an empty list, as those do that are published for tool use alone.
@@ -54,9 +56,6 @@ class ChatTemplate {
   bool has_literal(std::string_view text) const;
   // Whether one of its strings holds this.
   bool mentions(std::string_view text) const;
-
-  // Whether it mentions a tag of reasoning, <think> or </think>.
-  bool knows_reasoning() const;
 
   // An upper bound on the heap that the parsed template holds.
   Bytes heap_bytes() const;

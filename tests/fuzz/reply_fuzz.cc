@@ -16,9 +16,10 @@ namespace {
 using Kind = ReplyEvent::Kind;
 using Events = std::vector<ReplyEvent>;
 
+constexpr Token kEndOfTurn = 1;
+
 // Neighbours of one kind are joined.
-Events parse_in_pieces(const ReplyForm& form, std::string_view reply, size_t piece_bytes) {
-  ReplyParser parser = make_reply_parser(form);
+Events parse_in_pieces(ReplyParser parser, std::string_view reply, size_t piece_bytes, bool ends_turn) {
   Events joined;
   const auto take = [&](const Events& events) {
     for (const ReplyEvent& event : events) {
@@ -28,6 +29,7 @@ Events parse_in_pieces(const ReplyForm& form, std::string_view reply, size_t pie
     }
   };
   for (size_t at = 0; at < reply.size(); at += piece_bytes) take(parser.add({.bytes = reply.substr(at, piece_bytes)}));
+  if (ends_turn) take(parser.add({.token = kEndOfTurn}));
   take(parser.finish());
   return joined;
 }
@@ -38,8 +40,9 @@ void check_calls(const Events& events) {
   for (size_t i = 0; i < events.size(); ++i) {
     if (events[i].kind != Kind::kCallStart) continue;
     CHECK(events[i].text == "find" || events[i].text == "find_all");
-    CHECK(events.at(i + 1).kind == Kind::kArguments && events.at(i + 2).kind == Kind::kCallEnd);
-    CHECK(events[i + 1].text.starts_with('{') && is_json(events[i + 1].text));
+    CHECK(events.at(i + 1).kind == Kind::kArguments && events[i + 1].text.starts_with('{'));
+    const bool is_cut = i + 2 == events.size();
+    CHECK(is_cut ? !is_json(events[i + 1].text) : events[i + 2].kind == Kind::kCallEnd && is_json(events[i + 1].text));
   }
 }
 
@@ -50,10 +53,12 @@ void reply(std::string_view input) {
   const uint8_t switches = take_byte(input);
   const std::string schema(take_until(input, "\n"));
   ReplyForm form{.reasoning = static_cast<Reasoning>((switches & 3) % 3),
-                 .json_answer = (switches & 4) != 0,
-                 .in_channels = in_channels};
+                 .reasoning_syntax = &reasoning_syntaxes()[kind % reasoning_syntaxes().size()],
+                 .answer = (switches & 4) != 0 ? Answer::kJson : Answer::kFree,
+                 .in_channels = in_channels,
+                 .ends_reply = [](Token token) { return token == kEndOfTurn; }};
   Conversation conversation{.parallel_calls = (switches & 8) == 0};
-  if (form.json_answer) {
+  if (form.answer == Answer::kJson) {
     conversation.response_schema = schema;
   } else {
     conversation.tools = {{"find", "", schema}, {"find_all", "", ""}};
@@ -61,18 +66,20 @@ void reply(std::string_view input) {
     form.calls = &syntax;
     if ((switches & 32) != 0) form.stop = {"END!"};
   }
-  const Result<Grammar> grammar = make_reply_grammar(conversation, syntax, form);
-  if (!grammar.ok()) return CHECK(grammar.error().kind == ErrorKind::kBadUsage);
+  Result<Grammar> made = make_reply_grammar(conversation, syntax, form);
+  if (!made.ok()) return CHECK(made.error().kind == ErrorKind::kBadUsage);
+  const auto grammar = std::make_shared<const Grammar>(*std::move(made));
 
   const auto matcher = std::make_unique<Matcher>(*grammar);
   std::string allowed;
   for (const char& byte : input) {
     if (matcher->advance(std::string_view(&byte, 1))) allowed += byte;
   }
-  const Events events = parse_in_pieces(form, allowed, 1);
-  CHECK(events == parse_in_pieces(form, allowed, 2 + switches / 64 * 7));
+  const ReplyParser parser = make_reply_parser(form, grammar);
+  const Events events = parse_in_pieces(parser, allowed, 1, matcher->allows_end());
+  CHECK(events == parse_in_pieces(parser, allowed, 2 + switches / 64 * 7, matcher->allows_end()));
   check_calls(events);
-  if (form.json_answer && matcher->allows_end()) {
+  if (form.answer == Answer::kJson && matcher->allows_end()) {
     CHECK(!events.empty() && events.back().kind == Kind::kAnswer && is_json(events.back().text));
   }
 }

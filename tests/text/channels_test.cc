@@ -42,7 +42,7 @@ TEST(Channels, KeepReasoningApartAtAnyCut) {
     ASSERT_TRUE(parsed.allowed);
     EXPECT_THAT(parsed.reasoning + parsed.answer, Not(testing::ContainsRegex("analysis|assistant|final|message")));
     if (size < tokens.size()) continue;
-    EXPECT_TRUE(parsed.may_end && chat.needs_parser);
+    EXPECT_TRUE(parsed.may_end);
     EXPECT_EQ(parsed.reasoning, reasoning);
     EXPECT_EQ(parsed.answer, "Yes, </think> <|en");
     EXPECT_EQ(chat.parser.reasoning_tokens(), reasoning.size() + 2);

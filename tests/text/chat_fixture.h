@@ -49,7 +49,18 @@ inline const Tokenizer& byte_tokenizer() {
                             "<|message|>",
                             "<|end|>",
                             "<|call|>",
-                            "<|return|>"}) {
+                            "<|return|>",
+                            "[THINK]",
+                            "[/THINK]",
+                            "[TOOL_CALLS]",
+                            "[CALL_ID]",
+                            "[ARGS]",
+                            "<|tool_calls_section_begin|>",
+                            "<|tool_calls_section_end|>",
+                            "<|tool_call_begin|>",
+                            "<|tool_call_argument_begin|>",
+                            "<|tool_call_end|>",
+                            "<|tool_call|>"}) {
       file["added_tokens"].push_back({{"id", id++}, {"content", tag}, {"special", true}, {"normalized", false}});
     }
     return *Tokenizer::load(folder_catalogue({{"tokenizer.json", file.dump()}}));
@@ -99,21 +110,33 @@ inline std::vector<Dialect> dialects() {
   const std::string json = "{{ f.arguments | tojson }}";
   const std::string begin = "<｜tool▁calls▁begin｜>";
   const std::string end = "<｜tool▁calls▁end｜>";
+  const std::string xml = "\n<function={{ f.name }}>\n" + each + "<parameter={{ k }}>\n" + value +
+                          "\n</parameter>\n{% endfor %}</function>\n";
+  const std::string dsml = "<｜DSML｜invoke name=\"{{ f.name }}\">\n" + each +
+                           "<｜DSML｜parameter name=\"{{ k }}\" string=\"{{ (v is string) | tojson }}\">" + value +
+                           "</｜DSML｜parameter>\n{% endfor %}</｜DSML｜invoke>\n";
   return {
       {"QwenJson", "<tool_call>\n{\"name\": \"{{ f.name }}\", \"arguments\": " + json + "}\n</tool_call>"},
-      {"QwenXml", "<tool_call>\n<function={{ f.name }}>\n" + each + "<parameter={{ k }}>\n" + value +
-                      "\n</parameter>\n{% endfor %}</function>\n</tool_call>"},
+      {"QwenXml", "<tool_call>" + xml + "</tool_call>"},
       {"Glm", "<tool_call>{{ f.name }}" + each + "<arg_key>{{ k }}</arg_key>\n<arg_value>" + value +
                   "</arg_value>{% endfor %}</tool_call>"},
       {"DeepSeekV3",
        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>{{ f.name }}\n```json\n" + json + "\n```<｜tool▁call▁end｜>", begin,
        end},
       {"DeepSeekV31", "<｜tool▁call▁begin｜>{{ f.name }}<｜tool▁sep｜>" + json + "<｜tool▁call▁end｜>", begin, end},
-      {"DeepSeekV32",
-       "<｜DSML｜invoke name=\"{{ f.name }}\">\n" + each +
-           "<｜DSML｜parameter name=\"{{ k }}\" string=\"{{ (v is string) | tojson }}\">" + value +
-           "</｜DSML｜parameter>\n{% endfor %}</｜DSML｜invoke>\n",
-       "<｜DSML｜function_calls>\n", "</｜DSML｜function_calls>"},
+      {"DeepSeekV32", dsml, "<｜DSML｜function_calls>\n", "</｜DSML｜function_calls>"},
+      {"DeepSeekV4", dsml, "<｜DSML｜tool_calls>\n", "</｜DSML｜tool_calls>"},
+      {"Zaya", "<zyphra_tool_call>" + xml + "</zyphra_tool_call>"},
+      {"KimiK2",
+       "<|tool_call_begin|>functions.{{ f.name }}:{{ loop.index0 }}<|tool_call_argument_begin|>" + json +
+           "<|tool_call_end|>",
+       "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"},
+      {"Mistral", "[TOOL_CALLS]{{ f.name }}[ARGS]" + json},
+      {"MistralWithIds", "[TOOL_CALLS]{{ f.name }}[CALL_ID]a1b2c3d4{{ loop.index0 }}[ARGS]" + json},
+      {"MistralList",
+       "{\"name\": \"{{ f.name }}\", \"arguments\": " + json +
+           ", \"id\": \"a1b2c3d4e\"}{{ '' if loop.last else ', ' }}",
+       "[TOOL_CALLS][", "]"},
       {"Llama3", "{\"name\": \"{{ f.name }}\", \"parameters\": " + json + "}"},
   };
 }
@@ -146,7 +169,8 @@ struct Parsed {
   std::string reasoning;
   std::string answer;
   std::vector<std::pair<std::string, Json>> calls;
-  bool allowed = true;  // by the grammar
+  std::string cut_call;  // its name and arguments
+  bool allowed = true;   // by the grammar
   bool may_end = true;
 };
 
@@ -155,7 +179,7 @@ inline std::vector<Token> spell_out_other_tags(const Request& request, const std
   if (!request.grammar) return tokens;
   std::vector<Token> result;
   for (const Token token : tokens) {
-    if (request.grammar->structure.text(token, byte_tokenizer().piece(token)).empty()) {
+    if (token != kEndOfTurn && request.grammar->structure.text(token, byte_tokenizer().piece(token)).empty()) {
       for (const char byte : byte_tokenizer().spelling(token)) result.push_back(static_cast<uint8_t>(byte));
     } else {
       result.push_back(token);
@@ -191,9 +215,21 @@ inline Parsed parse_reply(ChatRequest& chat, const std::vector<Token>& tokens) {
     EXPECT_TRUE(parsed.calls.back().second.is_object()) << open->second;
     open.reset();
   }
-  EXPECT_FALSE(open);
+  if (open) {
+    parsed.cut_call = open->first + open->second;
+    EXPECT_TRUE(open->second.starts_with('{') && !Json::accept(open->second)) << open->second;
+  }
   EXPECT_EQ(parsed.calls.size(), chat.parser.calls());
   return parsed;
+}
+
+// An assistant's turn as the template itself writes it.
+inline std::string written_turn(const std::string& source, const std::string& reasoning,
+                                const std::vector<ToolCall>& calls) {
+  const std::string text =
+      spelled(prepared(source, {.messages = {{Role::kAssistant, "", reasoning, calls}}}).request.prompt);
+  const size_t start = text.find(' ') + 1;
+  return text.substr(start, text.rfind("<|im_end|>") - start);
 }
 
 inline Parsed reply(const std::string& source, const Conversation& conversation, std::string_view text) {

@@ -26,11 +26,8 @@ std::string prompt(const std::string& source, const Conversation& conversation) 
 
 class EveryDialect : public testing::TestWithParam<size_t> {
  protected:
-  // As the template itself writes an assistant's turn.
   std::string written(const std::string& reasoning, const std::vector<ToolCall>& calls) const {
-    const std::string text = prompt(source_, {.messages = {{Role::kAssistant, "", reasoning, calls}}});
-    const size_t start = text.find(' ') + 1;
-    return text.substr(start, text.rfind("<|im_end|>") - start);
+    return written_turn(source_, reasoning, calls);
   }
 
   std::string source_ = dialects()[GetParam()].source();
@@ -55,7 +52,7 @@ TEST_P(EveryDialect, HoldsACallAfterReasoningToItsSchema) {
   EXPECT_EQ(reply(source_, with_tools(), " <thin<think>").answer, " <thin<think>");
 }
 
-TEST_P(EveryDialect, ReadsParallelCallsAndClosesAnyCut) {
+TEST_P(EveryDialect, ReadsParallelCallsAndNeverClosesACutOne) {
   const Json first = {{"tags", {"</parameter>", "]"}},
                       {"code", std::string("\n a\"\\<b>\x01") + kOwl + "\n"},
                       {"mode", "12"},
@@ -65,12 +62,15 @@ TEST_P(EveryDialect, ReadsParallelCallsAndClosesAnyCut) {
   const std::vector<Token> tokens =
       tokens_of(written("", {{"", "find", first.dump()}, {"", "find_all", "{}"}, {"", "find", second.dump()}}));
   Conversation conversation = with_tools();
+  const ChatRequest fresh = prepared(source_, conversation);
   for (size_t size = 0; size <= tokens.size(); ++size) {
-    ChatRequest chat = prepared(source_, conversation);
+    ChatRequest chat = fresh;
     const Parsed parsed = parse_reply(chat, {tokens.data(), tokens.data() + size});
     ASSERT_TRUE(parsed.allowed) << size;
-    if (size < tokens.size()) continue;
-    EXPECT_THAT(parsed.calls, ElementsAre(Pair("find", first), Pair("find_all", Json::object()), Pair("find", second)));
+    const decltype(parsed.calls) all = {{"find", first}, {"find_all", Json::object()}, {"find", second}};
+    ASSERT_LE(parsed.calls.size(), all.size());
+    EXPECT_TRUE(std::equal(parsed.calls.begin(), parsed.calls.end(), all.begin())) << size;
+    EXPECT_TRUE(size < tokens.size() || parsed.calls.size() == all.size());
   }
   conversation.parallel_calls = false;
   EXPECT_FALSE(reply(source_, conversation, spelled(tokens)).allowed);
@@ -83,7 +83,8 @@ TEST_P(EveryDialect, JoinsTheBytesOfACharacter) {
   EXPECT_THAT(whole.calls, ElementsAre(Pair("find", Json{{"code", kOwl}})));
   EXPECT_EQ(reply(source_, with_tools(), kOwl).answer, kOwl);
   const Parsed cut = reply(source_, with_tools(), text.substr(0, text.rfind(kOwl) + 2));
-  EXPECT_THAT(cut.calls, ElementsAre(Pair("find", Json{{"code", "\uFFFD"}})));
+  EXPECT_THAT(cut.calls, IsEmpty());
+  EXPECT_EQ(cut.cut_call, "find{\"code\": \"\uFFFD");
 }
 
 TEST_P(EveryDialect, EnforcesTheSchemaAndTheChoice) {
@@ -125,9 +126,11 @@ TEST_P(EveryDialect, ParsesWhateverTheGrammarAllows) {
       ASSERT_THAT(allowed, Not(IsEmpty())) << spelled(tokens);
       matcher->advance(tokens.emplace_back(allowed[random() % allowed.size()]));
     }
+    if (matcher->allows(kEndOfTurn)) tokens.push_back(kEndOfTurn);
     const Parsed parsed = parse_reply(chat, tokens);
     EXPECT_EQ(parsed.answer, "") << spelled(tokens);
-    ASSERT_THAT(parsed.calls, Not(IsEmpty())) << spelled(tokens);
+    ASSERT_TRUE(parsed.may_end ? !parsed.calls.empty() && parsed.cut_call.empty() : !parsed.cut_call.empty())
+        << spelled(tokens);
     EXPECT_TRUE(!parsed.may_end || parsed.calls[0].first != "find" || parsed.calls[0].second.contains("code"));
   }
 }
@@ -283,26 +286,55 @@ TEST(Conversation, IsRefusedWithAReason) {
   EXPECT_EQ(error([](auto& it) { it.messages[0].content.resize(300'000, 'a'); }).kind, ErrorKind::kDoesNotFit);
 }
 
-TEST(Conversation, KeepsToItsHeapWithMoreSchemasThanTheGrammarHolds) {
+Json ordinary_schema(int number) {
+  Json schema = Json::parse(R"({"type": "object", "required": ["action"], "additionalProperties": false, "properties": {
+      "owner": {"type": "string"}, "page": {"type": "integer", "minimum": 1}, "state": {"enum": ["open", "closed"]},
+      "labels": {"type": "array", "items": {"type": "string"}}, "since": {"type": "string", "format": "date-time"},
+      "force": {"type": "boolean"}}})");
+  schema["properties"]["action"] = {{"const", "go" + std::to_string(number)}};
+  schema["properties"]["limit" + std::to_string(number)] = {{"type", "integer"}, {"maximum", 100 + number % 8}};
+  return schema;
+}
+
+TEST(Conversation, HoldsEachOf512ToolsToItsSchemaWithinItsHeap) {
   Conversation conversation = round_trip();
-  Json schema;
-  for (int i = 0; i < 6; ++i)
-    schema["properties"]["p" + std::to_string(i)] = {{"type", "number"}, {"maximum", 12345.678}};
-  for (int i = 0; i < 150; ++i) conversation.tools.push_back({"t" + std::to_string(i), "", schema.dump()});
-  conversation.messages.push_back({Role::kUser, std::string(100'000, 'a')});
+  conversation.tools.clear();
+  for (int i = 0; i < 512; ++i) {
+    conversation.tools.push_back({std::to_string(i * 7919) + "_tool_of_a_server", "", ordinary_schema(i).dump(), true});
+  }
   byte_tokenizer();
-  for (const size_t dialect : {0, 2}) {
+  for (const size_t dialect : {0, 1, 2}) {
+    const std::string source = dialects()[dialect].source();
+    const auto call = [&](const char* arguments) {
+      return written_turn(source, "", {{"", conversation.tools[511].name, arguments}});
+    };
     const HeapMeter meter;
-    ChatRequest chat = prepared(dialects()[dialect].source(), conversation);
-    EXPECT_LE(meter.peak(), chat_preparing_heap_bytes(KiB(256)).count());
-    chat.request.prompt = std::vector<Token>();
-    const auto matcher = std::make_unique<Matcher>(*chat.request.grammar);
-    EXPECT_LE(meter.held(), chat_running_heap_bytes().count());
+    Result<ChatRequest> chat = prepare(source, conversation, MiB(1));
+    ASSERT_TRUE(chat.ok()) << chat.error().message;
+    EXPECT_LE(meter.peak(), chat_preparing_heap_bytes(MiB(1)).count());
+    chat->request.prompt = std::vector<Token>();
+    const auto matcher = std::make_unique<Matcher>(*chat->request.grammar);
+    EXPECT_LE(meter.held() + sizeof(Matcher), chat_running_heap_bytes().count());
+    EXPECT_FALSE(matcher->allows(call(R"({"page": 2})")));
+    EXPECT_FALSE(matcher->allows(call(R"({"action": "go510"})")));
+    const std::string fitting = call(R"({"action": "go511", "limit511": 107})");
     const HeapMeter step;
-    EXPECT_TRUE(matcher->advance(dialect == 0 ? R"(<tool_call>{"name": "t149", "arguments": {"any": 1}})"
-                                              : "<tool_call>t149<arg_key>any</arg_key><arg_value>1"));
+    EXPECT_TRUE(matcher->advance(fitting));
     EXPECT_EQ(step.peak(), 0);
   }
+}
+
+TEST(Conversation, IsRefusedWhereItsSchemasDoNotFitTogether) {
+  Conversation conversation{.messages = {{Role::kUser, "Go."}}};
+  std::mt19937 random(1);
+  for (int i = 0; i < 200; ++i) {
+    Json schema;
+    for (int k = 0; k < 200; ++k) schema["properties"]["k"]["enum"].push_back(std::to_string(random()));
+    conversation.tools.push_back({"t" + std::to_string(i), "", schema.dump()});
+  }
+  const Result<ChatRequest> chat = prepare(qwen(), conversation, MiB(2));
+  ASSERT_FALSE(chat.ok());
+  EXPECT_THAT(chat.error().message, HasSubstr("send fewer tools"));
 }
 
 TEST(Conversation, KeepsToItsHeapWhereReferencesRepeatAConstant) {
@@ -332,11 +364,17 @@ TEST(PublishedTemplates, LoseNothingAndHaveTheirOwnCallsUnderstood) {
     called.messages.push_back({Role::kAssistant, "", "", {{"call00001", "find", arguments.dump()}}});
     const std::string text = prompt(source, called);
     bool understood = false;
-    for (size_t start = text.rfind("Go."); start < text.size() && !understood; ++start) {
-      ChatRequest chat = prepared(source, conversation);
-      const size_t end = text.find("\"a\"", start);
-      const Parsed parsed = parse_reply(chat, tokens_of(text.substr(start, end + 4 - start)));
-      understood = parsed.answer.empty() && parsed.calls.size() == 1 && parsed.calls[0].second == arguments;
+    const ChatRequest fresh = prepared(source, conversation);
+    const size_t end = text.rfind("\"a\"") + 4;
+    for (size_t start = text.rfind("Go."); start < end && !understood; ++start) {
+      ChatRequest chat = fresh;
+      const Parsed parsed = parse_reply(chat, tokens_of(text.substr(start, end - start)));
+      // The text ends with the last value.
+      const Json read =
+          parsed.calls.empty()
+              ? Json::parse(parsed.cut_call.substr(std::min<size_t>(4, parsed.cut_call.size())) + "}", nullptr, false)
+              : parsed.calls[0].second;
+      understood = parsed.answer.empty() && read == arguments;
     }
     EXPECT_TRUE(understood) << text;
     ++checked;

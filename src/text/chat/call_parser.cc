@@ -10,10 +10,21 @@ namespace {
 
 using Kind = ReplyEvent::Kind;
 
-// Nothing while the name may go on.
-std::optional<size_t> name_size(std::string_view text) {
-  const auto* end = std::ranges::find_if_not(text, is_name_byte);
-  return end == text.end() ? std::nullopt : std::optional<size_t>(end - text.begin());
+SyntaxMatch match_text(std::string_view text, std::string_view wanted) {
+  if (text.starts_with(wanted)) return {.size = wanted.size()};
+  return {.undecided = wanted.starts_with(text)};
+}
+
+SyntaxMatch match_one_opening(const ReplyForm& form, const CallOpening& opening, std::string_view text) {
+  const SyntaxMatch match = match_text(text, opening.text);
+  if (!match.size || !opening.is_bare) return match;
+  bool undecided = false;
+  for (const CallableTool& tool : form.tools) {
+    const SyntaxMatch name = match_text(text.substr(*match.size), tool.name() + form.calls->after_name[0]);
+    if (name.size) return match;
+    undecided = undecided || name.undecided;
+  }
+  return {.undecided = undecided};
 }
 
 }  // namespace
@@ -31,6 +42,25 @@ size_t size_before(std::string_view text, std::string_view marker) {
   return text.size();
 }
 
+SyntaxMatch match_opening(const ReplyForm& form, std::string_view text, bool is_first) {
+  bool undecided = false;
+  for (const CallOpening& opening : form.openings) {
+    if (opening.only_first && !is_first) continue;
+    const SyntaxMatch match = match_one_opening(form, opening, text);
+    if (match.size) return match;
+    undecided = undecided || match.undecided;
+  }
+  return {.undecided = undecided};
+}
+
+FoundOpening find_opening(const ReplyForm& form, std::string_view text) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    const SyntaxMatch match = match_opening(form, text.substr(at), false);
+    if (match.size || match.undecided) return {at, match.size.has_value()};
+  }
+  return {text.size()};
+}
+
 void CallParser::add(std::string_view text, std::vector<ReplyEvent>& events) {
   text_ += text;
   while (step(events)) {
@@ -39,6 +69,8 @@ void CallParser::add(std::string_view text, std::vector<ReplyEvent>& events) {
 
 bool CallParser::step(std::vector<ReplyEvent>& events) {
   switch (place_) {
+    case Place::kOpening:
+      return read_opening();
     case Place::kHead:
       return skip(syntax_->head, Place::kName);
     case Place::kName:
@@ -53,10 +85,8 @@ bool CallParser::step(std::vector<ReplyEvent>& events) {
       return read_string_or_json(events);
     case Place::kValueClose:
       return skip("~" + std::string(syntax_->value_close), Place::kKey);
-    case Place::kTail:
-      return skip(syntax_->tail, Place::kAgain);
-    case Place::kAgain:
-      return skip(syntax_->again, Place::kHead);
+    case Place::kBetween:
+      return skip(std::string(syntax_->tail).append(syntax_->again).append(syntax_->head), Place::kName);
   }
   return false;
 }
@@ -69,66 +99,82 @@ bool CallParser::skip(std::string_view pattern, Place next) {
   return true;
 }
 
+bool CallParser::read_opening() {
+  const auto opening =
+      std::ranges::find_if(form_->openings, [&](const auto& it) { return text_.starts_with(it.text); });
+  if (opening == form_->openings.end()) return false;
+  text_.erase(0, opening->text.size());
+  place_ = opening->is_bare ? Place::kName : Place::kHead;
+  return true;
+}
+
 bool CallParser::read_name(std::vector<ReplyEvent>& events) {
-  const std::optional<size_t> size = name_size(text_);
-  const SyntaxMatch after = size ? match_syntax(text_.substr(*size), syntax_->after_name) : SyntaxMatch();
-  if (!size || !after.size) return false;
-  tool_ = text_.substr(0, *size);
-  text_.erase(0, *size + *after.size);
-  events.push_back({Kind::kCallStart, tool_});
-  ++calls_;
-  in_call_ = true;
+  for (const CallableTool& tool : form_->tools) {
+    if (!text_.starts_with(tool.name())) continue;
+    const std::string_view rest = std::string_view(text_).substr(tool.name().size());
+    const bool may_go_on = syntax_->after_name.empty() && (rest.empty() || is_name_byte(rest[0]));
+    const SyntaxMatch after = match_syntax(rest, syntax_->after_name);
+    if (may_go_on || !after.size) continue;
+    text_.erase(0, tool.name().size() + *after.size);
+    begin_call(tool, events);
+    return true;
+  }
+  return false;
+}
+
+void CallParser::begin_call(const CallableTool& tool, std::vector<ReplyEvent>& events) {
+  events.push_back({Kind::kCallStart, tool.name()});
+  tool_ = &tool;
   has_member_ = false;
   json_ = JsonStream();
   place_ = syntax_->tagged() ? Place::kKey : Place::kJson;
   if (syntax_->tagged()) add_event(Kind::kArguments, "{", events);
-  return true;
 }
 
 bool CallParser::read_json(std::vector<ReplyEvent>& events) {
-  std::string out;
-  text_.erase(0, json_.add(text_, out));
-  add_event(Kind::kArguments, out, events);
+  const size_t size = json_.add(text_);
+  add_event(Kind::kArguments, std::string_view(text_).substr(0, size), events);
+  text_.erase(0, size);
   if (!json_.done()) return false;
+  place_ = Place::kValueClose;
   if (!syntax_->tagged()) end_call(events);
-  place_ = syntax_->tagged() ? Place::kValueClose : Place::kTail;
   return true;
 }
 
+// Whatever is no further key closes the call, or begins the next one.
 bool CallParser::read_key(std::vector<ReplyEvent>& events) {
-  if (skip(syntax_->tail, Place::kAgain)) {
+  const SyntaxMatch open = match_syntax(text_, syntax_->key_open);
+  if (open.undecided) return false;
+  if (!open.size) {
     end_call(events);
     return true;
   }
-  const SyntaxMatch open = match_syntax(text_, syntax_->key_open);
-  if (!open.size) return false;
   const std::string rest = text_.substr(*open.size);
-  const std::optional<size_t> size = name_size(rest);
-  if (!size) return false;
+  const size_t size = rest.find(syntax_->key_close[0]);
+  if (size == std::string::npos) return false;
   for (const bool marked : {false, true}) {
     const std::string_view close = marked ? syntax_->string_key_close : syntax_->key_close;
-    const SyntaxMatch match = match_syntax(rest.substr(*size), std::string(close).append(syntax_->padding));
+    const SyntaxMatch match = match_syntax(rest.substr(size), std::string(close).append(syntax_->padding));
     if (close.empty() || !match.size) continue;
-    text_ = rest.substr(*size + *match.size);
-    begin_value(rest.substr(0, *size), marked, events);
+    text_ = rest.substr(size + *match.size);
+    begin_value(rest.substr(0, size), marked, events);
     return true;
   }
   return false;
 }
 
 void CallParser::begin_value(const std::string& key, bool marked_as_string, std::vector<ReplyEvent>& events) {
-  lead_ = (std::exchange(has_member_, true) ? ", \"" : "\"") + key + "\": ";
-  auto listed = types_.find({tool_, key});
-  if (listed == types_.end()) listed = types_.find({tool_, ""});
-  value_types_ = listed == types_.end() ? kStringType : listed->second;
+  lead_ = (std::exchange(has_member_, true) ? ", \"" : "\"") + json_escaped(key) + "\": ";
+  value_types_ = tool_->types_of(key);
   if (!syntax_->string_key_close.empty()) value_types_ = marked_as_string ? kStringType : kAnyType & ~kStringType;
 
   if (value_types_ == kStringType) {
     add_event(Kind::kArguments, lead_ + '"', events);
     place_ = Place::kString;
   } else {
-    json_ = JsonStream(lead_);
+    json_ = JsonStream();
     place_ = (value_types_ & kStringType) != 0 ? Place::kStringOrJson : Place::kJson;
+    if (place_ == Place::kJson) add_event(Kind::kArguments, lead_, events);
   }
 }
 
@@ -159,15 +205,19 @@ bool CallParser::read_string_or_json(std::vector<ReplyEvent>& events) {
 }
 
 void CallParser::end_call(std::vector<ReplyEvent>& events) {
-  if (place_ == Place::kString) add_event(Kind::kArguments, "\"", events);
-  if (place_ == Place::kJson) add_event(Kind::kArguments, json_.closing(), events);
-  if (syntax_->tagged() || !json_.started()) add_event(Kind::kArguments, syntax_->tagged() ? "}" : "{}", events);
+  if (syntax_->tagged()) add_event(Kind::kArguments, "}", events);
   events.push_back({Kind::kCallEnd});
-  in_call_ = false;
+  ++calls_;
+  tool_ = nullptr;
+  place_ = Place::kBetween;
 }
 
-void CallParser::finish(std::vector<ReplyEvent>& events) {
-  if (in_call_) end_call(events);
+void CallParser::finish(bool turn_ended, std::vector<ReplyEvent>& events) {
+  if (turn_ended && place_ == Place::kName) add("\n", events);
+  if (turn_ended && place_ == Place::kKey && text_.find_first_not_of(kWhiteSpace) == std::string::npos)
+    end_call(events);
+  // Clients take empty arguments for an empty object, so a cut call has at least its opening brace.
+  if (tool_ != nullptr && !syntax_->tagged() && !json_.started()) add_event(Kind::kArguments, "{", events);
 }
 
 }  // namespace plimsoll

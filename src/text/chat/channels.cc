@@ -5,11 +5,9 @@
 namespace plimsoll {
 namespace {
 
-constexpr std::string_view kReasoningChannel = "<|channel|>analysis";
 constexpr std::string_view kCallChannel = "<|channel|>commentary";
 constexpr std::string_view kAnswerChannel = "<|channel|>final";
 constexpr std::string_view kRecipient = " to=functions.";
-constexpr std::string_view kNextMessage = "<|start|>assistant";
 
 // A header may end by saying that the text is JSON.
 StateId end_of_header(GrammarBuilder& builder, StateId text) {

@@ -13,6 +13,8 @@ namespace plimsoll {
 
 inline constexpr std::string_view kEndOfHeader = "<|message|>";
 inline constexpr std::string_view kEndOfMessage = "<|end|>";
+inline constexpr std::string_view kNextMessage = "<|start|>assistant";
+inline constexpr std::string_view kReasoningChannel = "<|channel|>analysis";
 inline constexpr std::string_view kAnswerHeader = "<|channel|>final<|message|>";
 inline constexpr std::string_view kChannelTags = "<|start|><|channel|><|constrain|><|message|><|end|>";
 

@@ -1,12 +1,15 @@
 #include "text/chat/chat.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/errors.h"
 #include "text/chat/boundaries.h"
+#include "text/chat/call_grammar.h"
 #include "text/chat/channels.h"
 #include "text/chat/json_text.h"
+#include "text/chat/reasoning_start.h"
 #include "text/chat/reply_grammar.h"
 #include "text/chat/template_input.h"
 #include "text/grammar/matcher.h"
@@ -19,8 +22,9 @@ namespace {
 constexpr size_t kMostTools = 512;
 constexpr size_t kMostNameBytes = 128;
 constexpr size_t kMostCallsInMessage = 1024;
-constexpr size_t kMostStopStrings = 32;
+constexpr size_t kMostStopStrings = 256;
 constexpr size_t kMostStopBytes = 256;
+constexpr size_t kMostChoices = 4096;
 constexpr Bytes kMostResponseSchema = KiB(256);
 
 // A message, a call or a tool is about this many JSON values, and each value takes up to this much heap.
@@ -29,6 +33,10 @@ constexpr size_t kHeapForValue = 256;
 constexpr size_t kEncodingHeapForByte = 48;
 
 uint64_t most_values(Bytes most_prompt_bytes) { return 4096 + most_prompt_bytes.count() / 16; }
+
+bool may_call_any(const Conversation& conversation) {
+  return std::ranges::any_of(conversation.tools, [&](const Tool& tool) { return may_call(conversation, tool); });
+}
 
 Status check_tools(const Conversation& conversation) {
   if (conversation.tools.size() > kMostTools) return bad_usage("there are more than {} tools; send fewer", kMostTools);
@@ -41,11 +49,28 @@ Status check_tools(const Conversation& conversation) {
     }
     if (!names.insert(tool.name).second) return bad_usage("two tools are named {}; rename one", tool.name);
   }
-  if (conversation.tool_choice == ToolChoice::kRequired && names.empty()) {
-    return bad_usage("a tool call is required, but there are no tools");
+  if (!must_call(conversation) || may_call_any(conversation)) return {};
+  if (conversation.tool_choice == ToolChoice::kRequired) {
+    return bad_usage("a tool call is required, but there are no tools that may be called");
   }
-  if (conversation.tool_choice == ToolChoice::kNamed && !names.contains(conversation.named_tool)) {
-    return bad_usage("the chosen tool {:.128} is not among the tools", conversation.named_tool);
+  return bad_usage("the chosen tool {:.128} is not among the tools that may be called", conversation.named_tool);
+}
+
+Status check_constraint(const Conversation& conversation) {
+  const std::vector<std::string>& choices = conversation.response_choices;
+  if (std::ranges::count(std::array{conversation.response_schema.has_value(), conversation.response_pattern.has_value(),
+                                    !choices.empty()},
+                         true) > 1) {
+    return bad_usage("the response may have a schema, a pattern or choices, but only one of them");
+  }
+  if (conversation.response_schema && Bytes(conversation.response_schema->size()) > kMostResponseSchema) {
+    return bad_usage("the response's schema is larger than {}; shorten it", kMostResponseSchema);
+  }
+  Bytes choice_bytes;
+  for (const std::string& choice : choices) choice_bytes += Bytes(choice.size());
+  if (choices.size() > kMostChoices || choice_bytes > kMostResponseSchema ||
+      !std::ranges::all_of(choices, tokenizing::is_utf8)) {
+    return bad_usage("there may be up to {} choices, with {} of UTF-8 text in all", kMostChoices, kMostResponseSchema);
   }
   return {};
 }
@@ -80,14 +105,12 @@ Status check(const Conversation& conversation, Bytes most_prompt_bytes) {
   if (conversation.stop.size() > kMostStopStrings || std::ranges::any_of(conversation.stop, is_bad_stop)) {
     return bad_usage("there may be up to {} stop strings, of 1 to {} bytes each", kMostStopStrings, kMostStopBytes);
   }
-  if (conversation.response_schema && Bytes(conversation.response_schema->size()) > kMostResponseSchema) {
-    return bad_usage("the response's schema is larger than {}; shorten it", kMostResponseSchema);
+  if (!conversation.answer_start.empty() && (has_constraint(conversation) || must_call(conversation))) {
+    return bad_usage(
+        "an answer that is already begun cannot be held to a schema, a pattern, choices or a tool; leave out one of "
+        "them");
   }
-  const ToolChoice choice = conversation.tool_choice;
-  if (!conversation.answer_start.empty() &&
-      (conversation.response_schema || choice == ToolChoice::kRequired || choice == ToolChoice::kNamed)) {
-    return bad_usage("an answer that is already begun cannot be held to a schema or a tool; leave out one of them");
-  }
+  TRY(check_constraint(conversation));
   TRY(check_tools(conversation));
   return check_size(conversation, most_prompt_bytes);
 }
@@ -116,25 +139,26 @@ Result<MarkedText> render(const ChatTemplate& chat_template, const Conversation&
   return second.ok() ? std::move(second) : std::move(prompt);
 }
 
-void append(MarkedText& text, std::string_view more, bool trusted) {
-  if (more.empty()) return;
-  if (text.empty() || text.back().trusted != trusted) text.push_back({.trusted = trusted});
-  text.back().text += more;
+// The markers with which an answer that is held to a pattern or to choices could itself begin.
+struct AnswerStarts {
+  bool line_break = false;
+  bool reasoning = false;
+  bool call = false;
+};
+
+Result<AnswerStarts> find_answer_starts(const Conversation& conversation, const ReplyForm& form) {
+  if (form.answer != Answer::kText) return AnswerStarts();
+  TRY_ASSIGN(const Grammar grammar, make_answer_grammar(conversation));
+  const auto matcher = std::make_unique<Matcher>(grammar);
+  const auto allows = [&](std::string_view marker) { return !marker.empty() && matcher->allows(marker); };
+  const bool may_open_call = form.calls != nullptr && !form.in_channels;
+  return AnswerStarts{allows("\n"), allows(form.reasoning_syntax->open),
+                      may_open_call && (allows(form.calls->open) || allows(form.calls->other_open))};
 }
 
-// Some templates open the reasoning whatever they are told, so it is closed here where none is wanted.
-Reasoning settle_reasoning(MarkedText& prompt, const ChatTemplate& chat_template, const Conversation& conversation) {
-  std::string_view end = !prompt.empty() && prompt.back().trusted ? prompt.back().text : std::string_view();
-  const bool ends_line = end.ends_with('\n');
-  end = end.substr(0, end.find_last_not_of(kWhiteSpace) + 1);
-  const bool is_wanted = conversation.thinking.value_or(true) && conversation.answer_start.empty();
-  if (!end.ends_with(kOpenReasoning)) {
-    const bool possible = is_wanted && chat_template.knows_reasoning() && !end.ends_with(kCloseReasoning);
-    return possible ? Reasoning::kPossible : Reasoning::kNone;
-  }
-  if (is_wanted) return Reasoning::kOpen;
-  append(prompt, ends_line ? "\n</think>\n\n" : kCloseReasoning, true);
-  return Reasoning::kNone;
+Answer answer_of(const Conversation& conversation) {
+  if (must_call(conversation) || !has_constraint(conversation)) return Answer::kFree;
+  return conversation.response_schema ? Answer::kJson : Answer::kText;
 }
 
 // Here the grammar keeps out reasoning that is not wanted, since a call needs a header of the model's own.
@@ -142,12 +166,36 @@ Reasoning settle_channels(const Conversation& conversation) {
   return conversation.thinking.value_or(true) ? Reasoning::kPossible : Reasoning::kNone;
 }
 
+// The start of a reply has to show whether it is reasoning, a call or the answer.
+Status settle_start(MarkedText& prompt, const Conversation& conversation, bool can_reason, ReplyForm& form) {
+  TRY_ASSIGN(const AnswerStarts starts, find_answer_starts(conversation, form));
+  if (starts.call) {
+    return bad_usage(
+        "an answer that fits the response's pattern could begin as a tool call does; narrow the pattern, or set the "
+        "tool choice to none");
+  }
+  if (starts.line_break) form.answer = Answer::kTextWithLines;
+  if (form.in_channels) {
+    form.reasoning = settle_channels(conversation);
+  } else if (can_reason) {
+    form.reasoning = settle_reasoning(prompt, *form.reasoning_syntax, conversation, starts.reasoning);
+  }
+  return {};
+}
+
+const CallSyntax& syntax_of(const TemplateHabits& habits) {
+  return habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
+}
+
 Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const ReplyForm& form) {
   std::string markers(form.in_channels ? kChannelTags : "");
-  if (form.reasoning != Reasoning::kNone && !form.in_channels) markers.append(kOpenReasoning).append(kCloseReasoning);
+  if (form.reasoning != Reasoning::kNone && !form.in_channels) {
+    markers.append(form.reasoning_syntax->open).append(form.reasoning_syntax->close);
+  }
   const CallSyntax syntax = form.calls == nullptr ? CallSyntax() : *form.calls;
-  for (const std::string_view part : {syntax.open, syntax.head, syntax.after_name, syntax.tail, syntax.close,
-                                      syntax.key_open, syntax.key_close, syntax.value_close, syntax.silent_token}) {
+  for (const std::string_view part :
+       {syntax.open, syntax.other_open, syntax.head, syntax.after_name, syntax.tail, syntax.close, syntax.key_open,
+        syntax.key_close, syntax.value_close, syntax.silent_token}) {
     markers += part;
   }
   TRY_ASSIGN(const std::vector<Token> tokens, tokenizer.encode(MarkedText{{markers, true}}));
@@ -166,31 +214,42 @@ Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate&
                                  const Conversation& conversation, Bytes most_prompt_bytes, bool wants_boundaries) {
   TRY(check(conversation, most_prompt_bytes));
   TemplateHabits habits = find_habits(chat_template, conversation);
-  ReplyForm form{.json_answer = conversation.response_schema.has_value(),
+  const ReasoningSyntax* reasoning = find_reasoning_syntax(chat_template);
+  ReplyForm form{.answer = answer_of(conversation),
                  .in_channels = habits.has_channels,
                  .answer_is_open = !conversation.answer_start.empty(),
-                 .stop = conversation.stop};
+                 .stop = conversation.stop,
+                 .ends_reply = [&tokenizer](Token token) { return tokenizer.ends_reply(token); }};
+  if (reasoning != nullptr) form.reasoning_syntax = reasoning;
   Request request{.continues_text = !conversation.answer_start.empty()};
   {
     TRY_ASSIGN(MarkedText prompt, render(chat_template, conversation, most_prompt_bytes, habits));
-    form.reasoning =
-        form.in_channels ? settle_channels(conversation) : settle_reasoning(prompt, chat_template, conversation);
+    if (may_call_any(conversation)) form.calls = &syntax_of(habits);
+    TRY(settle_start(prompt, conversation, reasoning != nullptr, form));
     TRY_ASSIGN(request.prompt, tokenizer.encode(prompt));
   }
   if (wants_boundaries) {
     request.boundaries =
         find_boundaries(tokenizer, chat_template, habits, conversation, request.prompt, most_prompt_bytes);
   }
-  const CallSyntax& syntax = habits.calls != nullptr ? *habits.calls : call_syntaxes()[0];
-  if (!conversation.tools.empty() && conversation.tool_choice != ToolChoice::kNone) form.calls = &syntax;
   TRY_ASSIGN(form.structure, find_structure_tokens(tokenizer, form));
-  if (!conversation.tools.empty() || conversation.response_schema || form.in_channels) {
-    TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax, form));
+  if (!conversation.tools.empty() || has_constraint(conversation) || form.in_channels) {
+    TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax_of(habits), form));
     grammar.tokenizer = &tokenizer;
     grammar.structure = form.structure;
     request.grammar = std::make_shared<const Grammar>(std::move(grammar));
   }
-  return ChatRequest{std::move(request), make_reply_parser(std::move(form)), habits.has_channels};
+  TRY_ASSIGN(request.reasoning_budget, make_reasoning_budget(tokenizer, conversation, form));
+  ReplyParser parser = make_reply_parser(std::move(form), request.grammar);
+  return ChatRequest{std::move(request), std::move(parser)};
+}
+
+Result<std::shared_ptr<const Grammar>> make_answer_grammar(const Tokenizer& tokenizer,
+                                                           const Conversation& conversation) {
+  TRY(check_constraint(conversation));
+  TRY_ASSIGN(Grammar grammar, make_answer_grammar(conversation));
+  grammar.tokenizer = &tokenizer;
+  return std::make_shared<const Grammar>(std::move(grammar));
 }
 
 // The stages come one after another. Finding boundaries repeats the first two beside the prompt's tokens.
@@ -202,13 +261,14 @@ Bytes chat_preparing_heap_bytes(Bytes most_prompt_bytes) {
       ChatTemplate::rendering_heap_bytes(most_prompt_bytes) + most_prompt_bytes * kEncodingHeapForByte;
   const Bytes tokens = most_prompt_bytes * 3 * sizeof(Token);
   const Bytes compiling = tokens + Bytes(kHeapForValue) * kMostJsonValues + text_copies + kMostResponseSchema * 4 +
-                          SchemaCompiler::kMostHeap + chat_running_heap_bytes() * 2;
+                          SchemaCompiler::kMostHeap + Bytes(kMostStopStrings * 2 * kMostStopBytes) +
+                          chat_running_heap_bytes() * 2;
   return std::max({tokens + rendering, tokens + encoding, compiling});
 }
 
 Bytes chat_running_heap_bytes() {
-  const Bytes sundries = KiB(16) + Bytes(kMostStopStrings * kMostStopBytes);
-  return Bytes(kMostGrammarBytes + sizeof(Matcher) + kMostParameterTypeBytes) + sundries;
+  // The engine and the parser each have a matcher.
+  return Bytes(kMostGrammarBytes + 2 * sizeof(Matcher) + kMostCallableToolBytes) + KiB(16);
 }
 
 }  // namespace plimsoll

@@ -172,6 +172,7 @@ class MessageList {
       }
       return add_plain("assistant", content, false);
     }
+    if (habits_.calls->is_written_by_caller) return add_calls_as_content(content, calls);
     if (!habits_.takes_content_with_calls) content.clear();
     // Templates that count turns take a text and the calls after it for two turns of the assistant.
     if (is_regular_ && ends_with_plain("assistant") && !habits_.has_channels) {
@@ -190,10 +191,22 @@ class MessageList {
     }
   }
 
+  // The opening is a control token, and the model begins a turn with it.
+  void add_calls_as_content(std::string_view content, std::span<const ToolCall> calls) {
+    if (!content.empty()) add_plain("assistant", content, false);
+    std::vector<WrittenCall> written;
+    written.reserve(calls.size());
+    for (const ToolCall& call : calls) written.push_back({call.name, argument_text(call)});
+    push("assistant", "");
+    list_.back()["content"] =
+        ChatTemplate::with_trusted_start(write_calls(*habits_.calls, written), habits_.calls->open.size());
+    list_.back()["tool_calls"] = Json::array();
+  }
+
   void add_result(std::string_view content, const ToolCall& call) {
     if (!shows_calls()) return add_result_as_text(content);
     const std::string id = id_in_form(habits_.call_ids, call, calls_);
-    list_.push_back({{"role", "tool"}, {"content", content}, {"tool_call_id", id}, {"name", call.name}});
+    list_.push_back({{"role", habits_.result_role}, {"content", content}, {"tool_call_id", id}, {"name", call.name}});
   }
 
   void add_result_as_text(std::string_view content) {

@@ -61,7 +61,8 @@ bool find_syntax(const ChatTemplate& chat_template, TemplateHabits tried, Templa
   for (const bool null_content : {false, true}) {
     tried.wants_null_content = null_content;
     const std::string text = render_calls(chat_template, tried, 1);
-    const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const auto& it) { return shows_call(text, it); });
+    const auto syntax = std::ranges::find_if(
+        call_syntaxes(), [&](const auto& it) { return !it.is_written_by_caller && shows_call(text, it); });
     if (syntax == call_syntaxes().end() || text.size() >= shortest) continue;
     shortest = text.size();
     habits = tried;
@@ -85,8 +86,24 @@ bool find_syntax(const ChatTemplate& chat_template, TemplateHabits& habits) {
   return false;
 }
 
+void find_syntax_in_words(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  const auto syntax = std::ranges::find_if(
+      call_syntaxes(), [&](const auto& it) { return it.is_written_by_caller && chat_template.mentions(it.open); });
+  if (syntax == call_syntaxes().end()) return;
+  for (const std::string_view role : {"tool", "tool_response"}) {
+    const std::string text =
+        render(chat_template,
+               Json::array({message("user", "ASK"), message("assistant", "SAY"), message(role, "RESULT")}), true);
+    if (!shows_in_order(text, {"SAY", "RESULT"})) continue;
+    habits.calls = &*syntax;
+    habits.lists_tools = shows_in_order(text, {"PURPOSE"});
+    habits.result_role = role;
+    return;
+  }
+}
+
 void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits) {
-  if (!find_syntax(chat_template, habits)) return;
+  if (!find_syntax(chat_template, habits)) return find_syntax_in_words(chat_template, habits);
   habits.takes_several_calls = shows_in_order(render_calls(chat_template, habits, 2), {"VALUE0", "VALUE1"});
   habits.takes_content_with_calls = shows_call(render_calls(chat_template, habits, 1, "SAY"), *habits.calls);
 }

@@ -31,6 +31,7 @@ struct TemplateHabits {
   bool wants_null_content = false;   // beside calls
   bool takes_content_with_calls = true;
   CallIds call_ids = CallIds::kAny;
+  std::string_view result_role = "tool";
 
   std::vector<TemplateSetting> reasoning_settings;
 };
