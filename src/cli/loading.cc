@@ -72,8 +72,10 @@ Result<LoadedModel> load(const Arguments& arguments, const Options& options,
                          FunctionRef<Status(const Model&, const Plan&)> guard) {
   return load(arguments, [&](const Model& model) -> Result<Plan> {
     TRY_ASSIGN(Plan plan, plan_process(model, options));
-    if (plan.fits()) TRY(before_loading(plan, [&] { return guard(model, plan); }));
-    return plan;
+    const Status allowed = plan.fits() ? before_loading(plan, [&] { return guard(model, plan); }) : Status();
+    if (allowed.ok()) return plan;
+    for (const std::string& warning : plan.warnings) warn(warning);  // one may say why the context is short
+    return allowed.error();
   });
 }
 

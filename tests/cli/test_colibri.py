@@ -66,6 +66,13 @@ def test_without_the_indexer_shards_the_context_ends_at_index_topk(plimsoll, con
     assert plan["fits"] and any("beyond 2048" in warning for warning in plan["warnings"])
 
 
+def test_a_prompt_beyond_index_topk_is_refused_with_the_cause(plimsoll, models, tmp_path):
+    folder = without(models / "glmdsa_colibri", "out-idx", tmp_path)
+    request = ["--memory", "256MiB", "--max-tokens", 1, "some long prompt " * 3]
+    assert "indexer's weights are missing" in plimsoll("run", folder, *request, status=3).stderr
+    assert "results differ" in plimsoll("run", folder, *request, "--dense-attention").stderr
+
+
 def test_without_the_draft_shard_it_runs_but_cannot_draft(plimsoll, container, tmp_path):
     folder = without(container, "out-mtp", tmp_path)
     assert plan_of(plimsoll, folder).json["fits"]
