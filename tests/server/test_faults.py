@@ -61,6 +61,27 @@ def test_a_model_that_is_deleted_goes_on_being_served(streamed_copy):
     assert bits(complete(server, 1, 20)) == expected
 
 
+def test_a_model_that_is_overwritten_gives_no_reply(streamed_copy):
+    path, server = streamed_copy
+    complete(server, 1, 20)
+    with path.open("r+b") as file:
+        file.seek(-64, os.SEEK_END)
+        file.write(bytes(64))
+    assert f"{path} has changed" in complete(server, 1, 20, status=500)["error"]["message"]
+    assert server.json("/health", status=503)["status"] == "failed"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_each_signal_saves_an_unfinished_prompt(serve, tmp_path, stop):
+    flags = ("--cache-dir", tmp_path, "--context", 131072, "--drain", 0)
+    server = serve(*flags)
+    with server.request("/v1/completions", {"prompt": [1] * 130_000, "stream": True}):
+        wait_until(lambda: any(request["prompt_tokens_done"] > 2000 for request in server.requests_in_progress()))
+        server.process.send_signal(stop)
+        assert server.process.wait(60) == 0
+    assert cached(serve(*flags).json("/v1/completions", {"prompt": [1] * 1900, "max_tokens": 1})) > 1800
+
+
 def test_a_full_cache_disk_costs_one_warning(serve, tmp_path):
     flags = ("--cache-dir", tmp_path, "--context", 512)
     expected = [bits(complete(plain, seed, 200)) for plain in [serve()] for seed in range(3)]
