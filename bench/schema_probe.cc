@@ -30,7 +30,7 @@ Json probe(const Json& request) {
 }  // namespace
 }  // namespace plimsoll
 
-int main() {  // NOLINT(bugprone-exception-escape)
+int main() {
   using plimsoll::Json;
   for (std::string line; std::getline(std::cin, line);) {
     std::cout << plimsoll::probe(Json::parse(line)).dump(-1, ' ', false, Json::error_handler_t::replace) << '\n'

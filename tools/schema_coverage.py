@@ -1,4 +1,4 @@
-"""Measures how many of JSONSchemaBench's schemas are accepted as response schemas, and that nothing invalid gets through.
+"""Counts the schemas of JSONSchemaBench that are accepted as response schemas, and the invalid values that pass.
 
     cmake --build build --target schema_probe
     python tools/schema_coverage.py jsonschemabench/maskbench/data

@@ -284,6 +284,11 @@ TEST(Schema, GivesAToolWithAnEmptyListOfPropertiesNoArguments) {
   EXPECT_TRUE(takes(*compile(nested, Use::kArguments), R"({"inputs": {"a": 1}})"));
 }
 
+TEST(Schema, LeavesAnArgumentAloneBesideAPatternThatIsPassedOver) {
+  const Json schema = Json::parse(R"({"properties": {"id": {}}, "patternProperties": {"(?<=x)y": {"type": "null"}}})");
+  EXPECT_TRUE(takes(*compile(schema, Use::kArguments), R"({"id": 1})"));
+}
+
 TEST(Schema, HoldsParametersInTagsToTheirPatternsAndNames) {
   GrammarBuilder builder;
   const JsonRules rules(builder);

@@ -58,7 +58,7 @@ StateId SchemaCompiler::rule(const Terms& terms, JsonTypes types) {
   ++depth_;
   const auto make = [&] {
     const StateId all = build(terms, types);
-    return builder_.define(known.start, all);
+    return budget_.exceeded() ? kDeadState : builder_.define(known.start, all);  // half a rule must not be shared
   };
   const StateId start = terms.empty() && types == kAnyType ? builder_.shared(RuleKey('v'), make) : make();
   --depth_;

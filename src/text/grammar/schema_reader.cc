@@ -343,7 +343,8 @@ std::vector<SchemaReader::Property> SchemaReader::properties(const Shape& shape)
 }
 
 bool SchemaReader::name_matches(std::string_view name, std::string_view pattern) {
-  if (meets(name, {TextCondition::Kind::kSearch, pattern})) return true;
+  const TextCondition match{TextCondition::Kind::kSearch, pattern};
+  if (meets(name, match)) return automata_.at(match).has_value();  // a pattern that is passed over claims no name
   const bool is_plain = std::ranges::all_of(name, [](char byte) { return byte >= ' ' && byte <= '~'; });
   if (!is_plain && !meets(name, {TextCondition::Kind::kSearch, pattern, false})) {
     budget_.cannot_enforce(fmt::format("pattern {}, which matches \"{}\" only in some dialects,", pattern, name));

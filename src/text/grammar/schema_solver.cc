@@ -249,7 +249,8 @@ void SchemaSolver::escape_by_properties(const Shape& shape, const Json& other, S
     const bool is_open = reader_.invites_other_properties(shape);
     for (auto entry = theirs->begin(); entry != theirs->end() && budget_.spend(1 + listed.size() / 4); ++entry) {
       if (std::ranges::find(listed, entry.key(), &Property::name) != listed.end()) continue;
-      is_open ? listed.push_back({entry.key()}) : void(left_out_ = true);
+      if (is_open) listed.push_back({entry.key()});
+      left_out_ = left_out_ || !is_open;
     }
   }
   const Lease lease(budget_, listed.capacity() * sizeof(Property));
