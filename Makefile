@@ -32,6 +32,7 @@ check-oracles: all $(ORACLE_ENV)/.created
 	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
+	"$(ORACLE_ENV)/bin/python" tools/oracles/hub_check.py build/plimsoll $(CHAT_MODEL)
 
 check-clients: all build/test-models/.created $(CLIENTS)/.created
 	"$(CLIENTS)/bin/python" tools/server_page.py build/plimsoll

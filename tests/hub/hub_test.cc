@@ -78,6 +78,19 @@ TEST_F(Hub, ChoosesAQuant) {
   }
 }
 
+TEST_F(Hub, NeverChoosesADraftOrASideFile) {
+  hub_->files = {{"x-MTP-Q8_0.gguf", weights_}};
+  for (const char* name : {"mtp-x-Q8_0.gguf", "mtp-x-Q4_K_M.gguf", "drafts/eagle3-x-Q8_0.gguf", "dflash-x-Q8_0.gguf",
+                           "dspark-x-Q8_0.gguf", "x.mmproj-Q8_0.gguf", "x.imatrix.gguf"}) {
+    hub_->files[name] = gguf(name);
+  }
+  for (const std::string quant : {"", ":Q8_0", ":x-MTP-Q8_0.gguf"}) {
+    std::filesystem::remove_all(in_cache(""));
+    EXPECT_THAT(pulled(kModel + quant), EndsWith("/x-MTP-Q8_0.gguf"));
+  }
+  EXPECT_THAT(pulled("hf:owner/model:Q4_K_M"), EndsWith("has no Q4_K_M; it has:\n  x-MTP-Q8_0"));
+}
+
 TEST_F(Hub, AWholeNameWinsOverThoseThatEndInIt) {
   hub_->files = {{"x-Q8_0.gguf", gguf("a")}, {"tuned-x-Q8_0.gguf", gguf("b")}};
   EXPECT_THAT(pulled("hf:owner/model:X-q8_0"), EndsWith("/x-Q8_0.gguf"));
