@@ -41,7 +41,7 @@ Status Intake::tokenize() {
   const std::optional<Conversation> constraint = std::exchange(task.constraint, {});
   TRY(std::visit([&](auto& given) { return take_prompt(given); }, prompt));
   if (constraint) {
-    return bad_usage("a constraint on the reply needs /v1/chat/completions");
+    TRY_ASSIGN(task.request.grammar, make_answer_grammar(model_.vocabulary().parts().tokenizer, *constraint));
   }
   return {};
 }

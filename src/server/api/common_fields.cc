@@ -31,7 +31,9 @@ void read_sampling(const Field& body, Sampling& sampling) {
     sampling.stream = 0;
   }
   if (body["do_sample"].flag() == false) sampling.temperature = 0;
-  if (body["repeat_last_n"].number() == 0) {
+  const std::optional<int64_t> window = body["repeat_last_n"].integer(-1, UINT32_MAX);
+  if (window) sampling.repeat_window = std::max<int64_t>(*window, 0);
+  if (window == 0) {
     sampling.repeat_penalty = 1;
     sampling.presence_penalty = sampling.frequency_penalty = 0;
   }
@@ -159,15 +161,15 @@ void read_settings(const Field& body, uint32_t fewest_tokens, Task& task) {
 }
 
 std::vector<std::string> read_stops(const Field& body) {
-  const Field stop = body["stop"].is_set() ? body["stop"] : body["stop_sequences"];
   std::vector<std::string> stops;
-  const auto add = [&](const Field& one) {
-    if (stops.size() == kMostStopStrings) {
+  for (const Field& stop : {body["stop"], body["stop_sequences"]}) {
+    const auto add = [&](const Field& one) {
+      if (one.text().empty() || std::ranges::count(stops, one.text()) > 0) return;
+      if (stops.size() < kMostStopStrings) return stops.push_back(one.name());
       stop.refuse("may hold " + std::to_string(kMostStopStrings) + " strings at most");
-    }
-    if (!one.text().empty()) stops.push_back(one.name());
-  };
-  stop.is_list() ? stop.for_each(add) : add(stop);
+    };
+    stop.is_list() ? stop.for_each(add) : add(stop);
+  }
   return stops;
 }
 

@@ -66,8 +66,8 @@ void refuse_samplers(const Field& body, const Sampling& sampling) {
   refuse_outside(body, {"guidance_scale"}, 1, 1, kOtherSamplers);
   refuse_if_set(body, {"use_beam_search", "logits_processors", "custom_logit_processor", "repetition_detection"},
                 kOtherSamplers);
-  if (has_penalties(sampling)) {
-    refuse_outside(body, {"repeat_last_n"}, -1, 0, "penalties have no window here, so use -1 or leave it out");
+  if (sampling.presence_penalty != 0 || sampling.frequency_penalty != 0) {
+    refuse_outside(body, {"repeat_last_n"}, -1, 0, "presence and frequency count the whole reply, so use -1 with them");
   }
   check_order(body["samplers"], sampling);
   refuse_outside(body, {"min_tokens", "n_indent", "t_max_predict_ms"}, -kAny, 0, "use max_tokens, stop or ignore_eos");
@@ -83,6 +83,8 @@ void refuse_what_is_lacking(const Field& body, const Sampling& sampling) {
   refuse_if_set(body, {"grammar", "guided_grammar", "ebnf", "structural_tag", "guided_whitespace_pattern"},
                 kOtherConstraints);
   refuse_if_set(body["structured_outputs"], {"grammar", "structural_tag", "whitespace_pattern"}, kOtherConstraints);
+  refuse_if_set(body["structured_outputs"], {"disable_any_whitespace", "disable_additional_properties"},
+                "leave it out");
   refuse_if_set(body, {"allowed_token_ids", "bad_words"}, "use logit_bias or a constraint");
   refuse_if_set(body, {"logprob_token_ids", "post_sampling_probs", "return_token_ids", "return_tokens_as_token_ids"},
                 "use logprobs, which give the model's own scores and each token's id");
