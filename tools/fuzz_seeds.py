@@ -135,6 +135,11 @@ def http(_: Path) -> Iterator[bytes]:
         yield request * 2
 
 
+def lark_grammars(_: Path) -> Iterator[bytes]:
+    yield b'start: "a\\x4a"i b+ ["?"] -> shown // remark\n  | "0".."9"~1..2\n?b.2: (/x|[.\\/]./s | ""){2,}\n'
+    yield b'%import common (INT, WS)\n%import common.WORD -> W\n%ignore WS\nstart: W PAIR*\nPAIR: INT "," INT'
+
+
 @dataclass(frozen=True)
 class Corpus:
     target: str
@@ -166,5 +171,6 @@ CORPORA = {
         Corpus("disk_cache_fuzz", disk_cache, 64),
         Corpus("request_fuzz", requests, 2 << 10),
         Corpus("http_fuzz", http, 1 << 10),
+        Corpus("lark_fuzz", lark_grammars, 1 << 10),
     )
 }

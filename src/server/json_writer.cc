@@ -15,6 +15,18 @@ std::string encode(const nlohmann::json& value) {
 
 }  // namespace
 
+std::string json_text(FunctionRef<void(JsonWriter&)> write) {
+  std::string text;
+  const auto append = [&](std::string_view bytes) {
+    text += bytes;
+    return true;
+  };
+  JsonWriter json(append);
+  write(json);
+  json.flush();
+  return text;
+}
+
 std::string_view whole_characters(std::string_view text, size_t most) {
   size_t size = most;
   while (size < text.size() && most - size < 3 && (text[size] & 0xC0) == 0x80) --size;

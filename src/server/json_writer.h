@@ -55,6 +55,8 @@ class JsonWriter {
   bool connected_ = true;
 };
 
+std::string json_text(FunctionRef<void(JsonWriter&)> write);
+
 // The start of `text`, of at most `most` bytes, that does not end within a character.
 std::string_view whole_characters(std::string_view text, size_t most);
 

@@ -35,3 +35,4 @@ target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/media_trimm
 target_sources(http_fuzz PRIVATE
   ${PROJECT_SOURCE_DIR}/src/server/http/request_parser.cc ${PROJECT_SOURCE_DIR}/src/server/budget.cc)
 target_include_directories(http_fuzz SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+target_sources(lark_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/api/lark.cc)

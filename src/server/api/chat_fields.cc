@@ -59,18 +59,14 @@ void read_thinking(const Field& body, const Field& arguments, Conversation& chat
 
 // Less those that the conversation holds in its own terms.
 std::string read_template_arguments(const Field& arguments) {
-  std::string text;
-  const auto append = [&](std::string_view bytes) {
-    text += bytes;
-    return true;
-  };
-  JsonWriter json(append);
-  json.object();
-  arguments.for_each_member([&](std::string_view key, const Field& value) {
-    if (is_one_of(key, {"add_generation_prompt", "continue_final_message"})) return;
-    if (key != "reasoning_effort" || !is_effort(value)) json.key(key).raw(value.present() ? value.json() : "null");
+  std::string text = json_text([&](JsonWriter& json) {
+    json.object();
+    arguments.for_each_member([&](std::string_view key, const Field& value) {
+      if (is_one_of(key, {"add_generation_prompt", "continue_final_message"})) return;
+      if (key != "reasoning_effort" || !is_effort(value)) json.key(key).raw(value.present() ? value.json() : "null");
+    });
+    json.end();
   });
-  json.end().flush();
   return text == "{}" ? std::string() : std::move(text);
 }
 

@@ -2,11 +2,13 @@
 #include "server/api/chat_fields.h"
 #include "server/api/common_fields.h"
 #include "server/api/history.h"
+#include "server/api/lark.h"
 #include "server/api/responses_writer.h"
 
 namespace plimsoll::server {
 namespace {
 
+constexpr size_t kMostLarkBytes = 64 << 10;  // a short grammar can make a long pattern
 constexpr const char* kNoState = "needs stored state, and this server keeps none; send all input, with store false";
 
 std::string function_name(std::string_view space, const std::string& name) {
@@ -17,15 +19,24 @@ std::string chosen_function(const Field& choice) {
   return function_name(choice["namespace"].text(), choice["name"].name());
 }
 
-// Free text, or text that matches a regular expression.
-std::string custom_parameters(const Field& format) {
-  std::string input = R"({"type":"string")";
-  if (format["syntax"].text() == "regex" && format["definition"].required().is_text()) {
-    const std::string quoted = format["definition"].json();
-    input += R"(,"pattern":"^(?:)" + quoted.substr(1, quoted.size() - 2) + ")$\"";
-  }
-  return R"({"type":"object","properties":{"input":)" + input +
-         R"(}},"required":["input"],"additionalProperties":false})";
+// What a custom tool's input must match, if anything.
+std::optional<std::string> custom_pattern(const Field& format) {
+  if (!format.present() || format["type"].text() == "text") return {};
+  const Field syntax = format["syntax"], definition = format["definition"];
+  if (syntax.text() == "regex") return std::string(definition.required().text());
+  if (syntax.text() != "lark") syntax.refuse_value("use lark or regex");
+  const Result<std::string> pattern = lark_as_regex(definition.required().text());
+  if (pattern.ok()) return *pattern;
+  definition.refuse(pattern.error().message + "; simplify it, or use a function with a JSON schema");
+  return {};
+}
+
+std::string custom_parameters(const std::optional<std::string>& pattern) {
+  return json_text([&](JsonWriter& json) {
+    json.object().field("type", "object").object("properties").object("input").field("type", "string");
+    if (pattern) json.key("pattern").joined({"^(?:", *pattern, ")$"});
+    json.end().end().list("required").value("input").end().field("additionalProperties", false).end();
+  });
 }
 
 class InputReader {
@@ -97,19 +108,25 @@ class InputReader {
     if (!custom && type != "function") return in_history ? void() : provided_.add(tool["type"]);
     const std::string name = tool["name"].name(), function = function_name(space, name);
     if (in_history && std::ranges::count(chat_.tools, function, &Tool::name) > 0) return;
-    const Field format = tool["format"];
-    Tool& added = add_tool(tool, function, custom ? custom_parameters(format) : tool["parameters"].json(), chat_);
-    if (format["syntax"].text() == "regex") {
-      added.strict = true;
-    } else if (format["definition"].present()) {
-      add_paragraph("The input follows this grammar:", added.description);
-      add_paragraph(format["definition"].text(), added.description);
-    }
+    custom ? add_custom_tool(tool, function) : void(add_tool(tool, function, tool["parameters"].json(), chat_));
     if (custom || !space.empty()) aliases_.push_back({function, space, name, custom});
+  }
+
+  void add_custom_tool(const Field& tool, const std::string& function) {
+    const Field format = tool["format"];
+    const std::optional<std::string> pattern = custom_pattern(format);
+    Tool& added = add_tool(tool, function, custom_parameters(pattern), chat_);
+    added.strict = pattern.has_value();
+    if (!pattern || format["syntax"].text() != "lark") return;
+    add_paragraph("The input follows this grammar:", added.description);
+    add_paragraph(format["definition"].text(), added.description);
+    lark_bytes_ += added.parameters.size();
+    if (lark_bytes_ > kMostLarkBytes) format.refuse("is one of too many grammars; send fewer");
   }
 
   Conversation& chat_;
   History history_;
+  size_t lark_bytes_ = 0;
   ProviderTools provided_;
   std::vector<ToolAlias> aliases_;
 };
