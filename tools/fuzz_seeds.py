@@ -78,19 +78,33 @@ def calls_in_each_syntax() -> list[str]:
     parameters = tagged('<｜DSML｜parameter name="{0}" string="{2}">{1}</｜DSML｜parameter>\n')
     invocation = f'<｜DSML｜invoke name="find">\n{parameters}</｜DSML｜invoke>'
     begin, end = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>", "<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+    function = f"\n<function=find>\n{tagged('<parameter={}>\n{}\n</parameter>\n')}</function>\n"
+    kimi = f"<|tool_call_begin|>functions.find:0<|tool_call_argument_begin|>{whole}<|tool_call_end|>"
     return [
         f'<tool_call>\n{{"name": "find", "arguments": {whole}}}\n</tool_call>',
-        f"<tool_call>\n<function=find>\n{tagged('<parameter={}>\n{}\n</parameter>\n')}</function>\n</tool_call>",
+        f"<tool_call>{function}</tool_call>",
+        f"<zyphra_tool_call>{function}</zyphra_tool_call>",
         f"<tool_call>find{tagged('<arg_key>{}</arg_key>\n<arg_value>{}</arg_value>')}</tool_call>",
         f"{begin}function<｜tool▁sep｜>find\n```json\n{whole}\n```{end}",
         f"{begin}find<｜tool▁sep｜>{whole}{end}",
         f"<｜DSML｜function_calls>\n{invocation}\n</｜DSML｜function_calls>",
+        f"<｜DSML｜tool_calls>\n{invocation}\n</｜DSML｜tool_calls>",
+        f"<|tool_calls_section_begin|>{kimi}<|tool_calls_section_end|>",
+        f"[TOOL_CALLS]find[CALL_ID]a1b2c3d4e[ARGS]{whole}",
+        f'[TOOL_CALLS][{{"name": "find", "arguments": {whole}, "id": "a1b2c3d4e"}}]',
+        f'<|tool_call|>[{{"name": "find", "arguments": {whole}}}]',
         f'{{"name": "find", "parameters": {whole}}}',
     ]
 
 
 def tool_calls(_: Path) -> Iterator[bytes]:
-    openings = {0: "", 1: "<think>Use <tool_call>.</think>\n", 2 + 32: "Hm.</think> EN D! "}
+    openings = {
+        0: "",
+        1: "<think>Use <tool_call>.</think>\n",
+        2: "Hm. ",
+        3: "Hm.[/THINK]",
+        2 + 32: "Hm.</think> EN D! ",
+    }
     for (syntax, call), (switches, opening) in product(enumerate(calls_in_each_syntax()), openings.items()):
         yield bytes([syntax, switches]) + f"{SCHEMA}\n{opening}{call}\n{call}".encode()
     call = f"commentary to=functions.find <|constrain|>json<|message|>{json.dumps(ARGUMENTS)}"
@@ -108,7 +122,7 @@ def schemas(_: Path) -> Iterator[bytes]:
         for text in case["valid"][-2:]:
             yield b"\0\4" + f"{json.dumps(case['schema'])}\n{text}".encode()
         tool = json.dumps({"properties": {"a": case["schema"]}})
-        yield b"\2\0" + f"{tool}\n<tool_call>find<arg_key>a</arg_key><arg_value>{text}</arg_value></tool_call>".encode()
+        yield b"\3\0" + f"{tool}\n<tool_call>find<arg_key>a</arg_key><arg_value>{text}</arg_value></tool_call>".encode()
 
 
 def disk_cache(_: Path) -> Iterator[bytes]:

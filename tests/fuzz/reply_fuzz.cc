@@ -3,6 +3,8 @@
 // The input is a byte for the syntax of calls, a byte of switches, the schema, a line break, and the reply.
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "base/errors.h"
 #include "fuzz/fuzz_target.h"
 #include "text/chat/channels.h"
@@ -52,8 +54,8 @@ void reply(std::string_view input) {
   const CallSyntax& syntax = in_channels ? kChannelCall : call_syntaxes()[kind];
   const uint8_t switches = take_byte(input);
   const std::string schema(take_until(input, "\n"));
-  ReplyForm form{.reasoning = static_cast<Reasoning>((switches & 3) % 3),
-                 .reasoning_syntax = &reasoning_syntaxes()[kind % reasoning_syntaxes().size()],
+  ReplyForm form{.reasoning = static_cast<Reasoning>(std::min(switches & 3, 2)),
+                 .reasoning_syntax = &reasoning_syntaxes()[(switches & 3) / 3],
                  .answer = (switches & 4) != 0 ? Answer::kJson : Answer::kFree,
                  .in_channels = in_channels,
                  .ends_reply = [](Token token) { return token == kEndOfTurn; }};
