@@ -122,6 +122,16 @@ TEST(Channels, LeaveOutReasoningThatIsNotWanted) {
   EXPECT_EQ(reply(channels(), conversation, " so.").answer, " so.");
 }
 
+TEST(Channels, GoOnToAnAnswerWhenTheBudgetClosesTheReasoning) {
+  Conversation conversation = question();
+  conversation.thinking_budget = 3;
+  const ReasoningBudget budget =
+      prepared(channels(), conversation).request.reasoning_budget.value_or(ReasoningBudget());
+  EXPECT_EQ(budget.tokens, 3);
+  const Parsed parsed = reply(channels(), conversation, budget.open + "Hm." + spelled(budget.close) + answer("Yes."));
+  EXPECT_EQ(parsed.reasoning + "|" + parsed.answer, "Hm.|Yes.");
+}
+
 TEST(Channels, ParseWhateverTheGrammarAllows) {
   std::mt19937 random(5);
   size_t calls = 0;
