@@ -164,7 +164,7 @@ std::vector<std::string> read_stops(const Field& body) {
   std::vector<std::string> stops;
   for (const Field& stop : {body["stop"], body["stop_sequences"]}) {
     const auto add = [&](const Field& one) {
-      if (one.text().empty() || std::ranges::count(stops, one.text()) > 0) return;
+      if (one.text().empty()) return;
       if (stops.size() < kMostStopStrings) return stops.push_back(one.name());
       stop.refuse("may hold " + std::to_string(kMostStopStrings) + " strings at most");
     };
