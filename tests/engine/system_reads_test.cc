@@ -50,12 +50,12 @@ class EverySystemRead : public testing::TestWithParam<std::tuple<const char*, Fa
   }
 
   const std::string path_ = std::string(PLIMSOLL_TEST_MODELS "/") + std::get<0>(GetParam());
-  Options options_ = tight(must(Model::open(path_)), {.context = 128, .threads = 1}, KiB(256));
+  const ScratchFolder scratch_;
+  const Options options_ =
+      tight(must(Model::open(path_)), {.context = 128, .threads = 1, .cache_dir = scratch_.path()}, KiB(256));
 };
 
 TEST_P(EverySystemRead, GivesTheSameBitsOrNamesTheFile) {
-  const ScratchFolder scratch;
-  options_.cache_dir = scratch.path();
   const Request request = sampled_request(random_tokens(1, 2), 2);
   const Reply expected = must(open_and_ask(request));
   const size_t files = open_files();
