@@ -13,11 +13,12 @@ import statistics
 import subprocess
 import time
 from collections import Counter, deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 from server_nuisance import Nuisance
-from server_process import ServerProcess, allow_open_files, events_of, wait_until
+from server_process import PATIENCE_SECONDS, ServerProcess, allow_open_files, events_of, wait_until
 
 CONTEXT = 2048
 PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
@@ -99,10 +100,13 @@ def run_nuisances(server: ServerProcess, end: float) -> None:
             nuisance.close()
 
 
-def time_health(server: ServerProcess, end: float) -> list[float]:
+def time_health(port: int, end: float) -> list[float]:
+    """For a process of its own, or it would time the wait for the interpreter's lock."""
     seconds = []
     while (start := time.monotonic()) < end:
-        server.json("/health")
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:
+            connection.request("GET", "/health")
+            assert connection.getresponse().read() == b'{"status":"ok"}'
         seconds.append(time.monotonic() - start)
         time.sleep(0.1)
     return seconds
@@ -122,8 +126,9 @@ def main() -> None:
     with ServerProcess(args.program, args.model, *flags, "--memory", plan["min_memory_bytes"]) as server:
         threads, files = server.threads(), server.open_files()
         end = time.monotonic() + args.seconds
-        with ThreadPoolExecutor(args.clients + 2) as pool:
-            nuisances, probes = pool.submit(run_nuisances, server, end), pool.submit(time_health, server, end)
+        with ProcessPoolExecutor(1) as prober, ThreadPoolExecutor(args.clients + 1) as pool:
+            probes = prober.submit(time_health, server.port, end)
+            nuisances = pool.submit(run_nuisances, server, end)
             outcomes = list(pool.map(lambda seed: run_client(server, seed, end, args.pause), range(args.clients)))
         wait_until(lambda: not server.requests_in_progress() and server.open_files() <= files)
         nuisances.result()
