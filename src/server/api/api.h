@@ -50,7 +50,7 @@ class ReplyWriter {
   virtual void fail(JsonWriter& json, const Failure& failure) = 0;
 
   // For Task::echo, before anything is written.
-  virtual void start_with(std::string /*prompt*/) {}
+  virtual void start_with(std::string /*prompt*/) {}  // NOLINT(performance-unnecessary-value-param): overrides keep it
   // What it keeps of the request, where that may be large.
   virtual Bytes heap_bytes() const { return {}; }
 
