@@ -19,7 +19,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 
 # Each layer links only to those before it.
-foreach(layer base io formats text kernels store model gpu cuda plan engine reason hub server cli)
+foreach(layer base io formats text kernels store compute model plan engine reason hub server cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

@@ -11,8 +11,10 @@
 #include <thread>
 #include <vector>
 
+#include "compute/cpu/row_selector.h"
 #include "kernels/instruction_set.h"
-#include "model/cpu/row_selector.h"
+#include "model/blocks/mla.h"
+#include "model/page_layout.h"
 
 namespace plimsoll {
 namespace {
@@ -25,9 +27,9 @@ constexpr size_t kRuns = 9;
 ModelSpec glm_geometry() {
   ModelSpec spec;
   for (uint32_t layer = 0; layer < kLayers; ++layer) {
-    MlaSpec mla{.latent_size = kLatent, .rotated_size = kRotated};
-    if (layer < 3 || layer % 4 == 2) mla.indexer = {.head_size = kIndexerSize};
-    spec.layers.push_back({.attention = mla});
+    modeling::Mla mla{.latent_size = kLatent, .rotated_size = kRotated};
+    if (layer < 3 || layer % 4 == 2) mla.indexer = {.head_size = kIndexerSize, .rotated_size = kRotated};
+    spec.trunk.push_back({PlainResidual{}, mla});
   }
   return spec;
 }
@@ -76,7 +78,7 @@ class Bench {
     for (size_t run = 0; run < kRuns; ++run) {
       for (uint32_t layer = 0; layer < kLayers; ++layer) {
         if (has_indexer(layer)) indexer[run] += time_indexer(layer, place, selector);
-        gather[run] += time_gather(layer, place, selector.chosen(0));
+        gather[run] += time_gather(layer, place, chosen_[0]);
       }
     }
     fmt::print("| {} | {:.1f} | {:.1f} |\n", depth, median(indexer), median(gather));
@@ -84,7 +86,7 @@ class Bench {
   }
 
  private:
-  bool has_indexer(uint32_t layer) const { return layout_.indexer_keys(layer).width() > 0; }
+  bool has_indexer(uint32_t layer) const { return layout_.of(layer).key_rows.size() > 1; }
 
   Status grow(uint32_t rows) {
     const uint32_t first = context_.rows();
@@ -94,8 +96,8 @@ class Bench {
         store_key_row(keys, context_.pages()[row / kPageRows], row % kPageRows, noise_.run(), noise_.run());
       };
       for (uint32_t layer = 0; layer < kLayers; ++layer) {
-        fill(layout_.latent(layer));
-        if (has_indexer(layer)) fill(layout_.indexer_keys(layer));
+        fill(layout_.of(layer).key_rows[0]);
+        if (has_indexer(layer)) fill(layout_.of(layer).key_rows[1]);
       }
     }
     return {};
@@ -103,7 +105,8 @@ class Bench {
 
   double time_indexer(uint32_t layer, const RowPlace& place, const RowSelector& selector) {
     const IndexerQueries queries{{noise_.run()}, {noise_.run()}, kIndexerHeads};
-    return milliseconds_of([&] { selector.select(pool_, layout_.indexer_keys(layer), {&place, 1}, queries); });
+    return milliseconds_of(
+        [&] { selector.select(pool_, layout_.of(layer).key_rows[1], {&place, 1}, queries, chosen_); });
   }
 
   double time_gather(uint32_t layer, const RowPlace& place, std::span<const uint32_t> chosen) {
@@ -111,7 +114,7 @@ class Bench {
     return milliseconds_of([&] {
       pool_.for_each(kHeads / kLatentHeads, [&](uint32_t task) {
         float* heads = &queries_[size_t{task} * kLatentHeads * (kLatent + kRotated)];
-        attend_latent(layout_.latent(layer), context_.pages(), kScoreScale,
+        attend_latent(layout_.of(layer).key_rows[0], context_.pages(), kScoreScale,
                       {heads, kLatentHeads, place.position, place.row + 1, chosen});
       });
     });
@@ -121,6 +124,8 @@ class Bench {
   PageLayout layout_{glm_geometry(), {}};
   PagePool pages_{layout_.page_bytes()};
   PageTable context_{pages_, Holder::kCaller};
+  std::vector<uint32_t> chosen_rows_ = std::vector<uint32_t>(kTopK + 1);
+  ChosenRows chosen_{chosen_rows_.data(), 0, kTopK};
   Noise noise_;
   std::vector<float> queries_ = std::vector<float>(Noise::kLongestRun);
 };

@@ -30,5 +30,3 @@ endif()
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cc)
 add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
 target_link_libraries(examples PRIVATE plimsoll_base)
-# A GPU is tested inside whole engines.
-target_link_libraries(gpu_test PRIVATE plimsoll_engine)

@@ -37,7 +37,7 @@ struct Options {
   uint32_t prefix_entries = 64;
   std::optional<std::string> cache_dir;  // where prefixes are also kept on disk
   std::optional<Bytes> cache_dir_size;   // what the folder was last given, or 16 GiB
-  std::optional<Bytes> gpu_memory;       // the limit on the GPU; left out, none is used
+  std::optional<Bytes> gpu_memory;       // refused: there is no GPU back end
   // The calling program's own memory, to be counted within the limit: as lines, and as more heap reserve.
   std::vector<PlanItem> host_items;
   Bytes host_heap;
@@ -56,11 +56,9 @@ struct Plan {
   Bytes planned;
   Bytes limit;
   Bytes machine;
-  Bytes min_memory;                 // the least limit that would run
-  uint32_t max_context = 0;         // the longest context that fits the limit
-  std::vector<PlanItem> gpu_items;  // they sum to `gpu_planned`
-  Bytes gpu_planned;
-  Bytes largest_buffer;  // among the working buffers of a step
+  Bytes min_memory;          // the least limit that would run
+  uint32_t max_context = 0;  // the longest context that fits the limit
+  Bytes largest_buffer;      // among the working buffers of a step
 
   // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
   // moment caches experts.

@@ -200,7 +200,7 @@ void Parser::add_memory_flags(CLI::App* command) {
       ->type_name("KEYS[,VALUES]");
   command->add_flag("--dense-attention", o.dense_attention,
                     "Without indexer weights, attend to every token past index_topk");
-  add_size(command, "--gpu-memory", o.gpu_memory, "Plan for a GPU with this limit; running on one is not possible yet");
+  add_size(command, "--gpu-memory", o.gpu_memory, "Refused: Plimsoll runs on the CPU only");
   command->add_option("--cache-dir", o.cache_dir, "Keep computed prefixes in this folder too")->type_name("DIR");
   add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (as it was last bound, or 16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");

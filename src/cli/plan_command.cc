@@ -33,8 +33,7 @@ Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe)
   if (!probe || !plan.fits()) return forecast;
   TRY_ASSIGN(forecast.machine, probe_machine(model, plan));
   const bool disk_unknown = forecast.machine->disk_bytes == 0 && forecast.traffic.disk_bytes.high > 0;
-  if (!disk_unknown && plan.gpu_items.empty())
-    forecast.decode_speed = forecast_decode_speed(forecast.traffic, *forecast.machine);
+  if (!disk_unknown) forecast.decode_speed = forecast_decode_speed(forecast.traffic, *forecast.machine);
   return forecast;
 }
 
@@ -65,10 +64,6 @@ void print_json(const Model& model, const Workload& workload, const Forecast& fo
   JsonObject json;
   json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
   if (plan.refusal) json.text("refusal", plan.refusal->message);
-  if (plan.options.gpu_memory) {
-    json.bytes("gpu_limit_bytes", *plan.options.gpu_memory).bytes("gpu_planned_bytes", plan.gpu_planned);
-    json.list("gpu_items", items_as_json(plan.gpu_items));
-  }
   json.bytes("limit_bytes", plan.limit)
       .bytes("planned_bytes", plan.planned)
       .list("items", items_as_json(plan.items))
@@ -112,7 +107,7 @@ void print_items(const std::vector<PlanItem>& items, Bytes planned, Bytes limit)
 
 void print_forecast(const Plan& plan, const Forecast& forecast) {
   const Traffic& traffic = forecast.traffic;
-  if (traffic.expert_cache < plan.experts && plan.gpu_items.empty()) {
+  if (traffic.expert_cache < plan.experts) {
     fmt::print(
         "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them: up to {}, or {:.0f}%.\n",
         plan.experts, traffic.expert_cache, 100 * share_of(traffic.expert_cache, plan.experts));
@@ -150,10 +145,6 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
              fmt::format("{} bytes", plan.min_memory.count()));
   print_line("longest context that fits", std::to_string(plan.max_context), "tokens");
   print_line("largest single buffer", to_string(plan.largest_buffer));
-  if (plan.options.gpu_memory) {
-    fmt::print("\nOn the GPU\n\n");
-    print_items(plan.gpu_items, plan.gpu_planned, *plan.options.gpu_memory);
-  }
   if (workload.problem) print_reasoning(*workload.problem, workload.memory);
   if (plan.fits()) print_forecast(plan, forecast);
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);

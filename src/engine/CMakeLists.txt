@@ -1,1 +1,1 @@
-plimsoll_layer(engine LINKS plimsoll_cuda plimsoll_plan plimsoll_text)
+plimsoll_layer(engine LINKS plimsoll_plan plimsoll_text)

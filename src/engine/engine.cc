@@ -10,13 +10,13 @@
 namespace plimsoll {
 
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
-                           const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
+                           const Engine::LoadProgress& progress) {
   if (plan.refusal) return *plan.refusal;
   TRY_ASSIGN(const Digest files, model.parts().files->identity());
   const Digest identity = with_arithmetic(files, model.parts().spec);
   TRY_ASSIGN(std::unique_ptr<DiskTier> disk_tier, DiskTier::open(model, plan, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
-  TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress, std::move(gpu)));
+  TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress));
   TRY(model.check_unchanged());
   if (disk_tier) disk_tier->wait_until_indexed();
   Batcher batcher(*runner, std::move(sampling_scratch), std::move(disk_tier));

@@ -23,9 +23,9 @@ inline Digest with_arithmetic(Digest model, const ModelSpec& spec) {
   return spec.arithmetic_version == 0 ? model : model.then(spec.arithmetic_version);
 }
 
-// Engine::load() with a given disk, which tests make faulty, and perhaps a GPU, which they simulate.
+// Engine::load() with a given disk, which tests make faulty.
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
-                           const Engine::LoadProgress& progress = {}, std::unique_ptr<Accelerator> gpu = nullptr);
+                           const Engine::LoadProgress& progress = {});
 
 // Refuses if the caller's sequences could not take this many more pages.
 Status check_room_for_caller(const Engine::Parts& engine, size_t pages);

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "model/cpu/cpu_device.h"
+#include "compute/cpu/cpu_device.h"
+#include "model/forward.h"
 #include "model/inventory.h"
 
 namespace plimsoll {
@@ -20,15 +21,13 @@ MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout
                          .entries = plan.options.prefix_entries,
                          .keeps_latest = !plan.options.prefix_cache}) {}
 
-Bytes MemoryPool::scratch_for(uint32_t rows) const { return rows == 0 ? Bytes() : cpu_scratch_size(spec_, rows).total; }
+Bytes MemoryPool::scratch_for(uint32_t rows) const { return CpuDevice::scratch_size(scratch_shape(spec_, rows)).total; }
 
 size_t MemoryPool::page_capacity() const {
-  const size_t on_host = (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
-  return std::min(on_host, device_.page_capacity());
+  return (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
 }
 
 bool MemoryPool::can_provide(const Need& need) const {
-  if (pages_.in_use() + need.pages > device_.page_capacity()) return false;
   const Bytes context = pages_.page_bytes() * (pages_.in_use() + need.pages);
   return context + scratch_for(std::max(need.rows, 1U)) + need.other + expert_floor_ <= size_;
 }
@@ -55,11 +54,12 @@ Status MemoryPool::provide(const Need& need) {
   }
   if (rows != scratch_rows_) {
     scratch_rows_ = 0;
-    TRY(device_.resize_scratch(0));
+    TRY(device_.resize_scratch({}));
   }
   TRY(experts_.resize(std::min(expert_cap_, size_ - taken(need, rows))));
-  if (rows != scratch_rows_) TRY(device_.resize_scratch(rows));
+  if (rows != scratch_rows_) TRY(device_.resize_scratch(scratch_shape(spec_, rows)));
   scratch_rows_ = rows;
+  CHECK(taken(need, rows) + experts_.bytes() <= size_);
   return {};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/device.h"
+#include "compute/device.h"
 #include "model/page_layout.h"
 #include "model/spec.h"
 #include "plimsoll/plan.h"

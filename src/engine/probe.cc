@@ -5,11 +5,12 @@
 #include "base/mapping.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
+#include "compute/cpu/products.h"
 #include "engine/forecast.h"
 #include "engine/model_parts.h"
 #include "kernels/peaks.h"
-#include "model/cpu/products.h"
 #include "store/direct_read.h"
+#include "store/disk_dispatcher.h"
 
 namespace plimsoll {
 namespace {
@@ -44,7 +45,7 @@ Result<double> probe_disk(const Catalogue& catalogue, std::span<std::byte> memor
   const Stopwatch stopwatch;
   Bytes done;
   double rate = 0;
-  const Status status = read_all(*disk, reads, [&](Bytes arrived) {
+  const Status status = DiskDispatcher(*disk).read(reads, [&](Bytes arrived) {
     rate = static_cast<double>((done += arrived).count()) / stopwatch.seconds();
     return stopwatch.seconds() < 0.25;
   });
@@ -53,17 +54,18 @@ Result<double> probe_disk(const Catalogue& catalogue, std::span<std::byte> memor
 }
 
 double probe_kernel(const ModelSpec& spec, ThreadPool& pool, std::span<const std::byte> zeros) {
-  const auto& last = spec.layers.back().feed_forward;
-  const auto* moe = std::get_if<MoeSpec>(&last);
-  const StoredMatrix& model = moe != nullptr ? moe->experts.front().gate : std::get<DenseSpec>(last).mlp.gate;
+  const Needs& last = spec.trunk.back().block.needs();
+  const StoredMatrix& model = last.experts != nullptr
+                                  ? last.experts->weights.front().gate
+                                  : *std::ranges::max_element(last.matrices, {}, &StoredMatrix::rows);
   const uint64_t row = model.slice(0, 1).size().count();
   StoredMatrix tall = model.slice(0, static_cast<uint32_t>(std::min<uint64_t>(zeros.size() / row / 2, 1 << 20)));
   const std::vector<float> input(model.columns + InputBlock::kValues * 2);
   std::vector<float> out(tall.rows);
-  const Product product{
+  const HostProduct product{
       view_of(tall, zeros.data()), {reinterpret_cast<const std::byte*>(input.data()), 0, 1}, {out.data()}};
   return best_rate([&] {
-    multiply_all(pool, {product});
+    multiply_all(pool, {&product, 1});
     return static_cast<double>(tall.size().count());
   });
 }

@@ -1,9 +1,7 @@
 #include "engine/runner.h"
 
-#include "cuda/open_cuda.h"
-#include "model/cpu/cpu_device.h"
+#include "compute/cpu/cpu_device.h"
 #include "model/inventory.h"
-#include "plan/gpu_costs.h"
 
 namespace plimsoll {
 
@@ -23,51 +21,32 @@ Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::u
       layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
       threads_(std::move(threads)),
-      experts_(expert_set(spec(), plan_.options.pinned_experts), *disk_, threads_.get()) {}
+      experts_(expert_set(spec(), plan_.options.pinned_experts), dispatcher_, threads_.get()) {}
 
 Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
-                                             const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
-  if (!plan.gpu_items.empty() && gpu == nullptr) {
-    TRY_ASSIGN(gpu, open_cuda());
-  }
+                                             const Engine::LoadProgress& progress) {
   TRY_ASSIGN(std::unique_ptr<ThreadPool> threads, ThreadPool::create(plan.options.threads.value_or(1)));
   std::unique_ptr<Runner> runner(new Runner(model, std::move(plan), std::move(disk), std::move(threads)));
-  TRY(runner->load_weights(progress, std::move(gpu)));
+  TRY(runner->load_weights(progress));
   return runner;
 }
 
-Status Runner::load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu) {
-  const GpuCosts gpu_costs(spec(), plan_.options);
-  const bool uses_gpu = !gpu_costs.placement().empty();
-  const ResidentList resident = host_resident_list(spec(), gpu_costs.placement(), plan_.all_resident);
-  // A GPU would only wait for the disk during the first prompt, so with one the experts are read now.
-  const bool fills_experts = plan_.all_resident || uses_gpu;
-  const Bytes total = ResidentWeights::bytes_for(resident) + gpu_costs.loaded_bytes() +
-                      (fills_experts ? std::min(plan_.experts, plan_.pool) : Bytes());
+Status Runner::load_weights(const Engine::LoadProgress& progress) {
+  const ResidentList resident = resident_list(spec(), plan_.all_resident);
+  const Bytes total =
+      ResidentWeights::bytes_for(resident) + (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : Bytes());
   Bytes done;
   const auto advance = [&](Bytes arrived) { return !progress || progress(std::min(done += arrived, total), total); };
   const auto advance_resident = [&](Bytes arrived) {
     loaded_ += arrived;
     return advance(arrived);
   };
-  TRY_ASSIGN(weights_, ResidentWeights::load(resident, *disk_, advance_resident, threads_.get()));
+  TRY_ASSIGN(weights_, ResidentWeights::load(resident, dispatcher_, advance_resident, threads_.get()));
 
-  const Resources resources{spec(), layout_, weights_, experts_, *disk_, *threads_};
-  const GpuDevice* on_gpu = nullptr;
-  if (uses_gpu) {
-    TRY_ASSIGN(auto device, make_gpu_device(resources, gpu_costs.setup(chunk()), std::move(gpu)));
-    TRY(device->load(advance_resident));
-    on_gpu = device.get();
-    device_ = std::move(device);
-  } else {
-    device_ = make_cpu_device(resources);
-  }
+  device_ = std::make_unique<CpuDevice>(weights_, experts_, dispatcher_, *threads_);
   memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, experts_, *device_);
   TRY(memory_->provide({}));
-  const auto wanted = [&](uint32_t layer, uint32_t expert) {
-    return plan_.all_resident || !on_gpu->holds_expert(layer, expert);
-  };
-  return fills_experts ? experts_.fill(wanted, advance) : Status();
+  return plan_.all_resident ? experts_.fill(advance) : Status();
 }
 
 Status Runner::check_tokens(std::span<const Token> tokens) const {
@@ -83,7 +62,7 @@ Status Runner::run_draft(const Work& work, LogitSink sink) {
   TRY(memory_->provide(need_of({&work, 1})));
   TRY(work.context->append(work.tokens, work.first_position));
   const Segment segment{work.tokens, work.context, work.logit_rows, work.previous_state, work.states};
-  return draft(spec(), *device_, {&segment, 1}, sink);
+  return draft(spec(), layout_, *device_, {&segment, 1}, sink);
 }
 
 // The first logits come after the last read. A write renews a file's time before it changes a byte, so a file that is
@@ -94,7 +73,7 @@ Status Runner::forward_unless_changed(StepProgress progress, LogitSink sink) {
     if (!unchanged) unchanged = model_.check_unchanged();
     if (unchanged->ok()) sink(item, token, logits);
   };
-  Status status = forward(spec(), *device_, segments_, progress, checked_sink);
+  Status status = forward(spec(), layout_, *device_, segments_, progress, checked_sink);
   TRY(unchanged ? *unchanged : model_.check_unchanged());
   return status;
 }

@@ -5,7 +5,6 @@
 #include "base/thread_pool.h"
 #include "engine/memory_pool.h"
 #include "engine/model_parts.h"
-#include "gpu/accelerator.h"
 #include "model/forward.h"
 #include "model/page_layout.h"
 #include "plimsoll/engine.h"
@@ -27,9 +26,9 @@ Need need_of(std::span<const Work> work, Bytes other = {});
 // Owns everything that the plan lists, and runs steps on it.
 class Runner {
  public:
-  // `plan` fits, and `disk` is open on the model's files. A plan for a GPU uses `gpu`, or without one opens CUDA.
+  // `plan` fits, and `disk` is open on the model's files.
   static Result<std::unique_ptr<Runner>> load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
-                                              const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
+                                              const Engine::LoadProgress& progress);
 
   // One forward step, with `other` bytes of the pool kept free for the caller. After an error or a cancellation the
   // sequences have the rows that they had, but a state may be half advanced, and so is dropped: whoever wants to go on
@@ -58,7 +57,7 @@ class Runner {
 
  private:
   Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads);
-  Status load_weights(const Engine::LoadProgress& progress, std::unique_ptr<Accelerator> gpu);
+  Status load_weights(const Engine::LoadProgress& progress);
   Status forward_unless_changed(StepProgress progress, LogitSink sink);
 
   Model model_;
@@ -66,6 +65,7 @@ class Runner {
   std::optional<ModelSpec> drafting_spec_;
   PageLayout layout_;
   std::unique_ptr<Disk> disk_;
+  DiskDispatcher dispatcher_{*disk_};
   std::unique_ptr<ThreadPool> threads_;
   ResidentWeights weights_;
   ExpertCache experts_;

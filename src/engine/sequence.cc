@@ -5,7 +5,6 @@
 
 #include "base/rounding.h"
 #include "engine/engine_parts.h"
-#include "model/cpu/cpu_device.h"
 #include "model/shift.h"
 
 namespace plimsoll {
@@ -31,13 +30,9 @@ Status check_positions(Positions positions) {
 // Makes these pages the sequence's own, for an edit that then cannot fail.
 Status prepare_edit(Sequence::Parts& sequence, std::span<const size_t> pages) {
   PageTable& context = sequence.context;
-  MemoryPool& memory = sequence.engine.runner->memory();
   const auto copies = std::ranges::count_if(pages, [&](size_t page) { return is_shared(context.pages()[page]); });
   if (copies > 0) TRY(make_room_for_caller(sequence.engine, static_cast<size_t>(copies)));
-  for (const size_t page : pages) {
-    TRY(context.own(page));
-    memory.pages().renew_edition(context.pages()[page]);
-  }
+  for (const size_t page : pages) TRY(context.own(page));
   return {};
 }
 
@@ -45,9 +40,6 @@ Status reposition(Sequence::Parts& sequence, Positions range, FunctionRef<int64_
   TRY(check_positions(range));
   const Runner& runner = *sequence.engine.runner;
   if (is_stateful(sequence)) return cannot_go_back("changing positions");
-  if (!can_shift(runner.spec())) {
-    return bad_usage("this model's positions cannot be shifted; clear the sequence, and feed its tokens again");
-  }
   const PageTable& context = sequence.context;
   const auto target = [&](uint32_t row) {
     return range.contains(context.position(row)) ? moved(context.position(row)) : context.position(row);
@@ -61,7 +53,7 @@ Status reposition(Sequence::Parts& sequence, Positions range, FunctionRef<int64_
     }
     if (pages.empty() || pages.back() != row / kPageRows) pages.push_back(row / kPageRows);
   }
-  RowShifter shifter(runner.spec(), runner.layout(), rope_frequencies(runner.spec(), runner.weights()));
+  RowShifter shifter(runner.spec(), runner.layout(), runner.weights());
   TRY(prepare_edit(sequence, pages));
   for (const size_t page : pages) {
     const auto first = static_cast<uint32_t>(page * kPageRows);
@@ -151,7 +143,7 @@ Status Sequence::divide(Positions positions, int32_t divisor) {
   return reposition(*parts_, positions, [&](int64_t position) { return position / divisor; });
 }
 
-bool Sequence::can_shift() const { return !is_stateful(*parts_) && plimsoll::can_shift(parts_->engine.runner->spec()); }
+bool Sequence::can_shift() const { return !is_stateful(*parts_); }
 
 uint32_t Sequence::tokens() const { return parts_->context.rows(); }
 

@@ -1,1 +1,1 @@
-plimsoll_layer(model LINKS plimsoll_formats plimsoll_store)
+plimsoll_layer(model LINKS plimsoll_compute)

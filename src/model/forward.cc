@@ -1,77 +1,232 @@
 #include "model/forward.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/errors.h"
-#include "base/profile.h"
 
 namespace plimsoll {
 namespace {
 
-Status run_layer(const ModelSpec& spec, Device& device, uint32_t layer) {
-  {
-    const Profile::Scope scope(Activity::kAttention);
-    TRY(device.attention(layer));
-  }
-  const bool routed = std::holds_alternative<MoeSpec>(spec.layer(layer).feed_forward);
-  return routed ? device.routed_experts(layer) : device.dense_feed_forward(layer);
-}
+constexpr size_t kMostRopes = 4, kMostCarried = 4;
 
-Status run_trunk(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress) {
-  TRY(device.begin(batch));
-  for (uint32_t layer = 0; layer < spec.layers.size(); ++layer) {
-    if (!progress(static_cast<float>(layer) / static_cast<float>(spec.layers.size()))) return cancelled();
-    TRY(run_layer(spec, device, layer));
-  }
-  return spec.drafting ? device.keep_states() : Status();
-}
-
-Status run_draft_layer(const ModelSpec& spec, Device& device, Batch batch) {
-  TRY(device.begin_draft(batch));
-  TRY(run_layer(spec, device, spec.layer_count() - 1));
-  return device.keep_states();
-}
-
-Status deliver_logits(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink) {
-  std::array<uint32_t, Device::kMostLogitRows> rows{}, segments{}, tokens{};
-  size_t count = 0;
-  const auto flush = [&]() -> Status {
-    if (count == 0) return {};
-    TRY_ASSIGN(const auto logits, device.logits(std::span(rows).first(count)));
-    for (size_t i = 0; i < count; ++i)
-      sink(segments[i], tokens[i], logits.subspan(i * spec.vocabulary, spec.vocabulary));
-    count = 0;
-    return {};
-  };
-  uint32_t first_row = 0;
-  for (uint32_t segment = 0; segment < batch.size(); ++segment) {
-    const auto length = static_cast<uint32_t>(batch[segment].tokens.size());
-    for (uint32_t token = length - batch[segment].logit_rows; token < length; ++token) {
-      rows[count] = first_row + token;
-      segments[count] = segment;
-      tokens[count] = token;
-      if (++count == rows.size()) TRY(flush());
+// The rows that last for a whole step.
+struct StepRows {
+  StepRows(ScratchArena& arena, const ModelSpec& spec)
+      : stream(arena.take(spec.width)),
+        input(arena.take(spec.width)),
+        output(arena.take(spec.width)),
+        draft_halves(arena.take(spec.drafting ? 2 * spec.width : 0)) {
+    CHECK(spec.ropes.size() <= kMostRopes);
+    for (size_t i = 0; i < spec.ropes.size(); ++i)
+      rotations[i] = {arena.take(2 * spec.ropes[i].pairs()), spec.ropes[i].style};
+    for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
+      for (const CarriedNeed& need : spec.sublayer(index).block.needs().carried) carry(arena, need);
     }
-    first_row += length;
   }
-  return flush();
+
+  void carry(ScratchArena& arena, const CarriedNeed& need) {
+    const auto slot = std::ranges::find_if(
+        carried, [&](const CarriedRows& each) { return each.name == need.name || each.name.empty(); });
+    CHECK(slot != carried.end());
+    if (slot->name.empty()) *slot = {need.name, arena.take(need.size)};
+    CHECK(slot->rows.size == need.size);
+  }
+
+  DeviceFloats stream, input, output;
+  DeviceFloats draft_halves;  // each row's normed embedding, and the normed state of the row before
+  std::array<Rotation, kMostRopes> rotations;
+  std::array<CarriedRows, kMostCarried> carried;
+};
+
+DeviceFloats carve_logits(ScratchArena& arena, const ModelSpec& spec) { return arena.take(spec.vocabulary); }
+
+void add_needs(ScratchShape& shape, const Needs& needs) {
+  for (const StoredMatrix& matrix : needs.matrices) shape.widest_input = std::max(shape.widest_input, matrix.columns);
+  shape.most_chosen_rows = std::max(shape.most_chosen_rows, needs.chosen_rows);
+  if (needs.experts == nullptr) return;
+  const StoredMatrix& down = needs.experts->weights.front().down;
+  shape.expert_choices = std::max(shape.expert_choices, needs.experts->choices());
+  shape.experts_used = std::max(shape.experts_used, needs.experts->used);
+  shape.expert_width = std::max(shape.expert_width, down.rows);
+  shape.expert_hidden_width = std::max(shape.expert_hidden_width, down.columns);
 }
 
-Status finish(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink, Status status) {
-  if (status.ok()) status = deliver_logits(spec, device, batch, sink);
-  const Status ended = device.end();
-  return status.ok() ? ended : status;
-}
+class Pass {
+ public:
+  Pass(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch)
+      : spec_(spec), layout_(layout), device_(device), batch_(batch), arena_(BufferId::kStep, rows_of(batch)) {}
+
+  Status run(FunctionRef<Status()> sublayers, const StoredMatrix& final_norm, LogitSink sink) {
+    device_.begin(batch_);
+    Status status = embed();
+    if (status.ok()) status = sublayers();
+    if (status.ok()) deliver_logits(final_norm, sink);
+    const Status ended = device_.end();
+    return status.ok() ? ended : status;
+  }
+
+  Status run_trunk(StepProgress progress) {
+    const auto count = static_cast<uint32_t>(spec_.trunk.size());
+    for (uint32_t index = 0; index < count; ++index) {
+      if (!progress(static_cast<float>(index) / static_cast<float>(count))) return cancelled();
+      TRY(run_sublayer(index, count));
+    }
+    if (!spec_.drafting) return {};
+    hand_out_states(spec_.final_norm);
+    return fill_draft_context();
+  }
+
+  Status run_draft() {
+    device_.multiply(rows_.draft_halves, {{spec_.draft->join, rows_.stream}});
+    const uint32_t end = spec_.sublayer_count();
+    for (auto index = static_cast<uint32_t>(spec_.trunk.size()); index < end; ++index) TRY(run_sublayer(index, end));
+    hand_out_states(spec_.draft->final_norm);
+    return {};
+  }
+
+ private:
+  // The step as a sublayer sees it, with its input read from `stream`.
+  Step enter(uint32_t index, DeviceFloats stream) {
+    const Step step{device_,      batch_, spec_.norm_epsilon, rows_.rotations, rows_.carried, rows_.input,
+                    rows_.output, index,  &layout_.of(index)};
+    std::visit([&](const auto& residual) { residual.read(step, stream); }, spec_.sublayer(index).residual);
+    return step;
+  }
+
+  Status run_sublayer(uint32_t index, uint32_t end) {
+    const auto streams = [&](uint32_t at) { return at < end && spec_.sublayer(at).block.needs().experts != nullptr; };
+    // One sublayer changes the stream little, so while it leaves the disk idle the next one can guess its experts.
+    if (!streams(index) && streams(index + 1) && device_.wants_foresight()) {
+      spec_.sublayer(index + 1).block.foresee(enter(index + 1, rows_.stream));
+    }
+    const Sublayer& sublayer = spec_.sublayer(index);
+    const Step step = enter(index, rows_.stream);
+    TRY(sublayer.block.run(step));
+    std::visit([&](const auto& residual) { residual.write(step, rows_.stream); }, sublayer.residual);
+    return {};
+  }
+
+  Status embed() {
+    for (size_t i = 0; i < spec_.ropes.size(); ++i) device_.fill_angles(spec_.ropes[i], rows_.rotations[i].angles);
+    TRY(device_.look_up(spec_.embedding, rows_.stream));
+    device_.scale(rows_.stream, spec_.embedding_scale);
+    device_.rescale(rows_.stream, spec_.embedding_rescaling.bias, spec_.embedding_rescaling.scale);
+    if (spec_.drafting) take_draft_inputs();
+    return {};
+  }
+
+  void for_segments(FunctionRef<void(const Segment&, uint32_t first, uint32_t count)> work) const {
+    uint32_t first = 0;
+    for (const Segment& segment : batch_) {
+      const auto count = static_cast<uint32_t>(segment.tokens.size());
+      if (count > 0) work(segment, first, count);
+      first += count;
+    }
+  }
+
+  DeviceFloats draft_states() const { return rows_.draft_halves.take_values(spec_.width, spec_.width); }
+
+  void take_draft_inputs() {
+    device_.rms_norm(rows_.stream, spec_.draft->embedding_norm, spec_.norm_epsilon,
+                     rows_.draft_halves.take_values(0, spec_.width));
+    device_.clear(draft_states());
+    for_segments([&](const Segment& segment, uint32_t first, uint32_t) {
+      if (segment.previous_state.empty()) return;
+      const DeviceFloats state = draft_states().take_rows(first, 1);
+      device_.write(segment.previous_state, state);
+      device_.rms_norm(state, spec_.draft->state_norm, spec_.norm_epsilon, state);
+    });
+  }
+
+  // Leaves every row's state in the input rows.
+  void hand_out_states(const StoredMatrix& norm) {
+    device_.rms_norm(rows_.stream, norm, spec_.norm_epsilon, rows_.input);
+    for_segments([&](const Segment& segment, uint32_t first, uint32_t count) {
+      const auto wanted = static_cast<uint32_t>(segment.states.size() / spec_.width);
+      CHECK(wanted <= count);
+      for (uint32_t i = 0; i < wanted; ++i) {
+        std::ranges::copy(device_.read(rows_.input.take_rows(first + count - wanted + i, 1)),
+                          &segment.states[size_t{i} * spec_.width]);
+      }
+    });
+  }
+
+  // The trunk's stream is still wanted for the logits, so the output rows serve as the draft layer's.
+  Status fill_draft_context() {
+    for_segments([&](const Segment&, uint32_t first, uint32_t count) {
+      device_.rms_norm(rows_.input.take_rows(first, count - 1), spec_.draft->state_norm, spec_.norm_epsilon,
+                       draft_states().take_rows(first + 1, count - 1));
+    });
+    device_.multiply(rows_.draft_halves, {{spec_.draft->join, rows_.output}});
+    const auto index = static_cast<uint32_t>(spec_.trunk.size());
+    return spec_.sublayer(index).block.store(enter(index, rows_.output));
+  }
+
+  void deliver_logits(const StoredMatrix& norm, LogitSink sink) {
+    std::array<uint32_t, kMostLogitRows> segments{}, tokens{};
+    uint32_t waiting = 0;
+    const auto flush = [&] {
+      ScratchArena arena(BufferId::kBlock, waiting);
+      const DeviceFloats logits = carve_logits(arena, spec_);
+      device_.multiply(rows_.input.take_rows(0, waiting), {{spec_.output_matrix(), logits}});
+      device_.divide(logits, spec_.logit_divisor);
+      for (uint32_t i = 0; i < waiting; ++i) sink(segments[i], tokens[i], device_.read(logits.take_rows(i, 1)));
+      waiting = 0;
+    };
+    for_segments([&](const Segment& segment, uint32_t first, uint32_t count) {
+      for (uint32_t token = count - segment.logit_rows; token < count; ++token) {
+        device_.rms_norm(rows_.stream.take_rows(first + token, 1), norm, spec_.norm_epsilon,
+                         rows_.input.take_rows(waiting, 1));
+        segments[waiting] = static_cast<uint32_t>(&segment - batch_.data());
+        tokens[waiting] = token;
+        if (++waiting == kMostLogitRows) flush();
+      }
+    });
+    if (waiting > 0) flush();
+  }
+
+  const ModelSpec& spec_;
+  const PageLayout& layout_;
+  Device& device_;
+  Batch batch_;
+  ScratchArena arena_;
+  StepRows rows_{arena_, spec_};
+};
 
 }  // namespace
 
-Status forward(const ModelSpec& spec, Device& device, Batch batch, StepProgress progress, LogitSink sink) {
-  return finish(spec, device, batch, sink, run_trunk(spec, device, batch, progress));
+ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows) {
+  ScratchArena step(BufferId::kStep, rows), logits(BufferId::kBlock, std::min(rows, kMostLogitRows));
+  const StepRows step_rows(step, spec);
+  carve_logits(logits, spec);
+  ScratchShape shape{.rows = rows,
+                     .step_buffer = step.used(),
+                     .block_buffer = logits.used(),
+                     .largest_part = std::max(step.largest(), logits.largest()),
+                     .widest_input = std::max(step_rows.input.size, step_rows.draft_halves.size),
+                     .table = spec.embedding};
+  for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
+    const Block& block = spec.sublayer(index).block;
+    ScratchArena arena(BufferId::kBlock, rows);
+    block.measure(arena);
+    shape.block_buffer = std::max(shape.block_buffer, arena.used());
+    shape.largest_part = std::max(shape.largest_part, arena.largest());
+    add_needs(shape, block.needs());
+  }
+  return shape;
 }
 
-Status draft(const ModelSpec& spec, Device& device, Batch batch, LogitSink sink) {
+Status forward(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, StepProgress progress,
+               LogitSink sink) {
+  Pass pass(spec, layout, device, batch);
+  return pass.run([&] { return pass.run_trunk(progress); }, spec.final_norm, sink);
+}
+
+Status draft(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, LogitSink sink) {
   CHECK(spec.drafting && rows_of(batch) == batch.size());
-  return finish(spec, device, batch, sink, run_draft_layer(spec, device, batch));
+  Pass pass(spec, layout, device, batch);
+  return pass.run([&] { return pass.run_draft(); }, spec.draft->final_norm, sink);
 }
 
 }  // namespace plimsoll

@@ -7,12 +7,10 @@
 
 namespace plimsoll {
 
-inline const StoredMatrix& head_of(const ModelSpec& spec) { return spec.head.present() ? spec.head : spec.embedding; }
-
 // Everything but the routed experts. An untied embedding table is left on disk unless `with_embedding`.
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
 
-// Points into `spec`.
+// Points into `spec`, and has a layer for each sublayer.
 ExpertSet expert_set(const ModelSpec& spec, uint32_t kept = 0);
 
 // The part of resident_list() that is the draft layer's; empty unless the spec is drafting.

@@ -9,15 +9,14 @@ Plane plane_of(const KeyRows& keys) { return {keys.offset, 1, static_cast<uint32
 
 std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout) {
   std::vector<RowPlane> planes;
-  for (uint32_t layer = 0; layer < spec.layer_count(); ++layer) {
-    if (std::holds_alternative<MlaSpec>(spec.layer(layer).attention)) {
-      planes.push_back({plane_of(layout.latent(layer)), RowKind::kLatents});
-      planes.push_back({plane_of(layout.indexer_keys(layer)), RowKind::kIndexerKeys});
+  for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
+    const SublayerContext& context = layout.of(index);
+    for (size_t i = 0; i < context.key_rows.size(); ++i) {
+      planes.push_back({plane_of(context.key_rows[i]), spec.sublayer(index).block.needs().key_rows[i].kind});
     }
-    const auto* gqa = std::get_if<GqaSpec>(&spec.layer(layer).attention);
-    if (gqa == nullptr || gqa->window > 0) continue;
-    for (uint32_t kv_head = 0; kv_head < gqa->kv_heads; ++kv_head) {
-      const KvHead head = layout.head(layer, kv_head);
+    if (context.kv.ring.window > 0) continue;
+    for (uint32_t kv_head = 0; kv_head < context.kv.count; ++kv_head) {
+      const KvHead head = context.kv[kv_head];
       planes.insert(planes.end(), {{head.keys(), RowKind::kKeys},
                                    {head.key_scales(), RowKind::kKeys},
                                    {head.values(), RowKind::kValues},

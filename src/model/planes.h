@@ -9,8 +9,6 @@
 
 namespace plimsoll {
 
-enum class RowKind : uint8_t { kKeys, kValues, kLatents, kIndexerKeys };
-
 struct RowPlane : Plane {
   RowKind kind = RowKind::kKeys;
 };

@@ -8,39 +8,44 @@
 
 namespace plimsoll {
 
-RowShifter::RowShifter(const ModelSpec& spec, const PageLayout& layout, std::vector<float> frequencies)
-    : spec_(spec),
-      layout_(layout),
-      frequencies_(std::move(frequencies)),
-      rotations_(frequencies_.size() * 2 * kPageRows) {}
+RowShifter::RowShifter(const ModelSpec& spec, const PageLayout& layout, const ResidentWeights& weights)
+    : spec_(spec), layout_(layout) {
+  for (const Rope& rope : spec.ropes) {
+    frequencies_.emplace_back(rope, weights);
+    rotations_.emplace_back(size_t{2} * rope.pairs() * kPageRows);
+  }
+}
 
 void RowShifter::shift(std::byte* page, std::span<const int32_t> positions) {
   int32_t* stored = page_positions(page);
-  for (uint32_t row = 0; row < positions.size(); ++row) {
-    // The keys carry the model's magnitude already.
-    fill_rotation(frequencies_, positions[row] - stored[row], 1, &rotations_[size_t{row} * 2 * frequencies_.size()]);
-  }
-  for (uint32_t layer = 0; layer < spec_.layer_count(); ++layer) {
+  for (uint32_t rope = 0; rope < frequencies_.size(); ++rope) {
     for (uint32_t row = 0; row < positions.size(); ++row) {
-      if (positions[row] != stored[row]) turn_layer(layer, page, row);
+      // The keys carry the model's magnitude already.
+      fill_rotation(frequencies_[rope].values(), positions[row] - stored[row], 1, rotation(rope, row));
+    }
+  }
+  for (uint32_t sublayer = 0; sublayer < spec_.sublayer_count(); ++sublayer) {
+    for (uint32_t row = 0; row < positions.size(); ++row) {
+      if (positions[row] != stored[row]) turn_sublayer(sublayer, page, row);
     }
   }
   std::ranges::copy(positions, stored);
 }
 
-void RowShifter::turn_layer(uint32_t layer, std::byte* page, uint32_t row) const {
-  const auto& attention = spec_.layer(layer).attention;
-  if (const auto* mla = std::get_if<MlaSpec>(&attention)) {
-    rotate_key_row(layout_.latent(layer), page, row, rotation(row), spec_.rope.style);
-    if (mla->indexer) rotate_key_row(layout_.indexer_keys(layer), page, row, rotation(row), mla->indexer->rope_style);
-    return;
+void RowShifter::turn_sublayer(uint32_t sublayer, std::byte* page, uint32_t row) {
+  const Needs& needs = spec_.sublayer(sublayer).block.needs();
+  const SublayerContext& context = layout_.of(sublayer);
+  for (size_t i = 0; i < needs.key_rows.size(); ++i) {
+    const uint32_t rope = needs.key_rows[i].rope;
+    rotate_key_row(context.key_rows[i], page, row, rotation(rope, row), spec_.ropes[rope].style);
   }
+  if (!needs.kv) return;
+  const Rope& rope = spec_.ropes[needs.kv->rope];
   std::array<float, kLargestKvHead> key;
-  for (uint32_t kv_head = 0; kv_head < std::get<GqaSpec>(attention).kv_heads; ++kv_head) {
-    const KvHead head = layout_.head(layer, kv_head);
-    load_key(head, page, row, key.data());
-    rotate(key.data(), rotation(row), static_cast<uint32_t>(frequencies_.size()), spec_.rope.style);
-    store_key(head, page, row, key.data());
+  for (uint32_t head = 0; head < context.kv.count; ++head) {
+    load_key(context.kv[head], page, row, key.data());
+    rotate(key.data(), rotation(needs.kv->rope, row), rope.pairs(), rope.style);
+    store_key(context.kv[head], page, row, key.data());
   }
 }
 

@@ -1,14 +1,15 @@
 #include "model/spec.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "formats/mlx.h"
-#include "model/families/attention.h"
 #include "model/families/family.h"
 #include "model/families/unsupported.h"
+#include "model/reader/heads.h"
 
 namespace plimsoll {
-namespace families {
+namespace modeling {
 namespace {
 
 // These keep packed integers and scales under names of their own, so "tensor missing" would hide the cause.
@@ -49,26 +50,17 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& mo
   if (!tied) model.head = tensors.matrix(head, model.vocabulary, model.width);
 }
 
-LayerSpec read_layer(const Layer& layer, const Family& family) {
-  LayerSpec spec;
-  spec.attention_norm = layer.tensors.norm(layer.weight({"attn_norm", "input_layernorm"}), layer.width);
-  spec.feed_forward_norm =
-      layer.tensors.norm(layer.weight({family.gguf_feed_forward_norm, "post_attention_layernorm"}), layer.width);
-  family.read_blocks(layer, spec);
-  return spec;
-}
-
 // The trunk runs without this layer, so what is wrong with it is only kept as the reason why there is none. A copy of
 // the embedding or the head in it is left alone, and so is its indexer: it attends densely.
-void read_draft(const Catalogue& catalogue, const Family& family, ModelSpec& model) {
+void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index, ModelSpec& model) {
   Settings settings(catalogue, family.gguf_name);
   Tensors tensors(catalogue, settings);
-  const Layer layer{settings, tensors, static_cast<uint32_t>(model.layers.size()), model.width};
+  const Layer layer{settings, tensors, index, model.width};
   DraftSpec draft{
       .embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
       .state_norm = tensors.vector(layer.weight({"nextn.hnorm", "hnorm"}), model.width),
       .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), model.width, 2 * model.width),
-      .layer = read_layer(layer, family),
+      .sublayers = family.read_layer(layer),
       .final_norm = tensors.vector(layer.weight({"nextn.shared_head_norm", "shared_head.norm"}), model.width)};
   if (settings.status().ok()) {
     model.draft = std::move(draft);
@@ -93,7 +85,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   model.norm_epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
   model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
   const auto read_rotated_size = family.rope.read_size != nullptr ? family.rope.read_size : read_head_size;
-  model.rope = read_rope(settings, tensors, family.rope, read_rotated_size(settings, model.width));
+  model.ropes = {read_rope(settings, tensors, family.rope, read_rotated_size(settings, model.width))};
   model.arithmetic_version = has_yarn_attn_factor(settings) ? 1 : 0;
   if (family.read_scales != nullptr) family.read_scales(settings, model);
   read_embedding_and_head(settings, tensors, model);
@@ -103,9 +95,8 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   const uint32_t drafts = settings.count_or({"nextn_predict_layers", "num_nextn_predict_layers"},
                                             settings.is_gguf() ? stated - 1 : kMostLayers, 0);
   const uint32_t layers = settings.is_gguf() ? stated - drafts : stated;
-  model.layers.reserve(layers);
   for (uint32_t index = 0; index < layers && settings.status().ok(); ++index) {
-    model.layers.push_back(read_layer({settings, tensors, index, model.width}, family));
+    std::ranges::move(family.read_layer({settings, tensors, index, model.width}), std::back_inserter(model.trunk));
   }
   TRY(settings.status());
   if (family.read_rest != nullptr) family.read_rest(settings, tensors, model);
@@ -117,7 +108,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   if (has_state(model)) {
     model.why_no_draft = "this family's state cannot take back a wrong guess";
   } else if (drafts > 0) {
-    read_draft(catalogue, family, model);
+    read_draft(catalogue, family, layers, model);
   } else {
     model.why_no_draft = "the model has no MTP layer";
   }
@@ -125,20 +116,13 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
 }
 
 }  // namespace
-}  // namespace families
-
-bool has_state(const ModelSpec& spec) {
-  return std::ranges::any_of(spec.layers, [](const LayerSpec& layer) {
-    const auto* gqa = std::get_if<GqaSpec>(&layer.attention);
-    return gqa != nullptr ? gqa->window > 0 || gqa->cca : std::holds_alternative<DeltaNetSpec>(layer.attention);
-  });
-}
+}  // namespace modeling
 
 Result<ModelSpec> describe_model(const Catalogue& catalogue) {
   if (catalogue.tensors.empty()) return bad_model("{}: it holds no tensors, so it cannot be run", catalogue.path);
-  TRY(families::refuse_accessory(catalogue));
-  TRY_ASSIGN(const families::Family* family, families::find_family(catalogue));
-  return families::read_model(catalogue, *family);
+  TRY(modeling::refuse_accessory(catalogue));
+  TRY_ASSIGN(const modeling::Family* family, modeling::find_family(catalogue));
+  return modeling::read_model(catalogue, *family);
 }
 
 }  // namespace plimsoll

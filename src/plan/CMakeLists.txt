@@ -1,1 +1,1 @@
-plimsoll_layer(plan LINKS plimsoll_gpu)
+plimsoll_layer(plan LINKS plimsoll_model)

@@ -30,11 +30,10 @@ Bytes total_of(const std::vector<PlanItem>& items) {
 Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
     : spec(model),
       options(wishes),
-      gpu(spec, options, kLongestDefaultContext),
-      headers(text.held + spec_heap_bytes(spec) + gpu.heap_bytes()),
+      headers(text.held + spec_heap_bytes(spec)),
       parsing(text.opening + spec_heap_bytes(spec)),
-      weights(ResidentWeights::bytes_for(host_resident_list(spec, gpu.placement(), false))),
-      weights_with_embedding(ResidentWeights::bytes_for(host_resident_list(spec, gpu.placement(), true))),
+      weights(ResidentWeights::bytes_for(resident_list(spec, false))),
+      weights_with_embedding(ResidentWeights::bytes_for(resident_list(spec, true))),
       layout(spec, options.kv_types),
       page(layout.page_bytes()),
       least_scratch(scratch(1).total),
@@ -48,9 +47,9 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       draft_weights(std::min(weights, ResidentWeights::bytes_for(draft_resident_list(spec)))) {
   ExpertSet trunk = expert_set(spec);
   pinned_experts = expert_floor - ExpertCache::floor_bytes(trunk);
-  trunk.layers.resize(spec.layers.size());
+  trunk.layers.resize(spec.trunk.size());
   draft_experts = expert_floor - pinned_experts - ExpertCache::floor_bytes(trunk);
-  if (spec.drafting) headers += spec_heap_bytes(spec);  // the engine has its own copy of the spec
+  if (spec.drafting) headers += Bytes(sizeof(Sublayer)) * spec.sublayer_count();  // the engine copies the spec
 }
 
 Bytes Costs::context_bytes(uint32_t context) const { return page * divide_up(context, kPageRows); }
@@ -87,7 +86,6 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
        {"expert cache (working set)", expert_floor - pinned_experts - draft_experts},
        {"expert cache (pinned)", pinned_experts},
        {"draft experts", draft_experts}});
-  std::ranges::copy(gpu.host_items(), std::back_inserter(items));
   if (options.cache_dir) {
     items.push_back({"cache folder buffers", DiskCacheMemory{context, options.parallel, logits}.total()});
   }

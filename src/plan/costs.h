@@ -2,13 +2,11 @@
 
 #include <vector>
 
-#include "model/cpu/cpu_device.h"
-#include "plan/gpu_costs.h"
+#include "compute/cpu/cpu_device.h"
+#include "model/forward.h"
 #include "plan/planner.h"
 
 namespace plimsoll {
-
-inline constexpr uint32_t kLongestDefaultContext = 32768;
 
 Bytes total_of(const std::vector<PlanItem>& items);
 
@@ -26,11 +24,10 @@ struct Costs {
   Bytes context_bytes(uint32_t context) const;
   Bytes sequence_bytes(uint32_t context) const { return context_bytes(context) + state; }
   Bytes heap_reserve(uint32_t context) const;
-  ScratchSize scratch(uint32_t rows) const { return cpu_scratch_size(spec, rows); }
+  ScratchSize scratch(uint32_t rows) const { return CpuDevice::scratch_size(scratch_shape(spec, rows)); }
 
   const ModelSpec& spec;
   const Options& options;  // with threads filled in
-  GpuCosts gpu;
   Bytes headers, parsing;
   Bytes weights, weights_with_embedding;
   PageLayout layout;

@@ -12,8 +12,9 @@ namespace plimsoll {
 namespace {
 
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
+constexpr uint32_t kLongestDefaultContext = 32768;
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
-constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = Device::kMostLogitRows - 1;
+constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = kMostLogitRows - 1;
 
 Status check_range(const char* flag, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
   if (!value || (*value >= least && *value <= most)) return {};
@@ -21,6 +22,7 @@ Status check_range(const char* flag, std::optional<uint32_t> value, uint32_t lea
 }
 
 Status check_options(const Options& options) {
+  if (options.gpu_memory) return bad_usage("--gpu-memory cannot be used: Plimsoll runs on the CPU only; leave it out");
   if (options.context == 0U) return bad_usage("--context must be at least 1");
   TRY(check_range("--parallel", options.parallel, 1, kMostParallel));
   TRY(check_range("--chunk", options.chunk, 1, kMostChunk));
@@ -72,7 +74,6 @@ Status check_fit(const Plan& plan, const Costs& costs) {
     return does_not_fit("the limit of {} is above the machine's memory of {}; lower --memory", plan.limit,
                         plan.machine);
   }
-  TRY(costs.gpu.check_fit());
   if (options.expert_cache && *options.expert_cache < costs.expert_floor) {
     return does_not_fit("an expert cache of {} is below the {} that one step needs; use --expert-cache {} or more",
                         *options.expert_cache, costs.expert_floor, as_flag(costs.expert_floor));
@@ -87,7 +88,7 @@ Status check_fit(const Plan& plan, const Costs& costs) {
 }
 
 Bytes largest_buffer(const Costs& costs, uint32_t rows) {
-  return std::max({costs.scratch(rows).largest_buffer, costs.gpu.largest_buffer(rows), costs.sampling});
+  return std::max(costs.scratch(rows).largest_buffer, costs.sampling);
 }
 
 // A streamed model reads its experts once a chunk, so long chunks pay. With several requests they would keep a
@@ -107,9 +108,9 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   const Bytes room = plan.limit - plan.min_memory + unused_context + costs.verify_scratch;
   const bool streamed = cached_experts < costs.all_experts || spare_experts > room;
 
-  options.chunk = largest_that(wanted_chunk(options, streamed || costs.gpu.streams_experts()), [&](uint32_t rows) {
+  options.chunk = largest_that(wanted_chunk(options, streamed), [&](uint32_t rows) {
     return largest_buffer(costs, rows) <= options.max_buffer.value_or(Bytes::max()) &&
-           costs.scratch(rows).total - costs.least_scratch <= room && costs.gpu.fits_chunk(rows);
+           costs.scratch(rows).total - costs.least_scratch <= room;
   });
   plan.largest_buffer = largest_buffer(costs, *options.chunk);
 
@@ -144,13 +145,12 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   plan.options.threads = options.threads.value_or(std::min(machine.cpus, kMostThreads));
 
   const Costs costs(spec, text, plan.options);
-  plan.max_context =
-      largest_that(costs.gpu.max_context(), [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
-  const uint32_t shortest = options.context.value_or(std::min(longest_context(spec, options), kShortestDefaultContext));
-  const uint32_t context = options.context.value_or(std::clamp(plan.max_context, shortest, costs.gpu.context()));
+  const uint32_t longest = longest_context(spec, options);
+  plan.max_context = largest_that(longest, [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
+  const uint32_t shortest = options.context.value_or(std::min(longest, kShortestDefaultContext));
+  const uint32_t context =
+      options.context.value_or(std::max(shortest, std::min(plan.max_context, kLongestDefaultContext)));
   plan.options.context = context;
-  // A shorter context may leave room for more layers on the GPU.
-  if (options.gpu_memory && context != costs.gpu.context()) return plan_for(spec, text, plan.options, machine);
   plan.min_memory = costs.least(context);
   plan.items = costs.floor_items(context, costs.weights);
   plan.pool = costs.pool_floor(context);
@@ -170,7 +170,6 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   plan.min_memory = costs.least(shortest);  // a context that was left out shrinks with the limit
   std::erase_if(plan.items, [](const PlanItem& item) { return item.bytes == Bytes(); });
   plan.planned = total_of(plan.items);
-  costs.gpu.describe(plan);
   if (plan.fits() && plan.planned > available) {
     plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
   }

@@ -2,9 +2,6 @@
 // is used where it lands.
 #pragma once
 
-#include <span>
-
-#include "base/function_ref.h"
 #include "base/rounding.h"
 #include "formats/stored_matrix.h"
 #include "io/disk.h"
@@ -43,11 +40,5 @@ Iterator add_reads(const StoredMatrix& matrix, std::byte* landing, uint64_t tag,
 }
 
 WeightView view_of(const StoredMatrix& matrix, const std::byte* landing);
-
-// Told the bytes that have just arrived. Returning false cancels.
-using ReadProgress = FunctionRef<bool(Bytes)>;
-
-// Performs the reads on an idle disk, in pieces that keep it busy, and leaves it idle whatever happens.
-Status read_all(Disk& disk, std::span<const Read> reads, ReadProgress progress);
 
 }  // namespace plimsoll

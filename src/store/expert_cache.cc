@@ -60,7 +60,7 @@ Bytes ExpertCache::heap_bytes(const ExpertSet& set) {
          expert_count(set);
 }
 
-ExpertCache::ExpertCache(ExpertSet set, Disk& disk, ThreadPool* threads)
+ExpertCache::ExpertCache(ExpertSet set, DiskDispatcher& disk, ThreadPool* threads)
     : set_(std::move(set)),
       disk_(disk),
       threads_(threads),
@@ -89,10 +89,13 @@ ExpertCache::ExpertCache(ExpertSet set, Disk& disk, ThreadPool* threads)
   wave_ids_.reserve(kWaveExperts);
   wave_.reserve(kWaveExperts);
   unsubmitted_.reserve(Disk::kDepth);
-  completions_.resize(Disk::kDepth);
+  disk_.add(*this);
 }
 
-ExpertCache::~ExpertCache() { CHECK(reads_in_flight_ == 0); }
+ExpertCache::~ExpertCache() {
+  CHECK(reads_in_flight_ == 0);
+  disk_.remove(*this);
+}
 
 // Every layer is visited once a token, so each size gets the same fraction of its experts cached.
 std::vector<size_t> ExpertCache::share_out(Bytes budget) const {
@@ -121,7 +124,8 @@ Status ExpertCache::resize(Bytes budget) {
   const std::vector<size_t> slots = share_out(budget);
   for (size_t i = 0; i < classes_.size(); ++i) {
     while (classes_[i].slots() > slots[i]) {
-      CHECK(!classes_[i].free.empty() || evict_one(classes_[i]));
+      if (classes_[i].free.empty()) evict_one(classes_[i]);
+      CHECK(!classes_[i].free.empty());  // between steps only kept experts are pinned, and the floor holds those
       classes_[i].free.pop_back();
     }
   }
@@ -135,12 +139,12 @@ Status ExpertCache::resize(Bytes budget) {
   return {};
 }
 
-Status ExpertCache::fill(FunctionRef<bool(uint32_t, uint32_t)> wanted, ReadProgress progress) {
+Status ExpertCache::fill(ReadProgress progress) {
   const auto fill_layer = [&](uint32_t layer) -> Status {
     std::vector<ExpertDemand> demands;
     for (uint32_t expert = 0; expert < set_.layers[layer].size(); ++expert) {
       if (demands.size() == classes_[entries_[id_of(layer, expert)].size_class].free.size()) break;
-      if (wanted(layer, expert)) demands.push_back({expert, 0});
+      demands.push_back({expert, 0});
     }
     demand(layer, demands);
     while (true) {
@@ -180,18 +184,37 @@ void ExpertCache::demand(uint32_t layer, std::span<const ExpertDemand> demands) 
     entry.pinned = true;
     demanded_.push_back(id);
   }
-  poll();
+  disk_.poll();
+}
+
+// A quarter of a size's slots stay unpinned, so that demands can always get one.
+bool ExpertCache::add_foreseen(uint32_t id) {
+  const SizeClass& size_class = classes_[entries_[id].size_class];
+  if (4 * (foreseen_.size() + 1) > 3 * (size_class.slots() - size_class.kept)) return false;
+  entries_[id].pinned = true;
+  foreseen_.push_back(id);
+  return true;
 }
 
 void ExpertCache::foresee(uint32_t layer, std::span<const uint32_t> experts) {
   CHECK(foreseen_.empty());
   for (const uint32_t expert : experts) {
-    const uint32_t id = id_of(layer, expert);
-    // A quarter of a size's slots stay unpinned, so that demands can always get one.
-    const SizeClass& size_class = classes_[entries_[id].size_class];
-    if (4 * (foreseen_.size() + 1) > 3 * (size_class.slots() - size_class.kept)) break;
-    entries_[id].pinned = true;
-    foreseen_.push_back(id);
+    if (!add_foreseen(id_of(layer, expert))) break;
+  }
+  start_reads();
+}
+
+void ExpertCache::foresee_all_after(uint32_t layer) {
+  constexpr uint64_t kRoutesPerExpert = 16;
+  CHECK(foreseen_.empty());
+  do {
+    ++layer;
+  } while (layer < set_.trunk_layers && set_.layers[layer].empty());
+  if (layer >= set_.trunk_layers || holds_all()) return;
+  const auto count = static_cast<uint32_t>(set_.layers[layer].size());
+  if (uint64_t{step_tokens_} * set_.used_per_token < kRoutesPerExpert * count) return;
+  for (uint32_t expert = 0; expert < count; ++expert) {
+    if (!add_foreseen(id_of(layer, expert))) break;
   }
   start_reads();
 }
@@ -199,7 +222,7 @@ void ExpertCache::foresee(uint32_t layer, std::span<const uint32_t> experts) {
 Result<std::span<const ReadyExpert>> ExpertCache::next_wave() {
   unpin(wave_ids_);
   wave_.clear();
-  poll();
+  disk_.poll();
   while (true) {
     TRY(std::exchange(error_, {}));
     std::erase_if(demanded_, [&](uint32_t id) {
@@ -210,31 +233,17 @@ Result<std::span<const ReadyExpert>> ExpertCache::next_wave() {
       return true;
     });
     if (!wave_.empty() || demanded_.empty()) return std::span<const ReadyExpert>(wave_);
-    CHECK(reads_in_flight_ > 0);
-    collect(true);
-    start_reads();
+    disk_.wait();
   }
-}
-
-void ExpertCache::poll() {
-  collect(false);
-  start_reads();
 }
 
 Status ExpertCache::end_step() {
   unpin(demanded_);
   unpin(foreseen_);
   unpin(wave_ids_);
-  while (reads_in_flight_ > 0) collect(true);
+  while (reads_in_flight_ > 0) disk_.wait();
   return std::exchange(error_, {});
 }
-
-void ExpertCache::count_hits_elsewhere(size_t hits) {
-  counters_.demands += hits;
-  counters_.hits += hits;
-}
-
-void ExpertCache::evict_first(uint32_t layer, uint32_t expert) { usage_.make_worthless(id_of(layer, expert)); }
 
 bool ExpertCache::holds_all() const {
   return std::ranges::all_of(classes_, [](const SizeClass& each) { return each.holders.size() == each.experts; });
@@ -270,7 +279,7 @@ void ExpertCache::release_slot(uint32_t id) {
 bool ExpertCache::start_read(uint32_t id) {
   Entry& entry = entries_[id];
   SizeClass& size_class = classes_[entry.size_class];
-  if (reads_in_flight_ + read_count(*entry.stored) > Disk::kDepth) return false;
+  if (unsubmitted_.size() + read_count(*entry.stored) > disk_.room()) return false;
   took_new_slots_ |= !size_class.free.empty();
   if (size_class.free.empty() && !evict_one(size_class)) return false;
   entry.slot = std::move(size_class.free.back());
@@ -294,23 +303,19 @@ void ExpertCache::start_reads() {
   };
   if (error_.ok() && start_missing(demanded_, false)) start_missing(foreseen_, true);
   if (std::exchange(took_new_slots_, false) && threads_ != nullptr) fault_in(*threads_, unsubmitted_);
-  if (!unsubmitted_.empty()) disk_.submit(unsubmitted_);
+  disk_.submit(*this, unsubmitted_);
   unsubmitted_.clear();
 }
 
-void ExpertCache::collect(bool wait) {
-  if (reads_in_flight_ == 0) return;
-  for (const Completion& done : std::span(completions_).first(disk_.reap(completions_, wait))) {
-    const auto id = static_cast<uint32_t>(done.tag);
-    Entry& entry = entries_[id];
-    --reads_in_flight_;
-    if (!done.status.ok()) {
-      entry.read_failed = true;
-      // A guess that fails costs nobody their answer. If it is demanded after all, it is read again.
-      if (error_.ok() && !entry.read_ahead) error_ = done.status;
-    }
-    if (--entry.reads_left == 0 && entry.read_failed) release_slot(id);
+void ExpertCache::finish_read(uint32_t id, const Status& status) {
+  Entry& entry = entries_[id];
+  --reads_in_flight_;
+  if (!status.ok()) {
+    entry.read_failed = true;
+    // A guess that fails costs nobody their answer. If it is demanded after all, it is read again.
+    if (error_.ok() && !entry.read_ahead) error_ = status;
   }
+  if (--entry.reads_left == 0 && entry.read_failed) release_slot(id);
 }
 
 void ExpertCache::unpin(std::vector<uint32_t>& ids) {

@@ -14,7 +14,8 @@ namespace plimsoll {
 struct ExpertSet {
   std::vector<std::span<const StoredMlp>> layers;  // empty for a layer that has none
   uint32_t used_per_token = 0;
-  uint32_t kept = 0;  // this many of the most used are never evicted, shared between the sizes by their numbers
+  uint32_t kept = 0;          // this many of the most used are never evicted, shared between the sizes by their numbers
+  uint32_t trunk_layers = 0;  // those that every step visits in order
 };
 
 struct ExpertDemand {
@@ -37,7 +38,7 @@ struct ExpertCounters {
 //
 // Slots come in one size per distinct expert size. Each slot is its own mapping, so the cache can give any of them
 // back, and nothing fragments. Only resize() changes how much memory it holds.
-class ExpertCache {
+class ExpertCache final : private DiskDispatcher::Reader {
  public:
   static constexpr size_t kWaveExperts = 8;
 
@@ -47,31 +48,27 @@ class ExpertCache {
   static Bytes heap_bytes(const ExpertSet& set);
 
   // The threads, if given, make new slots resident.
-  ExpertCache(ExpertSet set, Disk& disk, ThreadPool* threads = nullptr);
+  ExpertCache(ExpertSet set, DiskDispatcher& disk, ThreadPool* threads = nullptr);
   ExpertCache(const ExpertCache&) = delete;
   ExpertCache& operator=(const ExpertCache&) = delete;
   ~ExpertCache();
 
   // Between steps. `budget` is at least floor_bytes().
   Status resize(Bytes budget);
-  // Reads the wanted experts, from the first layer on, while there are free slots.
-  Status fill(FunctionRef<bool(uint32_t layer, uint32_t expert)> wanted, ReadProgress progress);
+  // Reads experts, from the first layer on, while there are free slots.
+  Status fill(ReadProgress progress);
 
   void begin_step(uint32_t tokens);
   // Starts on a layer's experts, each named once. next_wave() then hands them out in the order they become ready.
   void demand(uint32_t layer, std::span<const ExpertDemand> demands);
   // Experts that the next demand() will probably name, likeliest first. They are read when no demand is waiting.
   void foresee(uint32_t layer, std::span<const uint32_t> experts);
+  // If the step is so long that it will use nearly every expert of the next routed layer, foresees them all.
+  void foresee_all_after(uint32_t layer);
   // Releases the last wave and waits for another; an empty one ends the layer.
   Result<std::span<const ReadyExpert>> next_wave();
-  // Keeps the disk busy during other work.
-  void poll();
   // Waits for the disk and releases everything, also after an error or a cancellation.
   Status end_step();
-
-  // For experts that a GPU holds: counts demands that never came here, and marks a copy that is no longer needed.
-  void count_hits_elsewhere(size_t hits);
-  void evict_first(uint32_t layer, uint32_t expert);
 
   bool holds(uint32_t layer, uint32_t expert) const { return entries_[id_of(layer, expert)].slot.data() != nullptr; }
   bool holds_all() const;
@@ -107,15 +104,16 @@ class ExpertCache {
   static std::vector<SizeClass> size_classes(const ExpertSet& set);
   uint32_t id_of(uint32_t layer, uint32_t expert) const { return first_of_layer_[layer] + expert; }
   std::vector<size_t> share_out(Bytes budget) const;
+  bool add_foreseen(uint32_t id);
   bool evict_one(SizeClass& size_class);
   void release_slot(uint32_t id);
   bool start_read(uint32_t id);
-  void start_reads();
-  void collect(bool wait);
+  void start_reads() override;
+  void finish_read(uint32_t id, const Status& status) override;
   void unpin(std::vector<uint32_t>& ids);
 
   ExpertSet set_;
-  Disk& disk_;
+  DiskDispatcher& disk_;
   ThreadPool* threads_;
   std::vector<SizeClass> classes_;
   std::vector<uint32_t> first_of_layer_;
@@ -129,7 +127,6 @@ class ExpertCache {
   std::vector<uint32_t> demanded_, foreseen_, wave_ids_;
   std::vector<ReadyExpert> wave_;
   std::vector<Read> unsubmitted_;
-  std::vector<Completion> completions_;
   uint32_t reads_in_flight_ = 0;
   bool took_new_slots_ = false;  // for the unsubmitted reads
   Status error_;

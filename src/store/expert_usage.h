@@ -23,7 +23,6 @@ class ExpertUsage {
   // Ages a layer's history by a step's tokens, whose uses add() then records.
   void begin_layer(uint32_t layer, uint32_t tokens);
   void add(size_t expert, float weight);
-  void make_worthless(size_t expert) { history_[expert].recent = history_[expert].lasting = 0; }
 
   float worth(size_t expert) const {
     const History& history = history_[expert];

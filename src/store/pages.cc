@@ -34,8 +34,8 @@ Result<std::byte*> PagePool::create_state(Holder holder, std::byte* original) {
 Result<std::byte*> PagePool::allocate(Bytes size, size_t size_in_pages, Holder holder, std::byte* original) {
   TRY_ASSIGN(Mapping memory, Mapping::create(size));
   std::byte* page = memory.data();
-  auto* header = new (page) PageHeader{
-      .edition = ++editions_, .size_in_pages = static_cast<uint32_t>(size_in_pages), .memory = std::move(memory)};
+  auto* header =
+      new (page) PageHeader{.size_in_pages = static_cast<uint32_t>(size_in_pages), .memory = std::move(memory)};
   header->positions.fill(kNoPosition);
   if (original != nullptr) {
     header->positions = header_of(original).positions;

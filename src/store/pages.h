@@ -21,9 +21,6 @@ enum class Holder : uint8_t { kRequest, kCaller, kPrefixCache, kDisk };
 struct alignas(64) PageHeader {
   std::array<int32_t, kPageRows> positions;
   std::array<Token, kPageRows> tokens;
-  // Unique in its pool, and renewed whenever anything but a forward step changes the rows. A device that keeps a copy
-  // of a page knows by this whether the copy is still good.
-  uint64_t edition;
   // The table that has exactly this many rows here may add more in place: the others never look past their own.
   uint32_t filled;
   std::array<uint32_t, 4> references;  // by Holder
@@ -52,7 +49,6 @@ class PagePool {
   Result<std::byte*> create_state(Holder holder, std::byte* original = nullptr);
   void retain(std::byte* page, Holder holder);
   void release(std::byte* page, Holder holder);
-  void renew_edition(std::byte* page) { header_of(page).edition = ++editions_; }
 
   Bytes page_bytes() const { return page_bytes_; }
   bool stateful() const { return state_bytes_ > Bytes(); }
@@ -75,7 +71,6 @@ class PagePool {
   size_t pages_ = 0;
   size_t in_use_ = 0, only_for_disk_ = 0;
   std::array<size_t, 4> held_{};
-  uint64_t editions_ = 0;
 };
 
 // The rows of one sequence, in the order they were added.

@@ -46,7 +46,7 @@ Bytes ResidentWeights::bytes_for(const ResidentList& list) {
   return Mapping::cost(arena.used());
 }
 
-Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& disk, ReadProgress progress,
+Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, DiskDispatcher& disk, ReadProgress progress,
                                               ThreadPool* threads) {
   ResidentWeights weights;
   TRY_ASSIGN(weights.memory_, Mapping::create(bytes_for(list)));
@@ -61,7 +61,7 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, Disk& di
     size_t count = 0;
     for (Bytes size; count < left.size() && size < MiB(256); ++count) size += Bytes(left[count].size);
     if (threads != nullptr) fault_in(*threads, left.first(count));
-    TRY(read_all(disk, left.first(count), progress));
+    TRY(disk.read(left.first(count), progress));
     left = left.subspan(count);
   }
 

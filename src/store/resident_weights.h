@@ -6,6 +6,7 @@
 #include "base/mapping.h"
 #include "base/thread_pool.h"
 #include "store/direct_read.h"
+#include "store/disk_dispatcher.h"
 
 namespace plimsoll {
 
@@ -23,7 +24,7 @@ struct ResidentList {
 class ResidentWeights {
  public:
   static Bytes bytes_for(const ResidentList& list);
-  static Result<ResidentWeights> load(const ResidentList& list, Disk& disk, ReadProgress progress,
+  static Result<ResidentWeights> load(const ResidentList& list, DiskDispatcher& disk, ReadProgress progress,
                                       ThreadPool* threads = nullptr);
 
   bool holds(const StoredMatrix& stored) const { return find(stored) != nullptr; }

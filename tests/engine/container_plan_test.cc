@@ -22,7 +22,8 @@ Plan plan_in_container(Bytes used, Bytes page_cache) {
 
   // With this many layers, it would gladly take more.
   ModelSpec spec = tiny_model("quantized.gguf").parts().spec;
-  spec.layers.resize(200, LayerSpec(spec.layers.front()));
+  const Sublayer attention = spec.trunk[0], feed_forward = spec.trunk[1];
+  while (spec.trunk.size() < 400) spec.trunk.insert(spec.trunk.end(), {attention, feed_forward});
   return must(plan_workload(spec, {}, {}, must(read_machine_limits(root.path()))));
 }
 

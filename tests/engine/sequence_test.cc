@@ -131,7 +131,7 @@ class SequenceByModel : public testing::TestWithParam<const char*> {};
 
 TEST_P(SequenceByModel, RandomOperationsAgreeWithASimpleModel) {
   Model::Parts parts = tiny_model(GetParam()).parts();
-  parts.spec.layers.resize(1);
+  parts.spec.trunk.erase(parts.spec.trunk.begin() + 2, parts.spec.trunk.end());
   const Model model(std::make_shared<Model::Parts>(std::move(parts)));
   uint32_t seed = 0;
   for (const KvTypes types : {KvTypes{KvType::kF32, KvType::kF32}, KvTypes{KvType::kF32, KvType::kQ8_0}}) {
@@ -192,7 +192,7 @@ INSTANTIATE_TEST_SUITE_P(Every, SequenceByModel,
 
 TEST(Sequence, RoundedKeysAreMovedExactlyAndTurnedClosely) {
   Model::Parts parts = tiny_model("qwen2").parts();
-  parts.spec.layers.resize(1);
+  parts.spec.trunk.erase(parts.spec.trunk.begin() + 2, parts.spec.trunk.end());
   const Model model(std::make_shared<Model::Parts>(std::move(parts)));
   for (const auto& [type, tolerance] : {std::pair(KvType::kF16, 5e-3F), std::pair(KvType::kQ8_0, 5e-2F)}) {
     Trial trial(model, {type, type}, 3);
@@ -201,18 +201,6 @@ TEST(Sequence, RoundedKeysAreMovedExactlyAndTurnedClosely) {
       trial.compare_logits(tolerance);
     }
   }
-}
-
-TEST(Sequence, SaysSoIfItCannotShift) {
-  Model::Parts parts = tiny_model("qwen2").parts();
-  parts.spec.rope.frequencies.clear();
-  Engine engine = engine_with(Model(std::make_shared<Model::Parts>(std::move(parts))), {});
-  Sequence sequence = filled(engine, 10);
-  EXPECT_FALSE(sequence.can_shift());
-  EXPECT_THAT(message_of(sequence.shift({}, 1)), HasSubstr("cannot be shifted"));
-  EXPECT_THAT(message_of(sequence.divide({}, 2)), HasSubstr("cannot be shifted"));
-  must(sequence.remove({2, 5}));
-  EXPECT_EQ(sequence.tokens(), 7);
 }
 
 class SequenceInLeastMemory : public testing::Test {
@@ -243,17 +231,6 @@ TEST_F(SequenceInLeastMemory, WhatCannotGetItsPagesChangesNothing) {
   EXPECT_EQ(sequence.memory().own, Bytes());
   must(sequence.remove({130, 140}));
   EXPECT_TRUE(saved(sharer) == before);
-}
-
-TEST_F(SequenceInLeastMemory, EditsRenewTheEditionOfThePagesThatTheyChange) {
-  Sequence sequence = filled(engine_, 128);
-  const auto edition = [&](size_t page) { return header_of(sequence.parts().context.pages()[page]).edition; };
-  const uint64_t first = edition(0), second = edition(1);
-  must(sequence.remove({70, 71}));
-  const uint64_t after_removal = edition(1);
-  must(sequence.shift({71}, -1));
-  EXPECT_EQ(edition(0), first);
-  EXPECT_EQ((std::set{second, after_removal, edition(1)}.size()), 3);
 }
 
 TEST_F(SequenceInLeastMemory, RefusesSenselessEdits) {

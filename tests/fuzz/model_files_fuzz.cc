@@ -92,15 +92,13 @@ void check_inside(const Catalogue& catalogue, std::initializer_list<StoredMatrix
   }
 }
 
-// The matrices that are cut out of larger tensors.
-void check_slices(const Catalogue& catalogue, const LayerSpec& layer) {
-  if (const auto* gqa = std::get_if<GqaSpec>(&layer.attention)) {
-    check_inside(catalogue, {gqa->query, gqa->key, gqa->value, gqa->query_bias, gqa->key_bias, gqa->value_bias});
-  }
-  if (const auto* moe = std::get_if<MoeSpec>(&layer.feed_forward)) {
-    CHECK(moe->experts_used <= moe->experts.size());
-    for (const StoredMlp& expert : moe->experts) check_inside(catalogue, {expert.gate, expert.up, expert.down});
-  }
+// Some matrices are cut out of larger tensors.
+void check_needs(const Catalogue& catalogue, const Needs& needs) {
+  for (const StoredMatrix& matrix : needs.matrices) check_inside(catalogue, {matrix});
+  for (const StoredMatrix& vector : needs.vectors) check_inside(catalogue, {vector});
+  if (needs.experts == nullptr) return;
+  CHECK(needs.experts->used <= needs.experts->count());
+  for (const StoredMlp& expert : needs.experts->weights) check_inside(catalogue, {expert.gate, expert.up, expert.down});
 }
 
 void use_tokenizer(const Tokenizer& tokenizer, std::string_view text) {
@@ -125,7 +123,7 @@ void open(std::string_view input) {
     check_inside(*catalogue, tensor.file, tensor.offset, Bytes(tensor.size));
   }
   if (const Result<ModelSpec> spec = describe_model(*catalogue); accepted(spec)) {
-    for (const LayerSpec& layer : spec->layers) check_slices(*catalogue, layer);
+    for (const Sublayer& sublayer : spec->trunk) check_needs(*catalogue, sublayer.block.needs());
   }
   if (const Result<Tokenizer> tokenizer = Tokenizer::load(*catalogue); accepted(tokenizer)) {
     if (!folder->text().empty()) use_tokenizer(*tokenizer, folder->text());

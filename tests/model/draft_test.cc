@@ -4,8 +4,8 @@
 #include <numeric>
 #include <sstream>
 
-#include "model/cpu/cpu_device.h"
-#include "model/cpu/row_selector.h"
+#include "compute/cpu/cpu_device.h"
+#include "compute/cpu/row_selector.h"
 #include "model/forward.h"
 #include "model/inventory.h"
 #include "model/tiny_headers.h"
@@ -26,7 +26,7 @@ struct Rig {
         spec(drafting ? with_draft_layer(tiny.spec()) : tiny.spec()),
         pool(value_of(ThreadPool::create(threads))) {
     require(experts.resize(ExpertCache::full_bytes(expert_set(spec))));
-    require(device->resize_scratch(128));
+    require(device.resize_scratch(scratch_shape(spec, 128)));
   }
 
   // Each of these returns the logits after the last token, and moves `state` on to that token's.
@@ -37,8 +37,8 @@ struct Rig {
     const Segment segment{tokens, &context, 1, std::span(state).first(known), state};
     Floats logits;
     const auto sink = [&](size_t, uint32_t, std::span<const float> row) { logits.assign(row.begin(), row.end()); };
-    require(draft_only ? draft(spec, *device, {&segment, 1}, sink)
-                       : forward(spec, *device, {&segment, 1}, [](float) { return true; }, sink));
+    require(draft_only ? draft(spec, layout, device, {&segment, 1}, sink)
+                       : forward(spec, layout, device, {&segment, 1}, [](float) { return true; }, sink));
     return logits;
   }
   Floats guess(Token token, Floats& state) { return step({&token, 1}, state, true); }
@@ -48,10 +48,11 @@ struct Rig {
   std::unique_ptr<ThreadPool> pool;
   PageLayout layout{spec, {KvType::kF32, KvType::kF32}};
   std::unique_ptr<Disk> disk = value_of(open_disk(tiny.catalogue.files));
+  DiskDispatcher dispatcher{*disk};
   ResidentWeights weights =
-      value_of(ResidentWeights::load(resident_list(spec, false), *disk, [](Bytes) { return true; }));
-  ExpertCache experts{expert_set(spec), *disk};
-  std::unique_ptr<Device> device = make_cpu_device({spec, layout, weights, experts, *disk, *pool});
+      value_of(ResidentWeights::load(resident_list(spec, false), dispatcher, [](Bytes) { return true; }));
+  ExpertCache experts{expert_set(spec), dispatcher};
+  CpuDevice device{weights, experts, dispatcher, *pool};
   PagePool pages{layout.page_bytes()};
   PageTable context{pages, Holder::kCaller};
 };
@@ -115,7 +116,7 @@ TEST(Draft, BatchMatesKeepTheirOwnStates) {
   const std::vector<Segment> batch{{first, &other, 0, other_state, other_state},
                                    {second, &together.context, 0, {}, states}};
   require(forward(
-      together.spec, *together.device, batch, [](float) { return true; },
+      together.spec, together.layout, together.device, batch, [](float) { return true; },
       [](size_t, uint32_t, std::span<const float>) {}));
   EXPECT_EQ(Floats(states.begin(), states.begin() + alone.spec.width), third_state);
   states.erase(states.begin(), states.begin() + alone.spec.width);
@@ -160,9 +161,11 @@ TEST(RowSelector, KeepsTheBestOfSeveralWindowsAndBreaksTiesDownwards) {
   const RowSelector selector = RowSelector::carve(arena, kTokens, kTopK);
   Floats query(16);
   query[0] = 1;
-  selector.select(*value_of(ThreadPool::create(2)), keys, places, {{query.data(), 0}, {query.data(), 0}, 1});
+  std::vector<uint32_t> results(size_t{kTokens} * (kTopK + 1));
+  const ChosenRows chosen{results.data(), kTopK + 1, kTopK};
+  selector.select(*value_of(ThreadPool::create(2)), keys, places, {{query.data(), 0}, {query.data(), 0}, 1}, chosen);
 
-  EXPECT_TRUE(selector.chosen(0).empty());
+  EXPECT_TRUE(chosen[0].empty());
   for (uint32_t token = 1; token < kTokens; ++token) {
     std::vector<uint32_t> expected(places[token].row + 1);
     std::iota(expected.begin(), expected.end(), 0);
@@ -170,7 +173,7 @@ TEST(RowSelector, KeepsTheBestOfSeveralWindowsAndBreaksTiesDownwards) {
     std::ranges::stable_sort(expected, std::greater(), score_of);
     expected.resize(kTopK);
     std::ranges::sort(expected);
-    EXPECT_TRUE(std::ranges::equal(selector.chosen(token), expected)) << token;
+    EXPECT_TRUE(std::ranges::equal(chosen[token], expected)) << token;
   }
 }
 

@@ -10,11 +10,13 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "model/families/rope.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/reader/rope.h"
 #include "model/spec.h"
 #include "model/tiny_headers.h"
 
-namespace plimsoll {
+namespace plimsoll::modeling {
 namespace {
 
 using testing::AllOf;
@@ -23,11 +25,9 @@ using testing::HasSubstr;
 const std::vector<std::string> kModels{"llama",    "llama3", "mixtral",    "qwen2",           "qwen3",
                                        "qwen3moe", "olmoe",  "granitemoe", "granitemoeshared"};
 
-const GqaSpec& gqa(const ModelSpec& model, size_t layer = 0) {
-  return std::get<GqaSpec>(model.layers[layer].attention);
-}
-const MoeSpec& moe(const ModelSpec& model, size_t layer = 0) {
-  return std::get<MoeSpec>(model.layers[layer].feed_forward);
+const Gqa& gqa(const ModelSpec& model) { return *model.trunk[0].block.as<Gqa>(); }
+const Experts& experts(const ModelSpec& model, size_t layer = 0) {
+  return model.trunk[2 * layer + 1].block.as<Moe>()->experts;
 }
 
 struct Slot {
@@ -39,17 +39,18 @@ struct Slot {
 std::vector<Slot> slots(const ModelSpec& model) {
   std::vector<Slot> all{{model.embedding}, {model.final_norm}, {model.head}};
   const auto add_mlp = [&](const StoredMlp& mlp) { all.insert(all.end(), {{mlp.gate}, {mlp.up}, {mlp.down}}); };
-  for (const LayerSpec& layer : model.layers) {
-    const auto& a = std::get<GqaSpec>(layer.attention);
-    all.insert(all.end(), {{a.query, true}, {a.key, true}, {a.query_bias, true}, {a.key_bias, true}});
-    all.insert(all.end(), {{a.value}, {a.value_bias}, {a.output}, {a.output_bias}, {a.query_norm}, {a.key_norm}});
-    all.insert(all.end(), {{layer.attention_norm}, {layer.feed_forward_norm}});
-    if (const auto* mixture = std::get_if<MoeSpec>(&layer.feed_forward)) {
-      all.push_back({mixture->router});
-      std::ranges::for_each(mixture->experts, add_mlp);
-      add_mlp(mixture->shared.value_or(StoredMlp{}));
+  for (const auto& [residual, block] : model.trunk) {
+    all.push_back({std::get<PlainResidual>(residual).norm});
+    if (const Gqa* a = block.as<Gqa>()) {
+      all.insert(all.end(), {{a->query, true}, {a->key, true}, {a->query_bias, true}, {a->key_bias, true}});
+      all.insert(all.end(),
+                 {{a->value}, {a->value_bias}, {a->output}, {a->output_bias}, {a->query_norm}, {a->key_norm}});
+    } else if (const Moe* moe = block.as<Moe>()) {
+      all.push_back({moe->router});
+      std::ranges::for_each(moe->experts.weights, add_mlp);
+      add_mlp(moe->shared.value_or(Mlp{}).weights);
     } else {
-      add_mlp(std::get<DenseSpec>(layer.feed_forward).mlp);
+      add_mlp(block.as<Mlp>()->weights);
     }
   }
   return all;
@@ -58,7 +59,7 @@ std::vector<Slot> slots(const ModelSpec& model) {
 // The bytes of a weight, with the outputs of each head in a checkpoint's order.
 std::string checkpoint_bytes(const Tiny& tiny, const ModelSpec& model, const Slot& slot) {
   std::string stored = tiny.bytes(slot.matrix);
-  if (!slot.rotated || stored.empty() || model.rope.style == RopeStyle::kHalves) return stored;
+  if (!slot.rotated || stored.empty() || model.ropes[0].style == RopeStyle::kHalves) return stored;
   const size_t outputs = slot.matrix.rows > 1 ? slot.matrix.rows : slot.matrix.columns;
   const size_t step = stored.size() / outputs;
   const size_t head = gqa(model).head_size;
@@ -83,13 +84,14 @@ void expect_same_weights(const Tiny& a, const Tiny& b) {
 }
 
 std::vector<double> settings_of(const ModelSpec& model) {
-  const GqaSpec& attention = gqa(model);
-  const auto* mixture = std::get_if<MoeSpec>(&model.layers[0].feed_forward);
-  const MoeSpec routing = mixture != nullptr ? *mixture : MoeSpec{};
-  return {1.0 * model.width,          1.0 * model.vocabulary,         1.0 * model.max_context,   model.norm_epsilon,
-          model.embedding_scale,      model.residual_scale,           model.logit_divisor,       model.rope.magnitude,
-          1.0 * attention.heads,      1.0 * attention.kv_heads,       1.0 * attention.head_size, attention.score_scale,
-          1.0 * routing.experts_used, routing.renormalize ? 1.0 : 0.0};
+  const Gqa& attention = gqa(model);
+  const Experts routing = model.trunk[1].block.as<Moe>() != nullptr ? experts(model) : Experts{};
+  const float residual_scale = std::get<PlainResidual>(model.trunk[0].residual).scale;
+  return {1.0 * model.width,        1.0 * model.vocabulary,         1.0 * model.max_context,
+          model.norm_epsilon,       model.embedding_scale,          residual_scale,
+          model.logit_divisor,      model.ropes[0].magnitude,       1.0 * attention.heads,
+          1.0 * attention.kv_heads, 1.0 * attention.head_size,      attention.score_scale,
+          1.0 * routing.used,       routing.renormalize ? 1.0 : 0.0};
 }
 
 class EachFamily : public testing::TestWithParam<std::string> {};
@@ -104,12 +106,12 @@ TEST_P(EachFamily, BothContainersGiveOneModel) {
   EXPECT_EQ(model.family, expected.family);
   EXPECT_EQ(settings_of(model), settings_of(expected));
 
-  std::vector<float> divisors(model.rope.frequencies.size(), 1);
-  const std::string stored = gguf.bytes(model.rope.divisors);
+  std::vector<float> divisors(model.ropes[0].frequencies.size(), 1);
+  const std::string stored = gguf.bytes(model.ropes[0].divisors);
   stored.copy(reinterpret_cast<char*>(divisors.data()), stored.size());
-  ASSERT_EQ(divisors.size(), expected.rope.frequencies.size());
+  ASSERT_EQ(divisors.size(), expected.ropes[0].frequencies.size());
   for (size_t i = 0; i < divisors.size(); ++i) {
-    EXPECT_FLOAT_EQ(model.rope.frequencies[i] / divisors[i], expected.rope.frequencies[i]);
+    EXPECT_FLOAT_EQ(model.ropes[0].frequencies[i] / divisors[i], expected.ropes[0].frequencies[i]);
   }
 }
 
@@ -139,12 +141,12 @@ TEST(Families, QuantizedExpertsTileTheirTensors) {
   Tiny tiny("quantized.gguf");
   const ModelSpec model = tiny.spec();
   std::set<WeightType> types;
-  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
-    const std::vector<StoredMlp>& experts = moe(model, layer).experts;
+  for (size_t layer = 0; layer < model.trunk.size() / 2; ++layer) {
+    const std::vector<StoredMlp>& all = experts(model, layer).weights;
     const TensorInfo& down = tiny.tensor("blk." + std::to_string(layer) + ".ffn_down_exps.weight");
-    EXPECT_EQ(experts.front().down.offset, down.offset);
-    EXPECT_EQ(experts.back().down.offset + experts.back().down.size().count(), down.offset + down.size);
-    types.insert({experts[0].gate.type, experts[0].up.type, experts[0].down.type});
+    EXPECT_EQ(all.front().down.offset, down.offset);
+    EXPECT_EQ(all.back().down.offset + all.back().down.size().count(), down.offset + down.size);
+    types.insert({all[0].gate.type, all[0].up.type, all[0].down.type});
   }
   EXPECT_EQ(types.size(), 11U) << "the types of tools/tiny_models.py";
 }
@@ -155,7 +157,7 @@ TEST(Families, FusedGgufExpertsHoldGateThenUp) {
   tiny.remove("blk.0.ffn_gate_exps.weight").remove("blk.0.ffn_up_exps.weight");
   TensorInfo& fused = tiny.tensor("blk.0.ffn_gate_up_exps.weight");
   fused.shape[1] *= 2;
-  const StoredMlp second = moe(tiny.spec()).experts[1];
+  const StoredMlp second = experts(tiny.spec()).weights[1];
   EXPECT_EQ(second.gate.offset, fused.offset + 2 * second.gate.size().count());
   EXPECT_EQ(second.up.offset, fused.offset + 3 * second.gate.size().count());
 }
@@ -176,15 +178,15 @@ TEST(Families, EarlyMixtralGgufHasATensorPerExpert) {
 }
 
 TEST(Families, RoutingFollowsTheFamilyAndItsConfig) {
-  EXPECT_TRUE(moe(Tiny("mixtral").spec()).renormalize);
-  EXPECT_FALSE(moe(Tiny("olmoe").spec()).renormalize);
-  EXPECT_TRUE(moe(Tiny("olmoe").set("norm_topk_prob", true).spec()).renormalize);
-  EXPECT_FALSE(moe(Tiny("qwen3moe").unset("norm_topk_prob").spec()).renormalize);
-  EXPECT_EQ(moe(Tiny("qwen3moe").unset("num_experts").set("num_local_experts", whole(8)).spec()).experts.size(), 8U);
+  EXPECT_TRUE(experts(Tiny("mixtral").spec()).renormalize);
+  EXPECT_FALSE(experts(Tiny("olmoe").spec()).renormalize);
+  EXPECT_TRUE(experts(Tiny("olmoe").set("norm_topk_prob", true).spec()).renormalize);
+  EXPECT_FALSE(experts(Tiny("qwen3moe").unset("norm_topk_prob").spec()).renormalize);
+  EXPECT_EQ(experts(Tiny("qwen3moe").unset("num_experts").set("num_local_experts", whole(8)).spec()).count(), 8U);
 
   const ModelSpec mixed = Tiny("qwen3moe_mixed").spec();
-  EXPECT_TRUE(std::holds_alternative<DenseSpec>(mixed.layers[1].feed_forward));
-  EXPECT_FALSE(moe(mixed, 2).renormalize);
+  EXPECT_NE(mixed.trunk[3].block.as<Mlp>(), nullptr);
+  EXPECT_FALSE(experts(mixed, 2).renormalize);
   EXPECT_THAT(Tiny("qwen3moe").set("decoder_sparse_step", whole(2)).refusal(),
               HasSubstr("model.layers.0.mlp.gate_proj.weight is missing"));
 }
@@ -218,9 +220,9 @@ TEST(Families, RopeMatchesTransformers) {
     const Catalogue catalogue{.container = Container::kSafetensors,
                               .source = source,
                               .metadata = value_of(read_json_metadata(*source, PLIMSOLL_TEST_DATA "/rope/" + name))};
-    families::Settings settings(catalogue, "");
-    families::Tensors tensors(catalogue, settings);
-    const RopeSpec rope = families::read_rope(settings, tensors, {}, settings.count({"", "head_dim"}, 256));
+    Settings settings(catalogue, "");
+    Tensors tensors(catalogue, settings);
+    const Rope rope = read_rope(settings, tensors, {}, settings.count({"", "head_dim"}, 256));
     const std::vector<double> expected = settings.numbers({"", "expected.frequencies"});
     EXPECT_THAT(rope.frequencies,
                 testing::Pointwise(testing::FloatEq(), std::vector<float>(expected.begin(), expected.end())));
@@ -322,7 +324,7 @@ TEST(Families, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
       const auto model = describe_model(tiny.set(key, values[any_below(values.size())]).catalogue);
       if (!model.ok()) continue;
       RC_ASSERT(model->max_context > 0U);
-      RC_ASSERT(std::isfinite(std::ranges::max(model->rope.frequencies)));
+      RC_ASSERT(std::isfinite(std::ranges::max(model->ropes[0].frequencies)));
       for (const Slot& slot : slots(*model)) {
         RC_ASSERT(!slot.matrix.present() || lies_in_a_tensor(tiny.catalogue, slot.matrix));
       }
@@ -331,4 +333,4 @@ TEST(Families, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
 }
 
 }  // namespace
-}  // namespace plimsoll
+}  // namespace plimsoll::modeling

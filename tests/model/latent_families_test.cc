@@ -1,10 +1,11 @@
 // Reading the families of DeepSeek and GLM.
 #include "kernels/decode.h"
+#include "model/blocks/mla.h"
 #include "model/inventory.h"
 #include "model/page_layout.h"
 #include "model/tiny_headers.h"
 
-namespace plimsoll {
+namespace plimsoll::modeling {
 namespace {
 
 using testing::AllOf;
@@ -14,9 +15,8 @@ using testing::HasSubstr;
 // F for a layer with an indexer, S for one that shares, D for dense attention.
 std::string pattern_of(const Tiny& tiny) {
   std::string pattern;
-  for (const LayerSpec& layer : tiny.spec().layers) {
-    const auto& mla = std::get<MlaSpec>(layer.attention);
-    pattern += mla.indexer ? 'F' : mla.top_k > 0 ? 'S' : 'D';
+  for (const Sublayer& sublayer : tiny.spec().trunk) {
+    if (const Mla* mla = sublayer.block.as<Mla>()) pattern += mla->indexer ? 'F' : mla->top_k > 0 ? 'S' : 'D';
   }
   return pattern;
 }
@@ -51,7 +51,7 @@ TEST(LatentFamilies, AnIncompleteDraftLayerLeavesTheTrunk) {
   EXPECT_THAT(Tiny("deepseek3").spec().why_no_draft, HasSubstr("no MTP layer"));
   const ModelSpec spec = Tiny("glmdsa.gguf").remove("blk.5.nextn.hnorm.weight").spec();
   EXPECT_FALSE(spec.draft.has_value());
-  EXPECT_EQ(spec.layers.size(), 5U);
+  EXPECT_EQ(spec.trunk.size(), 10U);
   EXPECT_THAT(spec.why_no_draft, HasSubstr("blk.5.nextn.hnorm.weight is missing"));
 }
 
@@ -63,7 +63,7 @@ TEST(LatentFamilies, TheDraftLayerCostsNothingUntilAskedFor) {
   EXPECT_GT(resident(drafting), resident(plain));
   EXPECT_EQ(ExpertCache::full_bytes(expert_set(drafting)),
             ExpertCache::full_bytes(expert_set(plain)) +
-                ExpertCache::full_bytes({.layers = {std::get<MoeSpec>(plain.draft->layer.feed_forward).experts}}));
+                ExpertCache::full_bytes({.layers = {plain.draft->sublayers[1].block.needs().experts->weights}}));
   EXPECT_EQ(PageLayout(plain, {}).contents().draft_kv, Bytes());
 
   const PageContents page = PageLayout(drafting, {}).contents();
@@ -80,7 +80,8 @@ std::vector<std::vector<float>> decoded_weights(const Tiny& tiny) {
     for (const StoredMlp& mlp : experts) list.matrices.insert(list.matrices.end(), {mlp.gate, mlp.up, mlp.down});
   }
   const auto disk = value_of(open_disk(tiny.catalogue.files));
-  const auto weights = value_of(ResidentWeights::load(list, *disk, [](Bytes) { return true; }));
+  DiskDispatcher dispatcher(*disk);
+  const auto weights = value_of(ResidentWeights::load(list, dispatcher, [](Bytes) { return true; }));
   std::vector<std::vector<float>> rows;
   for (const StoredMatrix& matrix : list.matrices) {
     for (uint32_t row = 0; row < matrix.rows; ++row)
@@ -143,4 +144,4 @@ TEST(LatentFamilies, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
 }
 
 }  // namespace
-}  // namespace plimsoll
+}  // namespace plimsoll::modeling

@@ -21,12 +21,12 @@ ModelSpec gguf_with(double value) {
 }
 
 TEST(YarnMagnitude, AttnFactorMultipliesAndAttentionFactorReplaces) {
-  EXPECT_FLOAT_EQ(folder_with("attn_factor", kUndoing).rope.magnitude, 1);
-  EXPECT_FLOAT_EQ(folder_with("attn_factor", 1).rope.magnitude, kGrowth);
-  EXPECT_FLOAT_EQ(folder_with("attention_factor", 1).rope.magnitude, 1);
-  EXPECT_FLOAT_EQ(gguf_with(kUndoing).rope.magnitude, 1);
-  EXPECT_FLOAT_EQ(gguf_with(1).rope.magnitude, kGrowth);
-  EXPECT_FLOAT_EQ(gguf_with(1.25).rope.magnitude, 1.25);
+  EXPECT_FLOAT_EQ(folder_with("attn_factor", kUndoing).ropes[0].magnitude, 1);
+  EXPECT_FLOAT_EQ(folder_with("attn_factor", 1).ropes[0].magnitude, kGrowth);
+  EXPECT_FLOAT_EQ(folder_with("attention_factor", 1).ropes[0].magnitude, 1);
+  EXPECT_FLOAT_EQ(gguf_with(kUndoing).ropes[0].magnitude, 1);
+  EXPECT_FLOAT_EQ(gguf_with(1).ropes[0].magnitude, kGrowth);
+  EXPECT_FLOAT_EQ(gguf_with(1.25).ropes[0].magnitude, 1.25);
 }
 
 TEST(YarnMagnitude, OnlyAnAttnFactorOutdatesWhatWasStored) {

@@ -1,10 +1,11 @@
 // The families whose sequences have a state block: what is read from their headers, and what is refused.
+#include "model/blocks/cca.h"
+#include "model/blocks/delta_net.h"
 #include "model/page_layout.h"
 #include "model/planes.h"
-#include "model/shift.h"
 #include "model/tiny_headers.h"
 
-namespace plimsoll {
+namespace plimsoll::modeling {
 namespace {
 
 using testing::HasSubstr;
@@ -14,9 +15,9 @@ constexpr KvTypes kHalves{KvType::kF16, KvType::kF16};
 // A letter for each layer: recurrent, sliding or full.
 std::string kinds_of(const ModelSpec& spec) {
   std::string kinds;
-  for (const LayerSpec& layer : spec.layers) {
-    const auto* gqa = std::get_if<GqaSpec>(&layer.attention);
-    kinds += gqa == nullptr ? 'r' : gqa->window > 0 ? 's' : 'f';
+  for (size_t index = 0; index < spec.trunk.size(); index += 2) {
+    const auto& kv = spec.trunk[index].block.needs().kv;
+    kinds += !kv ? 'r' : kv->window > 0 ? 's' : 'f';
   }
   return kinds;
 }
@@ -34,11 +35,10 @@ TEST(StatefulFamilies, EachLayerHasItsKind) {
       "fss");
 }
 
-TEST(StatefulFamilies, CannotShiftOrDraft) {
+TEST(StatefulFamilies, CannotDraft) {
   for (const char* name : {"qwen35", "qwen35moe.gguf", "gptoss", "zaya"}) {
     const ModelSpec spec = Tiny(name).spec();
     EXPECT_TRUE(has_state(spec)) << name;
-    EXPECT_FALSE(can_shift(spec)) << name;
     EXPECT_THAT(spec.why_no_draft, HasSubstr("state")) << name;
     EXPECT_EQ(spec.max_context, 4096) << name;
   }
@@ -51,29 +51,29 @@ TEST(StatefulFamilies, AGgufsDraftLayerIsLeftAlone) {
   Tiny tiny("qwen35.gguf");
   tiny.set("qwen35.block_count", whole(5)).set("qwen35.nextn_predict_layers", whole(1));
   const ModelSpec spec = tiny.copy("blk.3.attn_norm.weight", "blk.4.nextn.enorm.weight").spec();
-  EXPECT_EQ(spec.layers.size(), 4);
+  EXPECT_EQ(spec.trunk.size(), 8);
   EXPECT_FALSE(spec.draft);
 }
 
-ModelSpec stack_of(std::initializer_list<LayerSpec> layers, int times) {
+ModelSpec stack_of(std::initializer_list<Block> blocks, int times) {
   ModelSpec spec;
-  for (int i = 0; i < times; ++i) spec.layers.insert(spec.layers.end(), layers);
+  for (int i = 0; i < times; ++i) {
+    for (const Block& block : blocks) spec.trunk.push_back({PlainResidual{}, block});
+  }
   return spec;
 }
 
 TEST(StateBlock, OfQwen35At35B) {
-  const LayerSpec recurrent{
-      .attention =
-          DeltaNetSpec{.key_heads = 16, .value_heads = 32, .head_size = 128, .taps = {.rows = 8192, .columns = 4}}};
-  const LayerSpec full{.attention = GqaSpec{.heads = 16, .kv_heads = 2, .head_size = 256}};
+  const DeltaNet recurrent{.key_heads = 16, .value_heads = 32, .head_size = 128, .taps = {.rows = 8192, .columns = 4}};
+  const Gqa full{.heads = 16, .kv_heads = 2, .head_size = 256};
   const PageLayout layout(stack_of({recurrent, recurrent, recurrent, full}, 10), kHalves);
   EXPECT_EQ(layout.state_bytes(), Bytes(65'863'680));
   EXPECT_EQ(layout.contents().kv, Bytes(20'480) * kPageRows);
 }
 
 TEST(StateBlock, OfGptOssAt20B) {
-  const LayerSpec sliding{.attention = GqaSpec{.heads = 64, .kv_heads = 8, .head_size = 64, .window = 128}};
-  const LayerSpec full{.attention = GqaSpec{.heads = 64, .kv_heads = 8, .head_size = 64}};
+  const Gqa sliding{.heads = 64, .kv_heads = 8, .head_size = 64, .window = 128};
+  const Gqa full{.heads = 64, .kv_heads = 8, .head_size = 64};
   const ModelSpec spec = stack_of({sliding, full}, 12);
   const PageLayout layout(spec, kHalves);
   EXPECT_EQ(layout.state_bytes(), Bytes(24'576) * 192);
@@ -84,11 +84,11 @@ TEST(StateBlock, OfGptOssAt20B) {
 }
 
 TEST(StateBlock, OfZaya) {
-  const CcaSpec cca{.channel_taps = {.rows = 1280, .columns = 2},
-                    .head_taps = {.rows = 1280, .columns = 256},
-                    .delayed_value = {.rows = 128}};
-  const PageLayout layout(
-      stack_of({{.attention = GqaSpec{.heads = 8, .kv_heads = 2, .head_size = 128, .cca = cca}}}, 40), kHalves);
+  const Cca cca{.attention = {.heads = 8, .kv_heads = 2, .head_size = 128},
+                .channel_taps = {.rows = 1280, .columns = 2},
+                .head_taps = {.rows = 1280, .columns = 256},
+                .delayed_value = {.rows = 128}};
+  const PageLayout layout(stack_of({cca}, 40), kHalves);
   EXPECT_EQ(layout.state_bytes(), Bytes(sizeof(float)) * (2 * 1280 + 128) * 40);
   EXPECT_EQ(layout.contents().kv, Bytes(40'960) * kPageRows);
 }
@@ -117,9 +117,9 @@ TEST(Qwen35, AMultimodalFolderIsReadByItsTextModel) {
 }
 
 TEST(GptOss, AGgufThatDoesNotSayHasTheModelsOwnRamp) {
-  const auto own = Tiny("gptoss").set("rope_scaling.truncate", false).spec().rope.frequencies;
-  EXPECT_EQ(Tiny("gptoss.gguf").unset("gpt-oss.rope.scaling.yarn_truncate").spec().rope.frequencies, own);
-  EXPECT_NE(Tiny("gptoss.gguf").spec().rope.frequencies, own);
+  const auto own = Tiny("gptoss").set("rope_scaling.truncate", false).spec().ropes[0].frequencies;
+  EXPECT_EQ(Tiny("gptoss.gguf").unset("gpt-oss.rope.scaling.yarn_truncate").spec().ropes[0].frequencies, own);
+  EXPECT_NE(Tiny("gptoss.gguf").spec().ropes[0].frequencies, own);
 }
 
 TEST(GptOss, RefusesExpertsThatAreNotWholeMxfp4) {
@@ -146,4 +146,4 @@ TEST(Zaya, RefusesWhatTheForwardPassLacks) {
 }
 
 }  // namespace
-}  // namespace plimsoll
+}  // namespace plimsoll::modeling

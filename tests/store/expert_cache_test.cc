@@ -39,7 +39,7 @@ class Bench {
   Bench(uint32_t layers, uint32_t experts, uint32_t used, uint32_t kept, size_t slots)
       : stored_(experts, {kMatrix, kMatrix, kMatrix}),
         set_{std::vector<std::span<const StoredMlp>>(layers, stored_), used, kept},
-        cache(set_, disk_) {
+        cache(set_, dispatcher_) {
     EXPECT_TRUE(cache.resize(Bytes(ExpertCache::full_bytes(set_).count() / layers / experts * slots)).ok());
   }
 
@@ -61,6 +61,7 @@ class Bench {
   std::vector<StoredMlp> stored_;
   ExpertSet set_;
   EmptyDisk disk_;
+  DiskDispatcher dispatcher_{disk_};
 
  public:
   ExpertCache cache;
@@ -153,6 +154,30 @@ TEST(ExpertCache, NeverEvictsTheMostUsedWhenAskedToKeepThem) {
     for (uint32_t token = 0; token < 400; ++token) bench.run_token({{2 + token % 3, 5 + token % 3}});
     EXPECT_EQ(bench.cache.holds(0, 0) && bench.cache.holds(0, 1), kept == 2);
   }
+}
+
+TEST(DiskDispatcher, AListIsReadBesideTheExperts) {
+  constexpr StoredMatrix kMatrix{.rows = 1, .columns = 1};
+  const std::vector<StoredMlp> stored(100, {kMatrix, kMatrix, kMatrix});
+  const ExpertSet set{.layers = {stored}, .used_per_token = 1};
+  EmptyDisk disk;
+  DiskDispatcher dispatcher(disk);
+  ExpertCache cache(set, dispatcher);
+  ASSERT_TRUE(cache.resize(ExpertCache::full_bytes(set)).ok());
+  std::vector<ExpertDemand> demands;
+  for (uint32_t expert = 0; expert < stored.size(); ++expert) demands.push_back({expert, 1});
+  cache.demand(0, demands);
+  EXPECT_LT(dispatcher.room(), 3);
+
+  std::array<std::byte, kDiskAlignment> memory{};
+  const std::vector<Read> reads(200, {.size = kDiskAlignment, .needed = 10, .destination = memory.data()});
+  Bytes arrived;
+  EXPECT_TRUE(dispatcher.read(reads, [&](Bytes more) { return (arrived += more) > Bytes(); }).ok());
+  EXPECT_EQ(arrived, Bytes(2000));
+  size_t delivered = 0;
+  while (const size_t wave = cache.next_wave()->size()) delivered += wave;
+  EXPECT_EQ(delivered, stored.size());
+  EXPECT_TRUE(cache.end_step().ok());
 }
 
 }  // namespace

@@ -1,27 +1,29 @@
 // The families with latent attention: DeepSeek V2, V3 and V3.2, and the models of Kimi and GLM that are built like
 // them.
+#include "model/blocks/mla.h"
 #include "model/families/deepseek_experts.h"
-#include "model/families/latent_attention.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 constexpr RopeOptions kRope{.gguf_style = RopeStyle::kPairs, .latent = true, .read_size = read_latent_rotated_size};
 
-void read_v3_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_mla(layer);
-  spec.feed_forward = read_deepseek_feed_forward(layer, RouterScore::kSigmoid);
+Sublayers read_v3_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_mla(layer), read_deepseek_feed_forward(layer, RouterScore::kSigmoid)});
 }
 
 // The first GGUFs of GLM-4.7-Flash name no score, but only a sigmoid router has a bias.
-void read_v2_blocks(const Layer& layer, LayerSpec& spec) {
+Sublayers read_v2_layer(const Layer& layer) {
   const bool biased = layer.tensors.has(layer.path("exp_probs_b.bias"));
-  spec.attention = read_mla(layer);
-  spec.feed_forward = read_deepseek_feed_forward(layer, biased ? RouterScore::kSigmoid : RouterScore::kSoftmax);
+  const RouterScore score = biased ? RouterScore::kSigmoid : RouterScore::kSoftmax;
+  return pre_norm_layer(layer, {read_mla(layer), read_deepseek_feed_forward(layer, score)});
 }
 
+size_t layers_of(const ModelSpec& model) { return model.trunk.size() / 2; }
+
 void read_v32_indexers(Settings& settings, Tensors& tensors, ModelSpec& model) {
-  read_indexers(settings, tensors, std::vector<bool>(model.layers.size(), true), RopeStyle::kHalves, model);
+  read_indexers(settings, tensors, std::vector<bool>(layers_of(model), true), RopeStyle::kHalves, model);
 }
 
 std::vector<bool> listed_full_layers(Settings& settings) {
@@ -65,7 +67,7 @@ std::vector<bool> read_full_layers(Settings& settings, size_t layers) {
 
 void read_glm_indexers(Settings& settings, Tensors& tensors, ModelSpec& model) {
   const bool pairs = settings.flag_or({"", "indexer_rope_interleave"}, true);
-  read_indexers(settings, tensors, read_full_layers(settings, model.layers.size()),
+  read_indexers(settings, tensors, read_full_layers(settings, layers_of(model)),
                 pairs ? RopeStyle::kPairs : RopeStyle::kHalves, model);
 }
 
@@ -74,18 +76,18 @@ constexpr Family like_v3(std::string_view gguf_name, std::string_view model_type
   return {.gguf_name = gguf_name,
           .model_type = model_type,
           .rope = kRope,
-          .read_blocks = read_v3_blocks,
+          .read_layer = read_v3_layer,
           .read_rest = read_rest};
 }
 
 }  // namespace
 
 extern const Family kDeepseekV2{
-    .gguf_name = "deepseek2", .model_type = "deepseek_v2", .rope = kRope, .read_blocks = read_v2_blocks};
+    .gguf_name = "deepseek2", .model_type = "deepseek_v2", .rope = kRope, .read_layer = read_v2_layer};
 extern const Family kDeepseekV3 = like_v3("deepseek2", "deepseek_v3");
 extern const Family kKimiK2 = like_v3("deepseek2", "kimi_k2");
 extern const Family kGlm4MoeLite = like_v3("deepseek2", "glm4_moe_lite");
 extern const Family kDeepseekV32 = like_v3("deepseek32", "deepseek_v32", read_v32_indexers);
 extern const Family kGlmDsa = like_v3("glm-dsa", "glm_moe_dsa", read_glm_indexers);
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

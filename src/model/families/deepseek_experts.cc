@@ -1,8 +1,8 @@
 #include "model/families/deepseek_experts.h"
 
-#include "model/families/feed_forward.h"
+#include "model/blocks/moe.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 constexpr Name kExpertWidth{"expert_feed_forward_length", "moe_intermediate_size"};
@@ -31,49 +31,49 @@ RouterScore read_score(Settings& settings, RouterScore usual) {
   return RouterScore::kSigmoid;
 }
 
-void read_groups(Settings& settings, MoeSpec& moe) {
+void read_groups(Settings& settings, Experts& experts) {
   constexpr Name kGroups{"expert_group_count", "n_group"}, kUsed{"expert_group_used_count", "topk_group"};
-  const bool grouped_by_default = settings.is_gguf() || moe.score == RouterScore::kSigmoid;
+  const bool grouped_by_default = settings.is_gguf() || experts.score == RouterScore::kSigmoid;
   if (settings.text_or({"", "topk_method"}, grouped_by_default ? "" : "greedy") == "greedy") return;
   const uint32_t groups = settings.count_or(kGroups, kMostExpertGroups, 0);
   if (groups <= 1) return;
   const uint32_t used = settings.count(kUsed, groups);
-  const size_t size = moe.experts.size() / groups;
-  if (size < 2 || size * groups != moe.experts.size() || size * used < moe.experts_used) {
+  const size_t size = experts.weights.size() / groups;
+  if (size < 2 || size * groups != experts.weights.size() || size * used < experts.used) {
     settings.refuse("{} is {} and {} is {}, which cannot give {} of {} experts from equal groups of two or more",
-                    settings.key(kGroups), groups, settings.key(kUsed), used, moe.experts_used, moe.experts.size());
+                    settings.key(kGroups), groups, settings.key(kUsed), used, experts.used, experts.weights.size());
   }
-  moe.groups = groups;
-  moe.groups_used = used;
+  experts.groups = groups;
+  experts.groups_used = used;
 }
 
-void read_router(const Layer& layer, RouterScore usual, MoeSpec& moe) {
+void read_router(const Layer& layer, RouterScore usual, Experts& experts) {
   constexpr Name kScale{"expert_weights_scale", "routed_scaling_factor"};
   Settings& settings = layer.settings;
-  moe.score = read_score(settings, usual);
-  const bool sigmoid = moe.score == RouterScore::kSigmoid;
-  moe.renormalize = settings.flag_or({"expert_weights_norm", "norm_topk_prob"}, sigmoid && !settings.is_gguf());
+  experts.score = read_score(settings, usual);
+  const bool sigmoid = experts.score == RouterScore::kSigmoid;
+  experts.renormalize = settings.flag_or({"expert_weights_norm", "norm_topk_prob"}, sigmoid && !settings.is_gguf());
   // In config.json each model type has another default.
-  moe.weight_scale =
+  experts.weight_scale =
       static_cast<float>(settings.is_gguf() ? settings.positive_or(kScale, 1) : settings.positive(kScale));
   const std::string bias = layer.path(settings.pick({"exp_probs_b.bias", "mlp.gate.e_score_correction_bias"}));
   if (sigmoid && (!settings.is_gguf() || layer.tensors.has(bias))) {
-    moe.choice_bias = layer.tensors.vector(bias, static_cast<uint32_t>(moe.experts.size()));
+    experts.choice_bias = layer.tensors.vector(bias, experts.count());
   }
-  read_groups(settings, moe);
+  read_groups(settings, experts);
 }
 
 }  // namespace
 
-std::variant<DenseSpec, MoeSpec> read_deepseek_feed_forward(const Layer& layer, RouterScore usual) {
+Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual) {
   if (is_dense(layer)) return read_dense(layer);
   Settings& settings = layer.settings;
-  MoeSpec moe = read_moe(layer, {.width = kExpertWidth, .plain_router = false});
-  read_router(layer, usual, moe);
+  Moe moe = read_moe(layer, {.width = kExpertWidth, .plain_router = false});
+  read_router(layer, usual, moe.experts);
   const uint32_t width = settings.count(kExpertWidth, kMostWidth);
   const uint32_t shared = settings.count_or({"expert_shared_count", "n_shared_experts"}, kMostWidth / width, 0);
   if (shared > 0) moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared * width);
   return moe;
 }
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
@@ -38,6 +38,13 @@ std::string supported_names(bool gguf) {
 
 }  // namespace
 
+Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks, const PreNormOptions& options) {
+  const auto residual = [&](Name norm) {
+    return PlainResidual{.norm = layer.tensors.norm(layer.weight(norm), layer.width), .scale = options.scale};
+  };
+  return {{residual(kAttentionNorm), blocks[0]}, {residual(options.feed_forward_norm), blocks[1]}};
+}
+
 Result<const Family*> find_family(const Catalogue& catalogue) {
   const bool gguf = catalogue.container == Container::kGguf;
   const std::string_view key = gguf ? "general.architecture" : "model_type";
@@ -50,4 +57,4 @@ Result<const Family*> find_family(const Catalogue& catalogue) {
                    supported_names(gguf));
 }
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -2,31 +2,17 @@
 // line in the list in family.cc.
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <array>
 #include <string_view>
+#include <vector>
 
-#include "model/families/rope.h"
-#include "model/families/settings.h"
-#include "model/families/tensors.h"
+#include "model/reader/layer.h"
+#include "model/reader/rope.h"
 #include "model/spec.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 
-// The layer that is being read.
-struct Layer {
-  Settings& settings;
-  Tensors& tensors;
-  uint32_t index;
-  uint32_t width;
-
-  // The full names of its tensors.
-  std::string path(std::string_view name) const {
-    return tensors.layers_prefix() + std::to_string(index) + "." + std::string(name);
-  }
-  std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
-  std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }
-};
+using Sublayers = std::vector<Sublayer>;
 
 struct Family {
   std::string_view gguf_name;        // general.architecture; a GGUF gets the first family in the list with this name
@@ -36,15 +22,27 @@ struct Family {
   bool has_mlx = true;               // whether mlx-lm has it, so that the layout of its MLX folders is known
   RopeOptions rope;
   bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
-  bool reads_windows = false;      // whether read_blocks does; if not, a window limits the context
+  bool reads_windows = false;      // whether read_layer does; if not, a window limits the context
   bool norms_less_one = false;     // whether a checkpoint's norms multiply by one plus their weights
   std::string_view quantization;   // the quant_method that its checkpoints are published in
-  std::string_view gguf_feed_forward_norm = "ffn_norm";
-  void (*read_blocks)(const Layer&, LayerSpec&) = nullptr;       // attention and feed-forward
+  Sublayers (*read_layer)(const Layer&) = nullptr;
   void (*read_scales)(Settings&, ModelSpec&) = nullptr;          // optional
   void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;  // optional: once the trunk has been read
 };
 
+inline constexpr Name kAttentionNorm{"attn_norm", "input_layernorm"};
+inline constexpr Name kFeedForwardNorm{"ffn_norm", "post_attention_layernorm"};
+// The same norm, as the GGUFs of some families call it.
+inline constexpr Name kPostAttentionNorm{"post_attention_norm", "post_attention_layernorm"};
+
+struct PreNormOptions {
+  Name feed_forward_norm = kFeedForwardNorm;
+  float scale = 1;
+};
+
+// The usual layer: attention and then a feed-forward block, each on a plain residual.
+Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks, const PreNormOptions& options = {});
+
 Result<const Family*> find_family(const Catalogue& catalogue);
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,7 +1,8 @@
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 // A checkpoint's MXFP4 tensors add _blocks and _scales to the first names. mlx-lm sorts the rows into the second.
@@ -17,9 +18,9 @@ bool slides(const Layer& layer) {
   return is_layer_marked(layer, "sliding_attention", "full_attention", (layer.index + 1) % period != 0);
 }
 
-GqaSpec read_attention(const Layer& layer) {
+Gqa read_attention(const Layer& layer) {
   Settings& settings = layer.settings;
-  GqaSpec gqa = read_gqa(layer, {.bias = AttentionBias::kUnlessConfiguredOff});
+  Gqa gqa = read_gqa(layer, {.bias = AttentionBias::kUnlessConfiguredOff});
   gqa.sinks = layer.tensors.vector(layer.path(settings.pick({"attn_sinks.weight", "self_attn.sinks"})), gqa.heads);
   if (slides(layer)) gqa.window = settings.count({"attention.sliding_window", "sliding_window"}, kMostContext);
   return gqa;
@@ -43,8 +44,7 @@ ClampedExperts read_clamping(const Layer& layer, uint32_t experts, uint32_t inne
   return clamped;
 }
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_attention(layer);
+Moe read_experts(const Layer& layer) {
   for (const std::string_view name : {kFusedExperts.experts.gate, kFusedExperts.experts.down}) {
     if (!layer.tensors.has(layer.path(name))) continue;
     layer.settings.refuse(
@@ -52,14 +52,18 @@ void read_blocks(const Layer& layer, LayerSpec& spec) {
         "in MXFP4, as it is published, or a GGUF of it",
         layer.path(name));
   }
-  MoeSpec moe = read_moe(layer, {.width = {"expert_feed_forward_length", "intermediate_size"},
-                                 .renormalize = true,
-                                 .checkpoint_layouts = kLayouts});
-  const auto experts = static_cast<uint32_t>(moe.experts.size());
-  moe.router_bias = layer.tensors.vector(layer.bias({"ffn_gate_inp", "mlp.router"}), experts);
-  if (!layer.settings.status().ok()) return;
-  moe.clamped = read_clamping(layer, experts, moe.experts.front().gate.rows);
-  spec.feed_forward = std::move(moe);
+  Moe moe = read_moe(layer, {.width = {"expert_feed_forward_length", "intermediate_size"},
+                             .renormalize = true,
+                             .checkpoint_layouts = kLayouts});
+  Experts& experts = moe.experts;
+  moe.router_bias = layer.tensors.vector(layer.bias({"ffn_gate_inp", "mlp.router"}), experts.count());
+  if (layer.settings.status().ok())
+    experts.clamped = read_clamping(layer, experts.count(), experts.weights.front().gate.rows);
+  return moe;
+}
+
+Sublayers read_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_attention(layer), read_experts(layer)}, {.feed_forward_norm = kPostAttentionNorm});
 }
 
 }  // namespace
@@ -70,8 +74,7 @@ extern const Family kGptOss{
     .rope = {.default_base = 150000, .gguf_truncates = false},
     .reads_windows = true,
     .quantization = "mxfp4",
-    .gguf_feed_forward_norm = "post_attention_norm",
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
 };
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,8 +1,9 @@
 // Granite's mixtures of experts, with or without a shared expert.
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 constexpr auto kLayouts = std::to_array<ExpertLayout>({
@@ -14,25 +15,24 @@ constexpr auto kLayouts = std::to_array<ExpertLayout>({
 });
 constexpr MlpNames kCheckpointShared{"shared_mlp.input_linear.weight", "", "shared_mlp.output_linear.weight"};
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
+Sublayers read_layer(const Layer& layer) {
   Settings& settings = layer.settings;
-  GqaSpec gqa = read_gqa(layer);
+  Gqa gqa = read_gqa(layer);
   const float default_scale = settings.is_gguf() ? gqa.score_scale : 1;
   gqa.score_scale =
       static_cast<float>(settings.positive_or({"attention.scale", "attention_multiplier"}, default_scale));
-  spec.attention = gqa;
 
-  MoeSpec moe = read_moe(layer, {.renormalize = true, .checkpoint_layouts = kLayouts});
+  Moe moe = read_moe(layer, {.renormalize = true, .checkpoint_layouts = kLayouts});
   const uint32_t shared_width =
       settings.count_or({"expert_shared_feed_forward_length", "shared_intermediate_size"}, kMostWidth, 0);
   if (shared_width > 0)
     moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared_width);
-  spec.feed_forward = std::move(moe);
+  const double scale = settings.positive_or({"residual_scale", "residual_multiplier"}, 1);
+  return pre_norm_layer(layer, {gqa, std::move(moe)}, {.scale = static_cast<float>(scale)});
 }
 
 void read_scales(Settings& settings, ModelSpec& model) {
   model.embedding_scale = static_cast<float>(settings.positive_or({"embedding_scale", "embedding_multiplier"}, 1));
-  model.residual_scale = static_cast<float>(settings.positive_or({"residual_scale", "residual_multiplier"}, 1));
   model.logit_divisor = static_cast<float>(settings.positive_or({"logit_scale", "logits_scaling"}, 1));
 }
 
@@ -42,7 +42,7 @@ extern const Family kGraniteMoe{
     .gguf_name = "granitemoe",
     .model_type = "granitemoe",
     .rope = {.gguf_style = RopeStyle::kPairs},
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
     .read_scales = read_scales,
 };
 
@@ -50,8 +50,8 @@ extern const Family kGraniteMoeShared{
     .gguf_name = "granitemoe",
     .model_type = "granitemoeshared",
     .has_mlx = false,
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
     .read_scales = read_scales,
 };
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

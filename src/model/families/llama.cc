@@ -1,8 +1,9 @@
 // Llama, Mistral and Mixtral, which are one architecture in GGUF.
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 constexpr auto kMixtralLayouts = std::to_array<ExpertLayout>({
@@ -13,14 +14,12 @@ constexpr auto kMixtralLayouts = std::to_array<ExpertLayout>({
     {"block_sparse_moe.gate.weight", kMlxSparseExperts},
 });
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_gqa(layer);
-  if (layer.settings.count_or({"expert_count", "num_local_experts"}, kMostExperts, 0) > 0) {
-    spec.feed_forward = read_moe(layer, {.renormalize = true, .checkpoint_layouts = kMixtralLayouts});
-  } else {
-    spec.feed_forward = read_dense(layer);
-  }
+Block read_feed_forward(const Layer& layer) {
+  if (layer.settings.count_or({"expert_count", "num_local_experts"}, kMostExperts, 0) == 0) return read_dense(layer);
+  return read_moe(layer, {.renormalize = true, .checkpoint_layouts = kMixtralLayouts});
 }
+
+Sublayers read_layer(const Layer& layer) { return pre_norm_layer(layer, {read_gqa(layer), read_feed_forward(layer)}); }
 
 }  // namespace
 
@@ -28,14 +27,14 @@ extern const Family kLlama{
     .gguf_name = "llama",
     .model_type = "llama",
     .rope = {.gguf_style = RopeStyle::kPairs},
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
 };
 
 extern const Family kMistral{
     .gguf_name = "llama",
     .model_type = "mistral",
     .slides_by_default = true,
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
 };
 
 extern const Family kMixtral{
@@ -43,7 +42,7 @@ extern const Family kMixtral{
     .model_type = "mixtral",
     .rope = {.default_base = 1e6},
     .slides_by_default = true,
-    .read_blocks = read_blocks,
+    .read_layer = read_layer,
 };
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,16 +1,18 @@
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_gqa(layer, {.norm = QueryKeyNorm::kWholeProjection});
-  spec.feed_forward = read_moe(layer, {.renormalize = layer.settings.flag_or({"", "norm_topk_prob"}, false)});
+Sublayers read_layer(const Layer& layer) {
+  const bool renormalize = layer.settings.flag_or({"", "norm_topk_prob"}, false);
+  return pre_norm_layer(layer, {read_gqa(layer, {.norm = QueryKeyNorm::kWholeProjection}),
+                                read_moe(layer, {.renormalize = renormalize})});
 }
 
 }  // namespace
 
-extern const Family kOlmoe{.gguf_name = "olmoe", .model_type = "olmoe", .read_blocks = read_blocks};
+extern const Family kOlmoe{.gguf_name = "olmoe", .model_type = "olmoe", .read_layer = read_layer};
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,17 +1,17 @@
 // Qwen2 and Qwen2.5.
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/mlp.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_gqa(layer, {.bias = AttentionBias::kQueryKeyValue});
-  spec.feed_forward = read_dense(layer);
+Sublayers read_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_gqa(layer, {.bias = AttentionBias::kQueryKeyValue}), read_dense(layer)});
 }
 
 }  // namespace
 
-extern const Family kQwen2{.gguf_name = "qwen2", .model_type = "qwen2", .read_blocks = read_blocks};
+extern const Family kQwen2{.gguf_name = "qwen2", .model_type = "qwen2", .read_layer = read_layer};
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,16 +1,16 @@
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/mlp.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_gqa(layer, {.norm = QueryKeyNorm::kPerHead});
-  spec.feed_forward = read_dense(layer);
+Sublayers read_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_gqa(layer, {.norm = QueryKeyNorm::kPerHead}), read_dense(layer)});
 }
 
 }  // namespace
 
-extern const Family kQwen3{.gguf_name = "qwen3", .model_type = "qwen3", .read_blocks = read_blocks};
+extern const Family kQwen3{.gguf_name = "qwen3", .model_type = "qwen3", .read_layer = read_layer};
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,9 +1,10 @@
 // Qwen3.5, dense or with experts. For text, its rotation in sections is the usual one.
-#include "model/families/attention.h"
-#include "model/families/delta_net.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/delta_net.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 constexpr MlpNames kCheckpointShared{"mlp.shared_expert.gate_proj.weight", "mlp.shared_expert.up_proj.weight",
@@ -19,29 +20,27 @@ bool is_recurrent(const Layer& layer) {
   return is_layer_marked(layer, "linear_attention", "full_attention", (layer.index + 1) % interval != 0);
 }
 
-void read_attention(const Layer& layer, LayerSpec& spec) {
-  if (is_recurrent(layer)) {
-    spec.attention = read_delta_net(layer);
-  } else {
-    spec.attention = read_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true});
-  }
+Block read_attention(const Layer& layer) {
+  if (is_recurrent(layer)) return read_delta_net(layer);
+  return read_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true});
 }
 
-void read_dense_blocks(const Layer& layer, LayerSpec& spec) {
-  read_attention(layer, spec);
-  spec.feed_forward = read_dense(layer);
-}
-
-void read_routed_blocks(const Layer& layer, LayerSpec& spec) {
-  read_attention(layer, spec);
-  MoeSpec moe =
-      read_moe(layer, {.width = {"expert_feed_forward_length", "moe_intermediate_size"}, .renormalize = true});
+Moe read_experts(const Layer& layer) {
+  Moe moe = read_moe(layer, {.width = {"expert_feed_forward_length", "moe_intermediate_size"}, .renormalize = true});
   const uint32_t shared_width =
       layer.settings.count({"expert_shared_feed_forward_length", "shared_expert_intermediate_size"}, kMostWidth);
   moe.shared = read_mlp(layer, layer.settings.is_gguf() ? kGgufShared : kCheckpointShared, shared_width);
   moe.shared_gate =
       layer.tensors.matrix(layer.weight({"ffn_gate_inp_shexp", "mlp.shared_expert_gate"}), 1, layer.width);
-  spec.feed_forward = std::move(moe);
+  return moe;
+}
+
+Sublayers read_dense_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_attention(layer), read_dense(layer)}, {.feed_forward_norm = kPostAttentionNorm});
+}
+
+Sublayers read_routed_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_attention(layer), read_experts(layer)}, {.feed_forward_norm = kPostAttentionNorm});
 }
 
 }  // namespace
@@ -52,8 +51,7 @@ extern const Family kQwen35{
     .multimodal_type = "qwen3_5",
     .rope = {.read_size = read_rotated_size},
     .norms_less_one = true,
-    .gguf_feed_forward_norm = "post_attention_norm",
-    .read_blocks = read_dense_blocks,
+    .read_layer = read_dense_layer,
 };
 
 extern const Family kQwen35Moe{
@@ -62,8 +60,7 @@ extern const Family kQwen35Moe{
     .multimodal_type = "qwen3_5_moe",
     .rope = {.read_size = read_rotated_size},
     .norms_less_one = true,
-    .gguf_feed_forward_norm = "post_attention_norm",
-    .read_blocks = read_routed_blocks,
+    .read_layer = read_routed_layer,
 };
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

@@ -1,9 +1,10 @@
 #include <algorithm>
 
-#include "model/families/attention.h"
-#include "model/families/feed_forward.h"
+#include "model/blocks/gqa.h"
+#include "model/blocks/moe.h"
+#include "model/families/family.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 namespace {
 
 // Only config.json can say so; in a GGUF every layer has experts.
@@ -13,20 +14,20 @@ bool is_dense(const Layer& layer) {
   return (layer.index + 1) % step != 0 || std::ranges::count(listed, static_cast<double>(layer.index)) > 0;
 }
 
-void read_blocks(const Layer& layer, LayerSpec& spec) {
-  spec.attention = read_gqa(layer, {.norm = QueryKeyNorm::kPerHead});
-  if (is_dense(layer)) {
-    spec.feed_forward = read_dense(layer);
-    return;
-  }
+Block read_feed_forward(const Layer& layer) {
+  if (is_dense(layer)) return read_dense(layer);
   // GGUF has no key for it, and always means it.
   const bool renormalize = layer.settings.is_gguf() || layer.settings.flag_or({"", "norm_topk_prob"}, false);
-  spec.feed_forward =
-      read_moe(layer, {.width = {"expert_feed_forward_length", "moe_intermediate_size"}, .renormalize = renormalize});
+  return read_moe(layer,
+                  {.width = {"expert_feed_forward_length", "moe_intermediate_size"}, .renormalize = renormalize});
+}
+
+Sublayers read_layer(const Layer& layer) {
+  return pre_norm_layer(layer, {read_gqa(layer, {.norm = QueryKeyNorm::kPerHead}), read_feed_forward(layer)});
 }
 
 }  // namespace
 
-extern const Family kQwen3Moe{.gguf_name = "qwen3moe", .model_type = "qwen3_moe", .read_blocks = read_blocks};
+extern const Family kQwen3Moe{.gguf_name = "qwen3moe", .model_type = "qwen3_moe", .read_layer = read_layer};
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

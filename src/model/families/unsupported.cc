@@ -5,7 +5,10 @@
 #include <cmath>
 #include <initializer_list>
 
-namespace plimsoll::families {
+#include "model/blocks/gqa.h"
+#include "model/blocks/mla.h"
+
+namespace plimsoll::modeling {
 namespace {
 
 struct Feature {
@@ -68,13 +71,12 @@ void refuse_other_scales(Settings& settings, const ModelSpec& model) {
     settings.refuse("{} asks for scaling {}, which is not supported in this family", settings.key(name), what);
   };
   require("embedding_scale", model.embedding_scale, "the embedding");
-  require("residual_scale", model.residual_scale, "each block's result");
   require("logit_scale", model.logit_divisor, "the logits");
-  for (const LayerSpec& layer : model.layers) {
-    if (const auto* gqa = std::get_if<GqaSpec>(&layer.attention))
-      require("attention.scale", gqa->score_scale, "scores");
-    if (const auto* mla = std::get_if<MlaSpec>(&layer.attention))
-      require("attention.scale", mla->score_scale, "scores");
+  for (const auto& [residual, block] : model.trunk) {
+    const auto* plain = std::get_if<PlainResidual>(&residual);
+    require("residual_scale", plain != nullptr ? plain->scale : 1, "each block's result");
+    if (const auto* gqa = block.as<Gqa>()) require("attention.scale", gqa->score_scale, "scores");
+    if (const auto* mla = block.as<Mla>()) require("attention.scale", mla->score_scale, "scores");
   }
 }
 
@@ -122,4 +124,4 @@ void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, cons
   refuse_other_scales(settings, model);
 }
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

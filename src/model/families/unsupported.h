@@ -1,10 +1,10 @@
 // What would run, since every tensor has its shape, and give other results than its makers'.
 #pragma once
 
-#include "model/families/settings.h"
+#include "model/reader/settings.h"
 #include "model/spec.h"
 
-namespace plimsoll::families {
+namespace plimsoll::modeling {
 
 // Refuses a file that only goes with a model: a draft, an adapter, a vision projector.
 Status refuse_accessory(const Catalogue& catalogue);
@@ -12,4 +12,4 @@ Status refuse_accessory(const Catalogue& catalogue);
 // Refuses the settings that change the arithmetic and that `model`, which has its trunk, does not hold.
 void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const ModelSpec& model);
 
-}  // namespace plimsoll::families
+}  // namespace plimsoll::modeling

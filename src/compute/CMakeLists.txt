@@ -1,0 +1,1 @@
+plimsoll_layer(compute LINKS plimsoll_store)

@@ -1,0 +1,116 @@
+// The operations on a sequence's context.
+#include <algorithm>
+#include <array>
+
+#include "base/profile.h"
+#include "compute/cpu/cpu_device.h"
+
+namespace plimsoll {
+namespace {
+
+std::byte* page_of(const RowPlace& place) { return place.context->pages()[place.row / kPageRows]; }
+
+}  // namespace
+
+void CpuDevice::store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) {
+  CHECK(context.ring.window == 0);
+  store_rows(context, keys, values, 0, rows_);
+}
+
+void CpuDevice::store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first,
+                           uint32_t count) {
+  CHECK(keys.heads == context.count && keys.size == context.first.head_size);
+  const HostRows key_rows = host(keys), value_rows = host(values);
+  pool_.for_each(count, [&](uint32_t index) {
+    const uint32_t row = first + index;
+    const RowPlace& place = scratch_.places[row];
+    std::byte* page = context.ring.window > 0
+                          ? place.state_block + context.ring_offset + context.ring.tile_offset(place.row)
+                          : page_of(place);
+    for (uint32_t head = 0; head < context.count; ++head) {
+      store_key_and_value(context[head], page, place.row % kPageRows, key_rows.at(row, head), value_rows.at(row, head));
+    }
+  });
+}
+
+void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) {
+  CHECK(rotated.size == context.rotated && plain.size == context.plain);
+  const HostRows rotated_rows = host(rotated), plain_rows = host(plain);
+  for_rows(plain, [&](uint32_t row) {
+    const RowPlace& place = scratch_.places[row];
+    store_key_row(context, page_of(place), place.row % kPageRows, rotated_rows[row], plain_rows[row]);
+  });
+}
+
+void CpuDevice::attend(const KvHeads& context, const Attention& attention) {
+  const Profile::Scope scope(Activity::kAttention);
+  const uint32_t group = attention.queries.heads / context.count;
+  // More rows at once would overwrite some in a ring that the first of them still see.
+  const uint32_t most_rows = context.ring.window > 0 ? kPageRows : rows_;
+  for (uint32_t first_row = 0; first_row < rows_; first_row += most_rows) {
+    const uint32_t rows = std::min(most_rows, rows_ - first_row);
+    store_rows(context, attention.keys, attention.values, first_row, rows);
+    // Each KV head has rows * group queries. Tasks take fewer of them when there would be too few for the threads.
+    const uint32_t first = first_row * group, queries = rows * group;
+    const uint32_t per_task = std::clamp(divide_up(queries * context.count, pool_.threads()), 1U, kAttendMostQueries);
+    const uint32_t tasks_per_head = divide_up(queries, per_task);
+    pool_.for_each(context.count * tasks_per_head, [&](uint32_t task) {
+      const uint32_t begin = task % tasks_per_head * per_task;
+      attend_range(context, attention, task / tasks_per_head, first + begin,
+                   first + std::min(queries, begin + per_task));
+    });
+  }
+  disk_.poll();
+}
+
+void CpuDevice::attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin,
+                             uint32_t end) {
+  const uint32_t group = attention.queries.heads / context.count;
+  const HostRows values = host(attention.queries), out = host(attention.out);
+  const float* sinks = weights_.floats(attention.sinks);
+  std::array<Query, kAttendMostQueries> queries{};
+  size_t count = 0;
+  for (uint32_t i = begin; i < end; ++i) {
+    const uint32_t row = i / group, head = kv_head * group + i % group;
+    const RowPlace& place = scratch_.places[row];
+    Query& query = queries[count++];
+    query = {values.at(row, head), out.at(row, head), place.position, place.row + 1};
+    if (sinks != nullptr) query.sink = sinks[head];
+    if (i + 1 < end && scratch_.places[(i + 1) / group].context == place.context) continue;
+    if (context.ring.window > 0) {
+      attend_in_ring(context[kv_head], place.state_block + context.ring_offset, context.ring, attention.score_scale,
+                     std::span(queries).first(count));
+    } else {
+      plimsoll::attend(context[kv_head], place.context->pages(), attention.score_scale,
+                       std::span(queries).first(count));
+    }
+    count = 0;
+  }
+}
+
+void CpuDevice::attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) {
+  const Profile::Scope scope(Activity::kAttention);
+  CHECK(queries.size == context.width() && queries.head_stride == queries.size);
+  const HostRows values = host(queries);
+  const uint32_t tasks_per_row = divide_up(queries.heads, kLatentHeads);
+  pool_.for_each(rows_ * tasks_per_row, [&](uint32_t task) {
+    const uint32_t row = task / tasks_per_row, head = task % tasks_per_row * kLatentHeads;
+    const RowPlace& place = scratch_.places[row];
+    attend_latent(context, place.context->pages(), score_scale,
+                  {.values = values.at(row, head),
+                   .heads = std::min(kLatentHeads, queries.heads - head),
+                   .position = place.position,
+                   .rows = place.row + 1,
+                   .chosen = chosen.size > 0 ? host(chosen)[row] : std::span<uint32_t>()});
+  });
+  disk_.poll();
+}
+
+void CpuDevice::choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) {
+  const Profile::Scope scope(Activity::kAttention);
+  scratch_.selector.select(pool_, context, {scratch_.places, rows_}, {host(queries), host(weights), queries.heads},
+                           host(chosen));
+  disk_.poll();
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <array>
+
+#include "base/thread_pool.h"
+#include "compute/cpu/routing.h"
+#include "compute/cpu/row_selector.h"
+#include "compute/device.h"
+#include "store/expert_cache.h"
+
+namespace plimsoll {
+
+// The operations on Highway's kernels. Each group of them has a file in this folder. The long ones poll the disk when
+// they end, which keeps it busy.
+class CpuDevice final : public Device {
+ public:
+  // All of these outlive the device.
+  CpuDevice(const ResidentWeights& weights, ExpertCache& experts, DiskDispatcher& disk, ThreadPool& pool)
+      : weights_(weights), cache_(experts), disk_(disk), pool_(pool) {}
+
+  // What it holds after resize_scratch(shape).
+  static ScratchSize scratch_size(const ScratchShape& shape);
+
+  Status resize_scratch(const ScratchShape& shape) override;
+  void begin(Batch batch) override;
+  Status end() override { return cache_.end_step(); }
+  void write(std::span<const float> values, DeviceFloats row) override;
+  std::span<const float> read(DeviceFloats row) override { return {host(row).data, row.size}; }
+  Status look_up(const StoredMatrix& table, DeviceFloats out) override;
+
+  void clear(DeviceFloats values) override;
+  void copy(DeviceFloats values, DeviceFloats out) override;
+  void scale(DeviceFloats values, float factor) override;
+  void divide(DeviceFloats values, float divisor) override;
+  void add(DeviceFloats values, float factor, DeviceFloats total) override;
+  void add(DeviceFloats values, const StoredMatrix& factors, DeviceFloats total) override;
+  void add_bias(DeviceFloats values, const StoredMatrix& bias) override;
+  void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) override;
+  void gelu(DeviceFloats values) override;
+  void swiglu(DeviceFloats gate, DeviceFloats up) override;
+  void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) override;
+  void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) override;
+  void subtract_mean(DeviceFloats values) override;
+  void set_length(DeviceFloats values, const Length& length) override;
+  void fill_angles(const Rope& rope, DeviceFloats angles) override;
+  void rotate(DeviceFloats values, const Rotation& rotation) override;
+
+  void multiply(DeviceFloats input, std::initializer_list<Product> products) override;
+  void multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) override;
+
+  void store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) override;
+  void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) override;
+  void attend(const KvHeads& context, const Attention& attention) override;
+  void attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) override;
+  void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) override;
+
+  void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) override;
+  void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) override;
+  void delay(DeviceFloats values, StateFloats history) override;
+  void apply_delta_rule(const DeltaRule& rule, StateFloats state) override;
+
+  void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
+  Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) override;
+  bool wants_foresight() const override;
+  void foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
+
+ private:
+  static constexpr uint32_t kTableRowsAtOnce = 32;
+
+  struct Scratch {
+    std::byte* table_rows = nullptr;  // as they are read from disk
+    std::array<std::byte*, 2> buffers{};
+    RowPlace* places = nullptr;
+    RoundingRoom rounded_input;
+    RowSelector selector;
+    RouteTable routes;
+    HostRows gates, ups;  // of one wave of experts
+    RoundingRoom rounded_hidden;
+    HostRows expert_results;  // by slot: experts finish in any order, but are added in one
+  };
+
+  // One sequence's rows of the step.
+  struct Run {
+    uint32_t first, count;
+    float* state;
+  };
+
+  static Scratch carve(Arena& arena, const ScratchShape& shape);
+
+  template <class T>
+  T* address(const DeviceRows<T>& rows) const {
+    const auto buffer = static_cast<size_t>(rows.buffer);
+    CHECK(rows.offset_bytes <= (rows.buffer == BufferId::kStep ? shape_.step_buffer : shape_.block_buffer).count());
+    return reinterpret_cast<T*>(scratch_.buffers[buffer] + rows.offset_bytes);
+  }
+  HostRows host(const DeviceFloats& rows) const { return {address(rows), rows.row_stride, rows.head_stride}; }
+  ChosenRows host(const DeviceIndices& rows) const { return {address(rows), rows.row_stride, rows.size - 1}; }
+
+  // Little work is not worth waking the threads for.
+  void for_rows(const DeviceFloats& shape, FunctionRef<void(uint32_t row)> work);
+  template <class Work>
+  void for_heads(const DeviceFloats& shape, Work work) {
+    for_rows(shape, [&](uint32_t row) {
+      for (uint32_t head = 0; head < shape.heads; ++head) work(row, head);
+    });
+  }
+  // The threads share out sequences and heads.
+  void for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t head)> work);
+
+  Activations rounded(const DeviceFloats& input, InputFormats formats);
+  void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
+  void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
+  void choose(const Experts& experts, const DeviceFloats& logits);
+  void run_wave(const Experts& experts, const Activations& input, std::span<const ReadyExpert> wave);
+
+  const ResidentWeights& weights_;
+  ExpertCache& cache_;
+  DiskDispatcher& disk_;
+  ThreadPool& pool_;
+  ScratchShape shape_;
+  Mapping memory_;
+  Scratch scratch_;
+  Batch batch_;
+  uint32_t rows_ = 0;
+};
+
+}  // namespace plimsoll

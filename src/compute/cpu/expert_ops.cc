@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+
+#include "base/profile.h"
+#include "compute/cpu/cpu_device.h"
+#include "compute/cpu/products.h"
+#include "kernels/activations.h"
+#include "kernels/vector_ops.h"
+
+namespace plimsoll {
+namespace {
+
+// Wider guesses measure slower: the wrong ones hold up the reads that follow.
+constexpr uint32_t kMostRowsToGuess = 8, kTrustedRanks = 4, kMostGuesses = 2;
+
+// Leaves the result in `gate`.
+void activate_clamped(const ClampedExperts& clamped, const ResidentWeights& weights, size_t expert, float* gate,
+                      float* up, uint32_t width) {
+  const auto row_of = [&](const StoredMatrix& biases) { return weights.floats(biases) + expert * biases.columns; };
+  const float* gate_bias = row_of(clamped.gate_bias);
+  add_scaled(gate_bias, 1, width, gate);
+  add_scaled(clamped.interleaved ? gate_bias + width : row_of(clamped.up_bias), 1, width, up);
+  const Clamp clamp{clamped.limit, clamped.sharpness};
+  if (!clamped.interleaved) return clamped_swiglu(gate, up, width, clamp);
+  clamped_swiglu_of_pairs(gate, width / 2, clamp, gate);
+  clamped_swiglu_of_pairs(up, width / 2, clamp, gate + width / 2);
+}
+
+}  // namespace
+
+void CpuDevice::choose(const Experts& experts, const DeviceFloats& logits) {
+  CHECK(logits.size == experts.choices() && logits.size <= shape_.expert_choices);
+  const HostRows at = host(logits);
+  const float* bias = weights_.floats(experts.choice_bias);
+  pool_.for_each(
+      rows_, [&](uint32_t row) { choose_experts(experts, at[row], bias, scratch_.routes.routes_of(row, experts)); });
+}
+
+void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
+  choose(experts, logits);
+  cache_.demand(sublayer, scratch_.routes.group(experts, rows_));
+  cache_.foresee_all_after(sublayer);
+}
+
+bool CpuDevice::wants_foresight() const { return rows_ <= kMostRowsToGuess && !cache_.holds_all(); }
+
+void CpuDevice::foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
+  choose(experts, logits);
+  for (uint32_t row = 0; row < rows_; ++row) {
+    Route* routes = scratch_.routes.routes_of(row, experts);
+    std::ranges::sort(routes, routes + experts.used, std::greater(), &Route::weight);
+  }
+  std::array<uint32_t, kMostGuesses> guesses{};
+  size_t count = 0;
+  for (uint32_t rank = 0; rank < std::min(kTrustedRanks, experts.used); ++rank) {
+    for (uint32_t row = 0; row < rows_ && count < kMostGuesses; ++row) {
+      const uint32_t expert = scratch_.routes.routes_of(row, experts)[rank].expert;
+      if (expert == experts.count() || cache_.holds(sublayer, expert)) continue;
+      if (std::ranges::count(std::span(guesses).first(count), expert) == 0) guesses[count++] = expert;
+    }
+  }
+  cache_.foresee(sublayer, std::span(guesses).first(count));
+}
+
+Status CpuDevice::run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) {
+  const Profile::Scope computing(Activity::kExperts);
+  const StoredMlp& first = experts.weights.front();
+  const Activations activations = rounded(input, {first.gate.type, first.up.type});
+  const auto next_wave = [&] {
+    const Profile::Scope waiting(Activity::kDiskWait);
+    return cache_.next_wave();
+  };
+  while (true) {
+    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave());
+    if (wave.empty()) break;
+    run_wave(experts, activations, wave);
+  }
+  const HostRows sums = host(total);
+  const float* biases = experts.clamped ? weights_.floats(experts.clamped->down_bias) : nullptr;
+  pool_.for_each(rows_, [&](uint32_t row) {
+    for (const Route& chosen : std::span(scratch_.routes.routes_of(row, experts), experts.used)) {
+      if (chosen.expert == experts.count()) continue;
+      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)], chosen.weight, total.size, sums[row]);
+      if (biases != nullptr)
+        add_scaled(biases + size_t{chosen.expert} * total.size, chosen.weight, total.size, sums[row]);
+    }
+  });
+  return {};
+}
+
+void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::span<const ReadyExpert> wave) {
+  constexpr size_t kMost = ExpertCache::kWaveExperts;
+  const StoredMatrix& down = experts.weights.front().down;
+  const Activations hidden(scratch_.gates, down.columns, scratch_.rounded_hidden);
+  std::array<HostProduct, 2 * kMost> widening;
+  std::array<HostProduct, kMost> narrowing;
+  std::array<uint32_t, kMost> ends{};
+  uint32_t rows = 0;
+  for (size_t i = 0; i < wave.size(); ++i) {
+    const auto& [expert, weights] = wave[i];
+    const std::span<const uint32_t> picks = scratch_.routes.rows_of(expert);
+    const auto count = static_cast<uint32_t>(picks.size());
+    widening[2 * i] = {weights.gate, input.input(weights.gate.type, picks), scratch_.gates.from(rows)};
+    widening[2 * i + 1] = {weights.up, input.input(weights.up.type, picks), scratch_.ups.from(rows)};
+    narrowing[i] = {weights.down, hidden.input(down.type, 0).slice(rows, count),
+                    scratch_.expert_results.from(scratch_.routes.first_slot(expert))};
+    ends[i] = rows += count;
+  }
+
+  multiply_all(pool_, std::span(widening).first(2 * wave.size()));
+  pool_.for_each(rows, [&](uint32_t row) {
+    float *gate = scratch_.gates[row], *up = scratch_.ups[row];
+    if (experts.clamped) {
+      size_t owner = 0;
+      while (ends[owner] <= row) ++owner;
+      activate_clamped(*experts.clamped, weights_, wave[owner].expert, gate, up, down.columns);
+    } else {
+      plimsoll::swiglu(gate, up, down.columns);
+    }
+    hidden.round(row, {down.type});
+  });
+  multiply_all(pool_, std::span(narrowing).first(wave.size()));
+}
+
+}  // namespace plimsoll

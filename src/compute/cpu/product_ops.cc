@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <array>
+
+#include "compute/cpu/cpu_device.h"
+#include "compute/cpu/products.h"
+#include "kernels/matmul_transposed.h"
+
+namespace plimsoll {
+namespace {
+
+static_assert(KeyRows::kMostWidth <= kTransposedMostColumns);
+
+constexpr size_t kMostProducts = 8;
+constexpr uint32_t kTokensPerTask = 32;
+
+// A head's input does not start on a block of its row, so it is rounded here.
+void multiply_head(const WeightView& weights, HostRows inputs, uint32_t count, HostRows out) {
+  const InputFormat format = input_format(weights.type);
+  if (format == InputFormat::kFloat) return matmul(weights, inputs.as_input(count), out.data, out.stride);
+  CHECK(weights.columns <= KeyRows::kMostWidth);
+  InputBlock blocks[kTokensPerTask][divide_up(KeyRows::kMostWidth, InputBlock::kValues)];
+  for (uint32_t row = 0; row < count; ++row) quantize_input(inputs[row], weights.columns, format, blocks[row]);
+  matmul(weights, {reinterpret_cast<const std::byte*>(blocks), sizeof(blocks[0]), count}, out.data, out.stride);
+}
+
+}  // namespace
+
+Activations CpuDevice::rounded(const DeviceFloats& input, InputFormats formats) {
+  CHECK(input.heads == 1 && input.size <= shape_.widest_input);
+  const Activations activations(host(input), input.size, scratch_.rounded_input);
+  if (formats.per32 || formats.per256) for_rows(input, [&](uint32_t row) { activations.round(row, formats); });
+  return activations;
+}
+
+void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> products) {
+  CHECK(products.size() <= kMostProducts);
+  InputFormats formats;
+  for (const Product& product : products) formats.add(product.matrix.type);
+  const Activations activations = rounded(input, formats);
+  std::array<HostProduct, kMostProducts> work;
+  size_t count = 0;
+  for (const auto& [matrix, out] : products) {
+    if (!matrix.present()) continue;
+    CHECK(matrix.columns == input.size && matrix.rows == out.size && out.rows == input.rows);
+    work[count++] = {weights_.matrix(matrix), activations.input(matrix.type, input.rows), host(out)};
+  }
+  multiply_all(pool_, std::span(work).first(count));
+  disk_.poll();
+}
+
+void CpuDevice::multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) {
+  CHECK(input.heads == out.heads && matrices.rows == (matrices.transposed ? input : out).size);
+  const WeightView weights = weights_.matrix(matrices.matrix);
+  const HostRows inputs = host(input), results = host(out);
+  const uint32_t tasks_per_head = divide_up(input.rows, kTokensPerTask);
+  pool_.for_each(input.heads * tasks_per_head, [&](uint32_t task) {
+    const uint32_t head = task / tasks_per_head, first = task % tasks_per_head * kTokensPerTask;
+    const uint32_t count = std::min(kTokensPerTask, input.rows - first);
+    const WeightView band = weights.band(matrices.first_row + head * matrices.every, matrices.rows);
+    if (!matrices.transposed) return multiply_head(band, inputs.from(first, head), count, results.from(first, head));
+    matmul_transposed(band, inputs.from(first, head).as_input(count), results.at(first, head), results.stride);
+  });
+  disk_.poll();
+}
+
+}  // namespace plimsoll

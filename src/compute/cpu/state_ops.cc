@@ -1,0 +1,101 @@
+// The operations that carry a state from row to row of a sequence.
+#include <algorithm>
+#include <cmath>
+
+#include "base/profile.h"
+#include "compute/cpu/cpu_device.h"
+#include "kernels/recurrence.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr float kLowestExponent = -60;  // less would leave nothing that matters, and bring slow subnormal products
+
+float softplus(float value) { return value > 20 ? value : std::log1p(std::exp(value)); }
+
+}  // namespace
+
+void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t)> work) {
+  const Profile::Scope scope(Activity::kAttention);
+  // Sequences take turns, so that a long one is spread over all the threads' ranges.
+  const auto segments = static_cast<uint32_t>(batch_.size());
+  pool_.for_each(segments * heads, [&](uint32_t task) {
+    const uint32_t index = task % segments, count = rows_of(batch_.subspan(index, 1));
+    if (count == 0) return;
+    CHECK(batch_[index].state_block != nullptr);
+    auto* floats = reinterpret_cast<float*>(batch_[index].state_block + state.offset_bytes);
+    work({rows_of(batch_.first(index)), count, floats}, task / segments);
+  });
+  disk_.poll();
+}
+
+void CpuDevice::convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) {
+  CHECK(taps.rows == values.heads * values.size);
+  const HostRows at = host(values);
+  const float* weights = weights_.floats(taps);
+  for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
+    const size_t first = size_t{head} * values.size;
+    plimsoll::convolve({.taps = weights + first * taps.columns,
+                        .tap_count = taps.columns,
+                        .channels = values.size,
+                        .history = run.state + first * (taps.columns - 1),
+                        .silu = then_silu},
+                       at.at(run.first, head), at.stride, run.count);
+  });
+}
+
+void CpuDevice::unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) {
+  const size_t size = values.size, reach = out.size / size;
+  const HostRows from = host(values), to = host(out);
+  const float* biases = weights_.floats(bias);
+  for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
+    float* earlier = run.state + head * size * (reach - 1);
+    for (uint32_t row = run.first; row < run.first + run.count; ++row) {
+      for (size_t tap = 0; tap < reach; ++tap) {
+        const float* reached = tap + 1 < reach ? earlier + tap * size : from.at(row, head);
+        for (size_t i = 0; i < size; ++i) to.at(row, head)[i * reach + tap] = reached[i] + biases[head * size + i];
+        if (tap > 0) std::copy_n(reached, size, earlier + (tap - 1) * size);
+      }
+    }
+  });
+}
+
+void CpuDevice::delay(DeviceFloats values, StateFloats history) {
+  const HostRows at = host(values);
+  for_runs(values.heads, history, [&](const Run& run, size_t head) {
+    float* kept = run.state + head * values.size;
+    for (uint32_t row = run.first; row < run.first + run.count; ++row) {
+      std::swap_ranges(kept, kept + values.size, at.at(row, head));
+    }
+  });
+}
+
+void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
+  const uint32_t size = rule.values.size, key_heads = rule.keys.heads, value_heads = rule.values.heads;
+  const HostRows queries = host(rule.queries), keys = host(rule.keys), values = host(rule.values);
+  const HostRows decays = host(rule.steps), strengths = host(rule.strengths), out = host(rule.out);
+  CHECK(queries.stride == values.stride && keys.stride == values.stride && decays.stride == strengths.stride);
+  const float *rates = weights_.floats(rule.rates), *biases = weights_.floats(rule.step_bias);
+  for_runs(value_heads, state, [&](const Run& run, uint32_t head) {
+    const float rate = rule.logarithmic_rates ? -std::exp(rates[head]) : rates[head];
+    for (uint32_t row = run.first; row < run.first + run.count; ++row) {
+      const float exponent = rate * softplus(decays[row][head] + biases[head]);
+      decays[row][head] = exponent < kLowestExponent ? 0 : std::exp(exponent);
+      strengths[row][head] = 1 / (1 + std::exp(-strengths[row][head]));
+    }
+    const uint32_t key_head = rule.grouped_heads ? head / (value_heads / key_heads) : head % key_heads;
+    plimsoll::apply_delta_rule(run.state + size_t{head} * size * size, size,
+                               {.queries = queries.at(run.first, key_head),
+                                .keys = keys.at(run.first, key_head),
+                                .values = values.at(run.first, head),
+                                .stride = values.stride,
+                                .decays = decays[run.first] + head,
+                                .strengths = strengths[run.first] + head,
+                                .gate_stride = decays.stride,
+                                .out = out.at(run.first, head),
+                                .out_stride = out.stride,
+                                .count = run.count});
+  });
+}
+
+}  // namespace plimsoll

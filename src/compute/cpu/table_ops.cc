@@ -1,0 +1,33 @@
+#include <algorithm>
+#include <array>
+
+#include "compute/cpu/cpu_device.h"
+#include "kernels/decode.h"
+
+namespace plimsoll {
+
+Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
+  const size_t row_bytes = landing_bytes(table.slice(0, 1)).count();
+  const auto token_of = [&](uint32_t row) {
+    return static_cast<uint32_t>(scratch_.places[row].context->token(scratch_.places[row].row));
+  };
+  const HostRows results = host(out);
+  if (weights_.holds(table)) {
+    const WeightView resident = weights_.matrix(table);
+    for_rows(out, [&](uint32_t row) { decode_row(resident, token_of(row), results[row]); });
+    return {};
+  }
+  for (uint32_t first = 0; first < rows_; first += kTableRowsAtOnce) {
+    const uint32_t count = std::min(kTableRowsAtOnce, rows_ - first);
+    const auto stored = [&](uint32_t i) { return table.slice(token_of(first + i), 1); };
+    const auto memory = [&](uint32_t i) { return scratch_.table_rows + i * row_bytes; };
+    std::array<Read, kMostReadsPerMatrix * kTableRowsAtOnce> reads{};
+    Read* end = reads.data();
+    for (uint32_t i = 0; i < count; ++i) end = add_reads(stored(i), memory(i), 0, end);
+    TRY(disk_.read({reads.data(), end}, [](Bytes) { return true; }));
+    for (uint32_t i = 0; i < count; ++i) decode_row(view_of(stored(i), memory(i)), 0, results[first + i]);
+  }
+  return {};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include "compute/batch.h"
+#include "compute/experts.h"
+#include "compute/operands.h"
+#include "compute/rope.h"
+
+namespace plimsoll {
+
+// What a model's steps of up to `rows` rows ask of a device. From the last members it sizes its own working memory.
+struct ScratchShape {
+  uint32_t rows = 0;
+  Bytes step_buffer, block_buffer;
+  Bytes largest_part;  // of either
+
+  uint32_t widest_input = 0;  // of any product
+  StoredMatrix table;         // the one with the longest rows
+  uint32_t most_chosen_rows = 0;
+  uint32_t expert_choices = 0, experts_used = 0, expert_width = 0, expert_hidden_width = 0;
+};
+
+struct ScratchSize {
+  Bytes total;
+  Bytes largest_buffer;
+};
+
+// The operations that blocks are written in. They take effect in order, none uses the heap, and no row's result depends
+// on the other rows of the step. Where operands have one shape, `out` may be an input.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Between steps: holds scratch of this shape, and gives back the rest.
+  virtual Status resize_scratch(const ScratchShape& shape) = 0;
+  // The batch must live until end(), which follows even a failed step.
+  virtual void begin(Batch batch) = 0;
+  virtual Status end() = 0;
+
+  // One row each. What read() gives is valid until the next operation.
+  virtual void write(std::span<const float> values, DeviceFloats row) = 0;
+  virtual std::span<const float> read(DeviceFloats row) = 0;
+  // The table's row for each token, from memory if it is resident and else from disk.
+  virtual Status look_up(const StoredMatrix& table, DeviceFloats out) = 0;
+
+  // Value by value. A vector is as long as a whole row, and if it is not present nothing is done.
+  virtual void clear(DeviceFloats values) = 0;
+  virtual void copy(DeviceFloats values, DeviceFloats out) = 0;
+  virtual void scale(DeviceFloats values, float factor) = 0;
+  virtual void divide(DeviceFloats values, float divisor) = 0;
+  // total += values * factor
+  virtual void add(DeviceFloats values, float factor, DeviceFloats total) = 0;
+  virtual void add(DeviceFloats values, const StoredMatrix& factors, DeviceFloats total) = 0;
+  virtual void add_bias(DeviceFloats values, const StoredMatrix& bias) = 0;
+  // values = (values + bias) * factors
+  virtual void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) = 0;
+  virtual void gelu(DeviceFloats values) = 0;
+  // gate = silu(gate) * up
+  virtual void swiglu(DeviceFloats gate, DeviceFloats up) = 0;
+  // values *= sigmoid(gates). A head has a gate for each of its values, or one for all.
+  virtual void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) = 0;
+
+  // Head by head, with the same gains for each.
+  virtual void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) = 0;
+  virtual void subtract_mean(DeviceFloats values) = 0;
+  virtual void set_length(DeviceFloats values, const Length& length) = 0;
+  virtual void fill_angles(const Rope& rope, DeviceFloats angles) = 0;
+  virtual void rotate(DeviceFloats values, const Rotation& rotation) = 0;
+
+  // The input is rounded once for all of them, as their weight types ask.
+  virtual void multiply(DeviceFloats input, std::initializer_list<Product> products) = 0;
+  virtual void multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) = 0;
+
+  // Puts the step's rows into their sequences' contexts.
+  virtual void store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) = 0;
+  virtual void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) = 0;
+  // Stores the keys and values first.
+  virtual void attend(const KvHeads& context, const Attention& attention) = 0;
+  // Each head of `queries` is as wide as a stored row, and its plain part is replaced by its result. `chosen` is from
+  // choose_rows(), or empty for all rows.
+  virtual void attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) = 0;
+  // Scores each stored row by the sum over heads of weight * max(0, query · key), and keeps the best `chosen.size - 1`.
+  // Ties go to the lower position. A token with no more rows than that keeps all, and its query is not read.
+  virtual void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights,
+                           DeviceIndices chosen) = 0;
+
+  // These take each sequence's rows in order. A history is the earlier rows that are still reached, oldest first, for
+  // each head in turn.
+  //
+  // A causal convolution of each channel with its own row of taps, oldest first.
+  virtual void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) = 0;
+  // For each channel, `out` gets its value plus its bias in each of the last `out.size / values.size` rows, oldest
+  // first. Rows before the first count as zeros.
+  virtual void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) = 0;
+  // Each row gets the values of the row before.
+  virtual void delay(DeviceFloats values, StateFloats history) = 0;
+  // The state is a square matrix for each value head.
+  virtual void apply_delta_rule(const DeltaRule& rule, StateFloats state) = 0;
+
+  // Chooses each row's experts, and starts reading those that are not in memory. Other work may come before
+  // run_experts(), which adds their weighted results to `total` in ascending order.
+  virtual void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) = 0;
+  virtual Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) = 0;
+  // Whether it would pay, in this step, to tell foresee_experts() what a router's logits will roughly be.
+  virtual bool wants_foresight() const = 0;
+  virtual void foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) = 0;
+};
+
+}  // namespace plimsoll

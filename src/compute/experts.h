@@ -1,0 +1,45 @@
+// A sublayer's routed experts: how they are chosen, and what each computes.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "formats/stored_matrix.h"
+
+namespace plimsoll {
+
+inline constexpr uint32_t kMostExperts = 1U << 12;
+inline constexpr uint32_t kMostExpertGroups = 64;
+
+enum class RouterScore : uint8_t { kSoftmax, kSigmoid };
+
+// Experts with biases, which compute g * sigmoid(sharpness * g) * (u + 1) from a clamped gate g and up u.
+struct ClampedExperts {
+  float limit = 0;
+  float sharpness = 0;
+  // If so, an expert's `gate` and `up` are the two halves of one matrix whose rows are gate's and up's by turns.
+  // `gate_bias` then serves all of it.
+  bool interleaved = false;
+  StoredMatrix gate_bias, up_bias, down_bias;  // a row for each expert
+};
+
+// A router's logits become scores, and the best `used` experts are weighted by theirs.
+struct Experts {
+  std::vector<StoredMlp> weights;  // all of one shape, and of one type per projection
+  uint32_t used = 0;
+  bool renormalize = false;
+  RouterScore score = RouterScore::kSoftmax;
+  StoredMatrix choice_bias;  // optional: added to the scores for choosing, but never part of a weight
+  // Experts come only from the best `groups_used` of `groups` equal runs. A group is as good as its best expert under
+  // softmax, and as its best two together under sigmoid.
+  uint32_t groups = 1;
+  uint32_t groups_used = 1;
+  float weight_scale = 1;
+  bool may_skip = false;  // whether one more logit stands for no expert at all
+  std::optional<ClampedExperts> clamped;
+
+  uint32_t count() const { return static_cast<uint32_t>(weights.size()); }
+  uint32_t choices() const { return count() + (may_skip ? 1 : 0); }
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,76 @@
+// What the operations of a Device take, besides rows of scratch. A weight is named by its place on disk, and context
+// and state by their places in a page or a state block.
+#pragma once
+
+#include "compute/device_rows.h"
+#include "formats/stored_matrix.h"
+#include "kernels/attention.h"
+#include "kernels/key_rows.h"
+#include "kernels/rope_style.h"
+
+namespace plimsoll {
+
+struct Product {
+  const StoredMatrix& matrix;  // if it is not present, `out` is left alone
+  DeviceFloats out;
+};
+
+// A band of a matrix for each head: `rows` rows, from `first_row + head * every`.
+struct HeadMatrices {
+  const StoredMatrix& matrix;
+  uint32_t rows, every;
+  uint32_t first_row = 0;
+  bool transposed = false;
+};
+
+// A head becomes head * length / max(sqrt(its sum of squares + epsilon), least).
+struct Length {
+  float length = 1;
+  float epsilon = 0, least = 0;
+  StoredMatrix head_scales;  // optional: each multiplies its head's `length`
+};
+
+// For each row of a step: the cosines, and then the sines.
+struct Rotation {
+  DeviceFloats angles;
+  RopeStyle style = RopeStyle::kHalves;
+};
+
+// Where a sublayer's keys and values lie: in every page, or with a window in each tile of a ring in the state block.
+struct KvHeads {
+  KvHead first;
+  uint32_t count = 0;
+  Ring ring;
+  size_t ring_offset = 0;
+
+  KvHead operator[](uint32_t head) const { return {first.offset + head * first.bytes(), first.head_size, first.types}; }
+};
+
+// Floats that each sequence carries from token to token, in its state block.
+struct StateFloats {
+  size_t offset_bytes = 0;
+
+  StateFloats after(size_t floats) const { return {offset_bytes + floats * sizeof(float)}; }
+};
+
+// Neighbouring query heads share a KV head.
+struct Attention {
+  DeviceFloats queries, keys, values;
+  float score_scale;
+  const StoredMatrix& sinks;  // optional: for each head, a score that takes its share of the softmax and has no value
+  DeviceFloats out;
+};
+
+// For each value head, the state is multiplied by exp(rate * softplus(step + step_bias)), and corrected by
+// sigmoid(strength) of its error.
+struct DeltaRule {
+  DeviceFloats queries, keys, values;  // parts of one buffer
+  // Whether neighbouring value heads share a key head. If not, they take the key heads in turn.
+  bool grouped_heads;
+  DeviceFloats steps, strengths;  // a value for each value head; both are overwritten
+  const StoredMatrix &step_bias, &rates;
+  bool logarithmic_rates;  // whether `rates` holds log(-rate)
+  DeviceFloats out;
+};
+
+}  // namespace plimsoll

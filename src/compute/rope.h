@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "formats/stored_matrix.h"
+#include "kernels/rope_style.h"
+
+namespace plimsoll {
+
+// Rotary position embedding. Its pairs are the first values of a head, and may be fewer than fill it.
+struct Rope {
+  static constexpr uint32_t kMostPairs = 256;
+
+  RopeStyle style = RopeStyle::kHalves;
+  std::vector<float> frequencies;  // radians per position for each rotated pair, with the config's scaling applied
+  StoredMatrix divisors;           // optional: GGUF's rope_freqs, which divide those frequencies once loaded
+  float magnitude = 1;             // multiplies cos and sin
+
+  uint32_t pairs() const { return static_cast<uint32_t>(frequencies.size()); }
+};
+
+}  // namespace plimsoll

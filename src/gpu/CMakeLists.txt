@@ -1,1 +1,0 @@
-plimsoll_layer(gpu LINKS plimsoll_model)

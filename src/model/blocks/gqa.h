@@ -1,0 +1,58 @@
+#pragma once
+
+#include "model/needs.h"
+#include "model/reader/heads.h"
+#include "model/reader/layer.h"
+#include "model/step.h"
+
+namespace plimsoll::modeling {
+
+// Grouped-query attention.
+struct Gqa {
+  uint32_t heads = 0;
+  uint32_t kv_heads = 0;
+  uint32_t head_size = 0;
+  float score_scale = 0;
+  uint32_t window = 0;  // how many rows a token sees, its own included, or 0 for all
+  uint32_t rope = 0;
+  // If so, `query` gives each head's query and then its gate, whose sigmoid multiplies the head's result.
+  bool gated = false;
+  StoredMatrix query, key, value, output;
+  StoredMatrix query_bias, key_bias, value_bias, output_bias;  // optional
+  StoredMatrix query_norm, key_norm;  // optional; as wide as one head, or as the whole projection
+  StoredMatrix sinks;                 // optional
+
+  struct Scratch {
+    DeviceFloats queries, keys, values, attended;
+  };
+
+  void needs(Needs& needs) const;
+  Scratch carve(ScratchArena& arena) const;
+  Status run(const Step& step, const Scratch& scratch) const;
+  void store(const Step& step, const Scratch& scratch) const;
+
+  // The part of run() that follows the projections, for a block that makes them in its own way.
+  void attend(const Step& step, const Scratch& scratch) const;
+};
+
+enum class QueryKeyNorm : uint8_t { kNone, kPerHead, kWholeProjection };
+
+enum class AttentionBias : uint8_t {
+  kAsConfigured,  // on all four projections if attention_bias says so; in a GGUF, wherever there is one
+  kAsConfiguredButOutput,
+  kQueryKeyValue,  // always on those three
+  kUnlessConfiguredOff,
+};
+
+struct GqaOptions {
+  QueryKeyNorm norm = QueryKeyNorm::kNone;
+  AttentionBias bias = AttentionBias::kAsConfigured;
+  bool gated = false;
+};
+
+// The heads and their sizes, without any tensor.
+Gqa read_gqa_geometry(const Layer& layer);
+
+Gqa read_gqa(const Layer& layer, const GqaOptions& options = {});
+
+}  // namespace plimsoll::modeling

@@ -1,0 +1,58 @@
+#include "model/blocks/mlp.h"
+
+namespace plimsoll::modeling {
+namespace {
+
+constexpr MlpNames kGgufDense{"ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"};
+constexpr MlpNames kCheckpointDense{"mlp.gate_proj.weight", "mlp.up_proj.weight", "mlp.down_proj.weight"};
+
+void refuse_other_activations(Settings& settings) {
+  constexpr Name kActivation{"hidden_activation", "hidden_act"};
+  const std::string_view activation = settings.text_or(kActivation, "silu");
+  if (activation != "silu" && activation != "swish") {
+    settings.refuse("{} is \"{}\", but only silu is supported", settings.key(kActivation), printable(activation));
+  }
+}
+
+}  // namespace
+
+void Mlp::needs(Needs& needs) const { needs.add_matrices({weights.gate, weights.up, weights.down}); }
+
+Mlp::Scratch Mlp::carve(ScratchArena& arena) const {
+  return {.gates = arena.take(weights.gate.rows), .ups = arena.take(weights.up.rows)};
+}
+
+Status Mlp::run(const Step& step, const Scratch& scratch) const {
+  step.device.multiply(step.input, {{weights.gate, scratch.gates}, {weights.up, scratch.ups}});
+  step.device.swiglu(scratch.gates, scratch.ups);
+  step.device.multiply(scratch.gates, {{weights.down, step.output}});
+  return {};
+}
+
+std::vector<StoredMlp> read_stack(const Layer& layer, const MlpNames& names, uint32_t inner_width, uint32_t count) {
+  refuse_other_activations(layer.settings);
+  const bool fused = names.up.empty();
+  const uint32_t stride = fused ? 2 * inner_width : inner_width;
+  const StoredMatrix gate = layer.tensors.matrix(layer.path(names.gate), stride, layer.width, count);
+  const StoredMatrix up = fused ? gate.slice(inner_width, inner_width)
+                                : layer.tensors.matrix(layer.path(names.up), inner_width, layer.width, count);
+  const StoredMatrix down = layer.tensors.matrix(layer.path(names.down), layer.width, inner_width, count);
+  std::vector<StoredMlp> stack;
+  stack.reserve(count);
+  for (uint64_t i = 0; i < count; ++i) {
+    stack.push_back({gate.slice(i * stride, inner_width), up.slice(i * stride, inner_width),
+                     down.slice(i * layer.width, layer.width)});
+  }
+  return stack;
+}
+
+Mlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width) {
+  return {read_stack(layer, names, inner_width, 1).front()};
+}
+
+Mlp read_dense(const Layer& layer) {
+  return read_mlp(layer, layer.settings.is_gguf() ? kGgufDense : kCheckpointDense,
+                  layer.settings.count(kFeedForwardWidth, kMostWidth));
+}
+
+}  // namespace plimsoll::modeling

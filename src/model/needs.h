@@ -1,0 +1,59 @@
+// What a part of a model asks for. Loading, the plan, the page layout, saving and shifting all fold over this, and so
+// know no kind of block.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "compute/experts.h"
+#include "formats/stored_matrix.h"
+
+namespace plimsoll {
+
+enum class RowKind : uint8_t { kKeys, kValues, kLatents, kIndexerKeys };
+
+// A key and a value for each token and head.
+struct KvNeed {
+  uint32_t heads = 0, head_size = 0;
+  uint32_t window = 0;  // how many rows a token sees, its own included, or 0 for all
+  uint32_t rope = 0;    // that the keys were rotated by, as an index into ModelSpec::ropes
+};
+
+// One row for each token, which all heads share: its rotated values, and then its plain ones.
+struct KeyRowsNeed {
+  RowKind kind = RowKind::kLatents;
+  uint32_t rotated = 0, plain = 0;
+  uint32_t rope = 0;
+  bool may_quantize = true;
+};
+
+// For each row of a step, 32-bit values that a sublayer leaves for those above it. One name is one buffer.
+struct CarriedNeed {
+  std::string_view name;
+  uint32_t size = 0;
+};
+
+// A tensor that is not present costs nothing, so optional ones are listed like the others.
+struct Needs {
+  std::vector<StoredMatrix> matrices;
+  std::vector<StoredMatrix> vectors;  // norms, biases and taps, which are decoded to floats once
+  const Experts* experts = nullptr;   // streamed from disk
+
+  std::optional<KvNeed> kv;
+  std::vector<KeyRowsNeed> key_rows;
+  uint32_t chosen_rows = 0;  // the most that it asks Device::choose_rows() for
+  size_t state_floats = 0;   // for each sequence; they start as zeros, and cannot be rewound
+  std::vector<CarriedNeed> carried;
+
+  void add_matrices(std::initializer_list<StoredMatrix> more) { matrices.insert(matrices.end(), more); }
+  void add_vectors(std::initializer_list<StoredMatrix> more) { vectors.insert(vectors.end(), more); }
+  void add_experts(const Experts& routed) {
+    experts = &routed;
+    add_vectors({routed.choice_bias});
+    if (const auto& clamped = routed.clamped) add_vectors({clamped->gate_bias, clamped->up_bias, clamped->down_bias});
+  }
+  bool has_state() const { return state_floats > 0 || (kv && kv->window > 0); }
+};
+
+}  // namespace plimsoll

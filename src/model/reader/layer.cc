@@ -1,0 +1,22 @@
+#include "model/reader/layer.h"
+
+namespace plimsoll::modeling {
+
+bool is_layer_marked(const Layer& layer, std::string_view marked, std::string_view other, bool by_default) {
+  constexpr Name kKinds{"", "layer_types"};
+  if (!layer.settings.has(kKinds)) return by_default;
+  const StringList kinds = layer.settings.strings(kKinds);
+  if (layer.index >= kinds.size()) {
+    layer.settings.refuse("{} has {} entries, which is fewer than the layers", layer.settings.key(kKinds),
+                          kinds.size());
+    return by_default;
+  }
+  const std::string_view kind = kinds[layer.index];
+  if (kind != marked && kind != other) {
+    layer.settings.refuse("{} has \"{}\", but this family's layers are {} or {}", layer.settings.key(kKinds),
+                          printable(kind), marked, other);
+  }
+  return kind == marked;
+}
+
+}  // namespace plimsoll::modeling

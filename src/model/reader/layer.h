@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/reader/settings.h"
+#include "model/reader/tensors.h"
+
+namespace plimsoll::modeling {
+
+// The layer that is being read.
+struct Layer {
+  Settings& settings;
+  Tensors& tensors;
+  uint32_t index;
+  uint32_t width;
+
+  // The full names of its tensors.
+  std::string path(std::string_view name) const {
+    return tensors.layers_prefix() + std::to_string(index) + "." + std::string(name);
+  }
+  std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
+  std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }
+};
+
+// Whether layer_types calls the layer `marked` and not `other`; without that list, `by_default`.
+bool is_layer_marked(const Layer& layer, std::string_view marked, std::string_view other, bool by_default);
+
+}  // namespace plimsoll::modeling

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "compute/rope.h"
+#include "model/reader/settings.h"
+#include "model/reader/tensors.h"
+
+namespace plimsoll::modeling {
+
+struct RopeOptions {
+  RopeStyle gguf_style = RopeStyle::kHalves;  // kPairs where the converter permutes the rows of Q and K
+  double default_base = 10000;                // transformers' value for a config.json without rope_theta
+  bool latent = false;         // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
+  bool gguf_truncates = true;  // whether YaRN's ramp ends on whole pairs, where a GGUF does not say
+  uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
+};
+
+// The rotation of `head_size` values of each head, with linear, llama3 or YaRN scaling.
+Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size);
+
+// Whether an attn_factor counts towards YaRN's magnitude, as it does from arithmetic version 1.
+bool has_yarn_attn_factor(Settings& settings);
+
+// What DeepSeek's kind of YaRN multiplies attention's scores by; 1 without it.
+double read_yarn_score_factor(Settings& settings);
+
+// The longest context that the positions were trained or stretched for.
+uint32_t read_rope_context(Settings& settings);
+
+}  // namespace plimsoll::modeling

@@ -1,0 +1,177 @@
+#include "model/reader/tensors.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "formats/colibri.h"
+#include "formats/mlx.h"
+
+namespace plimsoll::modeling {
+namespace {
+
+using Shape = std::array<uint64_t, 4>;
+
+// In the order in which the container's own tools print it.
+std::string shape_text(const Shape& shape, bool contiguous_first) {
+  size_t rank = shape.size();
+  while (rank > 1 && shape[rank - 1] == 1) --rank;
+  std::string text = "[";
+  for (size_t i = 0; i < rank; ++i) {
+    if (i > 0) text += ", ";
+    text += std::to_string(shape[contiguous_first ? i : rank - 1 - i]);
+  }
+  return text + "]";
+}
+
+std::string supported_types() {
+  std::string names;
+  for (const WeightTypeInfo& type : kWeightTypes) {
+    if (type.gguf_code) names.append(names.empty() ? "" : ", ").append(type.name);
+  }
+  return names;
+}
+
+// mlx-lm renames Qwen3.5 so. As it does, it adds the one to the norms, and puts a convolution's inputs last.
+constexpr std::string_view kMlxTrunk = "language_model.model.";
+
+std::string trunk_of(const Catalogue& catalogue) {
+  if (catalogue.container == Container::kGguf) return "";
+  if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
+  return catalogue.find("model.language_model.norm.weight") != nullptr ? "model.language_model." : "model.";
+}
+
+}  // namespace
+
+Tensors::Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less_one)
+    : catalogue_(catalogue),
+      settings_(settings),
+      trunk_(trunk_of(catalogue)),
+      norms_less_one_(norms_less_one && trunk_ != kMlxTrunk),
+      used_(catalogue.tensors.size()) {}
+
+std::string_view Tensors::head_name() const {
+  return trunk_ == kMlxTrunk ? "language_model.lm_head.weight" : settings_.pick({"output.weight", "lm_head.weight"});
+}
+
+const TensorInfo* Tensors::take(std::string_view name) {
+  const TensorInfo* tensor = catalogue_.find(name);
+  if (tensor == nullptr) {
+    settings_.refuse("tensor {} is missing; the model is incomplete, or its settings are another model's", name);
+    return nullptr;
+  }
+  used_[static_cast<size_t>(tensor - catalogue_.tensors.data())] = true;
+  return tensor;
+}
+
+uint32_t Tensors::rows_of(std::string_view name, uint32_t most) {
+  const TensorInfo* tensor = take(name);
+  if (tensor == nullptr) return 1;
+  const uint64_t rows = tensor->shape[1];
+  if (rows >= 1 && rows <= most) return static_cast<uint32_t>(rows);
+  settings_.refuse("tensor {} has {} rows, but must have from 1 to {}", name, rows, most);
+  return 1;
+}
+
+StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t columns, uint32_t stack) {
+  if (!has(name) && has(std::string(name) + "_blocks")) return split_mxfp4(std::string(name), rows, columns, stack);
+  const TensorInfo* tensor = take(name);
+  if (tensor == nullptr) return {};
+  if (const TensorInfo* scales = find_colibri_scales(catalogue_, name); scales != nullptr && stack == 1) {
+    take(scales->name);
+    const Result<StoredMatrix> stored = find_colibri_matrix(catalogue_, name, rows, columns);
+    if (stored.ok()) return *stored;
+    settings_.keep(stored.error());
+    return {};
+  }
+  if (const std::optional<MlxTensors> parts = find_mlx_tensors(catalogue_, name)) {
+    take(parts->scales->name);
+    if (parts->minimums != nullptr) take(parts->minimums->name);
+    const Result<StoredMatrix> stored = mlx_matrix(*parts, rows, columns, stack);
+    if (stored.ok()) return *stored;
+    settings_.keep(stored.error());
+    return {};
+  }
+  if (!tensor->type) {
+    settings_.refuse("tensor {} has type {}, which is not supported; use a model in {}", name, tensor->type_name,
+                     supported_types());
+    return {};
+  }
+  if (!check_shape(*tensor, {columns, rows, stack, 1})) return {};
+  return {*tensor->type, rows, columns, tensor->file, tensor->offset};
+}
+
+StoredMatrix Tensors::split_mxfp4(const std::string& name, uint32_t rows, uint32_t columns, uint32_t stack) {
+  constexpr WeightTypeInfo kType = info(WeightType::MXFP4_SPLIT);
+  const TensorInfo *blocks = take(name + "_blocks"), *scales = take(name + "_scales");
+  if (scales == nullptr) return {};
+  if (blocks->type_name != "U8" || scales->type_name != "U8" || columns % kType.block_values != 0) {
+    settings_.refuse("tensors {0}_blocks and {0}_scales must be U8, and hold whole blocks of MXFP4", name);
+    return {};
+  }
+  const uint32_t count = columns / kType.block_values;
+  if (!check_shape(*blocks, {kType.block_bytes, count, rows, stack})) return {};
+  if (!check_shape(*scales, {count, rows, stack, 1})) return {};
+  return {kType.type, rows, columns, blocks->file, blocks->offset, kType.block_values, scales->file, scales->offset};
+}
+
+bool Tensors::check_shape(const TensorInfo& tensor, const Shape& expected) {
+  if (tensor.shape == expected) return true;
+  settings_.refuse("tensor {} has shape {}, but the model's settings call for {}", tensor.name,
+                   shape_text(tensor.shape, settings_.is_gguf()), shape_text(expected, settings_.is_gguf()));
+  return false;
+}
+
+StoredMatrix Tensors::floats(std::string_view name, uint32_t rows, uint32_t columns) {
+  return require_floats(name, matrix(name, rows, columns));
+}
+
+StoredMatrix Tensors::norm(std::string_view name, uint32_t length) {
+  StoredMatrix stored = vector(name, length);
+  stored.addend = norms_less_one_ ? 1 : 0;
+  return stored;
+}
+
+StoredMatrix Tensors::taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count) {
+  if (settings_.is_gguf()) return floats(name, outputs, inputs * count);
+  const bool inputs_last = trunk_ == kMlxTrunk && inputs == 1;
+  const StoredMatrix first =
+      require_floats(name, inputs_last ? matrix(name, count, 1, outputs) : matrix(name, inputs, count, outputs));
+  return {first.type, outputs, inputs * count, first.file, first.offset};
+}
+
+StoredMatrix Tensors::require_floats(std::string_view name, const StoredMatrix& stored) {
+  if (info(stored.type).block_values == 1) return stored;
+  settings_.refuse("tensor {} has type {}, but norms and biases must be floats", name, info(stored.type).name);
+  return {};
+}
+
+void Tensors::skip(std::string_view prefix) {
+  const auto& all = catalogue_.tensors;
+  const auto name_of = [](const TensorInfo& tensor) { return std::string_view(tensor.name); };
+  for (auto at = std::ranges::lower_bound(all, prefix, {}, name_of); at != all.end() && at->name.starts_with(prefix);
+       ++at) {
+    used_[static_cast<size_t>(at - all.begin())] = true;
+  }
+}
+
+// Checkpoints carry buffers, copies of a tied head, and the heads of other tasks, all of which transformers skips.
+bool Tensors::is_harmless(std::string_view unused_name) const {
+  if (settings_.is_gguf() || unused_name == "lm_head.bias") return false;
+  return !unused_name.starts_with(layers_prefix()) || unused_name.ends_with(".rotary_emb.inv_freq");
+}
+
+void Tensors::refuse_unused() {
+  for (size_t i = 0; i < used_.size(); ++i) {
+    const std::string& name = catalogue_.tensors[i].name;
+    if (used_[i] || is_harmless(name)) continue;
+    settings_.refuse(
+        "tensor {} is not supported in this family with these settings, and leaving it out would change "
+        "the answer",
+        printable(name));
+    return;
+  }
+}
+
+}  // namespace plimsoll::modeling

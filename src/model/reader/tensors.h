@@ -1,0 +1,56 @@
+// Checked finding of a model's tensors. Refusals go to the Settings, and the matrix returned is then not present().
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/stored_matrix.h"
+#include "model/reader/settings.h"
+
+namespace plimsoll::modeling {
+
+class Tensors {
+ public:
+  // `norms_less_one` is for a checkpoint whose norms multiply by one plus their weights.
+  Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less_one = false);
+
+  // The full name of a tensor of the language model, which a multimodal checkpoint keeps one level down.
+  std::string in_trunk(Name name) const { return trunk_ + std::string(settings_.pick(name)); }
+  std::string layers_prefix() const { return in_trunk({"blk.", "layers."}); }
+  std::string_view head_name() const;
+  bool has(std::string_view name) const { return catalogue_.find(name) != nullptr; }
+  // For the sizes that only a tensor's shape gives.
+  uint32_t rows_of(std::string_view name, uint32_t most);
+
+  // With a `stack`, that many matrices lie one after another, and the first is returned.
+  StoredMatrix matrix(std::string_view name, uint32_t rows, uint32_t columns, uint32_t stack = 1);
+  // Always of a float type, so it can be cut anywhere.
+  StoredMatrix vector(std::string_view name, uint32_t length) { return floats(name, 1, length); }
+  StoredMatrix floats(std::string_view name, uint32_t rows, uint32_t columns);
+  // An RMS norm's gains.
+  StoredMatrix norm(std::string_view name, uint32_t length);
+  // A convolution's weights, as a row for each output that holds each input's taps in turn.
+  StoredMatrix taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count);
+
+  // Lets the tensors whose names start so go unused.
+  void skip(std::string_view prefix);
+  // A tensor that nothing asked for is a bias, a scale or a whole layer that the answer would lack.
+  void refuse_unused();
+
+ private:
+  const TensorInfo* take(std::string_view name);
+  StoredMatrix split_mxfp4(const std::string& name, uint32_t rows, uint32_t columns, uint32_t stack);
+  StoredMatrix require_floats(std::string_view name, const StoredMatrix& stored);
+  bool check_shape(const TensorInfo& tensor, const std::array<uint64_t, 4>& expected);
+  bool is_harmless(std::string_view unused_name) const;
+
+  const Catalogue& catalogue_;
+  Settings& settings_;
+  std::string trunk_;
+  bool norms_less_one_;
+  std::vector<bool> used_;
+};
+
+}  // namespace plimsoll::modeling

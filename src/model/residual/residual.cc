@@ -1,0 +1,27 @@
+#include "model/residual/residual.h"
+
+namespace plimsoll {
+
+void PlainResidual::needs(Needs& needs) const { needs.add_vectors({norm}); }
+
+void PlainResidual::read(const Step& step, DeviceFloats stream) const {
+  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+}
+
+void PlainResidual::write(const Step& step, DeviceFloats stream) const { step.device.add(step.output, scale, stream); }
+
+void RescaledResidual::needs(Needs& needs) const {
+  needs.add_vectors({norm, of_stream.bias, of_stream.scale, of_output.bias, of_output.scale});
+}
+
+void RescaledResidual::read(const Step& step, DeviceFloats stream) const {
+  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+}
+
+void RescaledResidual::write(const Step& step, DeviceFloats stream) const {
+  step.device.rescale(stream, of_stream.bias, of_stream.scale);
+  step.device.rescale(step.output, of_output.bias, of_output.scale);
+  step.device.add(step.output, 1, stream);
+}
+
+}  // namespace plimsoll

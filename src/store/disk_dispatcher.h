@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "io/disk.h"
+
+namespace plimsoll {
+
+// Told the bytes that have just arrived. Returning false cancels.
+using ReadProgress = FunctionRef<bool(Bytes)>;
+
+// The disk's one user. It shares the queue between readers, and hands each finished read to the one that started it.
+class DiskDispatcher {
+ public:
+  // Reads in the background. Its tags are below 2^32.
+  class Reader {
+   public:
+    // Submits what it wants, as far as there is room().
+    virtual void start_reads() = 0;
+    virtual void finish_read(uint32_t tag, const Status& status) = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+
+  explicit DiskDispatcher(Disk& disk) : disk_(disk) {}
+  DiskDispatcher(const DiskDispatcher&) = delete;
+  DiskDispatcher& operator=(const DiskDispatcher&) = delete;
+  ~DiskDispatcher();
+
+  // Earlier readers get the room first. One is removed only while it has no read in flight.
+  void add(Reader& reader);
+  void remove(Reader& reader);
+
+  uint32_t room() const { return Disk::kDepth - in_flight_; }
+  // Overwrites the tags.
+  void submit(Reader& reader, std::span<Read> reads);
+  // Hands out what has finished, and lets the readers start more. wait() first waits for one read.
+  void poll() { advance(false); }
+  void wait() { advance(true); }
+
+  // Performs these reads, in pieces that keep the disk busy, and returns once none of them is in flight.
+  Status read(std::span<const Read> reads, ReadProgress progress);
+
+ private:
+  void advance(bool wait);
+
+  Disk& disk_;
+  std::array<Reader*, 4> readers_{};
+  uint32_t in_flight_ = 0;
+  std::vector<Completion> completions_ = std::vector<Completion>(Disk::kDepth);
+};
+
+}  // namespace plimsoll
