@@ -109,7 +109,8 @@ TEST(Qwen35, AMultimodalFolderIsReadByItsTextModel) {
               HasSubstr("text_config.hidden_size is missing"));
   EXPECT_THAT(Tiny("qwen35moe").set("text_config.num_hidden_layers", whole(3)).refusal(),
               HasSubstr("model.language_model.layers.3."));
-  EXPECT_THAT(Tiny("qwen35moe").set("text_config.num_hidden_layers", whole(5)).refusal(), HasSubstr("layers.4."));
+  EXPECT_THAT(Tiny("qwen35moe").set("text_config.num_hidden_layers", whole(5)).refusal(),
+              HasSubstr("layer_types has 4 entries"));
   EXPECT_THAT(Tiny("qwen35moe").set("quantization_config.quant_method", text("fp8")).refusal(),
               HasSubstr("fp8 quantization"));
   Tiny tied("qwen35moe");
