@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <clocale>
 #include <cstdio>
+#include <cstdlib>
 
 #include "base/errors.h"
 #include "cli/keyboard.h"
@@ -25,6 +26,8 @@ struct LineEditor::Parts {
   explicit Parts(FILE* output) : screen(output) {
     tcgetattr(STDIN_FILENO, &original);
     std::setlocale(LC_CTYPE, "C.UTF-8");  // in a plain C locale libedit would drop all but ASCII
+    // The bundled terminfo library would look only where it was built.
+    setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:", 0);
     editor = el_init("plimsoll", stdin, screen, stderr);
     HistEvent event;
     history(lines, &event, H_SETSIZE, kHistoryLines);
