@@ -10,7 +10,7 @@
 #include "cli/prompt.h"
 #include "cli/reasoning.h"
 #include "cli/terminal.h"
-#include "engine/forecast.h"
+#include "plimsoll/forecast.h"
 
 namespace plimsoll::cli {
 namespace {

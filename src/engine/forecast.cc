@@ -1,4 +1,4 @@
-#include "engine/forecast.h"
+#include "plimsoll/forecast.h"
 
 #include <algorithm>
 #include <cmath>

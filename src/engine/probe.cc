@@ -6,9 +6,9 @@
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
 #include "compute/cpu/products.h"
-#include "engine/forecast.h"
 #include "engine/model_parts.h"
 #include "kernels/peaks.h"
+#include "plimsoll/forecast.h"
 #include "store/direct_read.h"
 #include "store/disk_dispatcher.h"
 

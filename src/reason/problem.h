@@ -2,9 +2,9 @@
 // length of the longest is known exactly before anything runs.
 #pragma once
 
+#include "plimsoll/conversation.h"
 #include "plimsoll/reason.h"
-#include "text/chat/conversation.h"
-#include "text/chat/reply_parser.h"
+#include "plimsoll/reply_parser.h"
 
 namespace plimsoll {
 

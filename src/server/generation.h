@@ -6,10 +6,10 @@
 #include <mutex>
 
 #include "base/function_ref.h"
+#include "plimsoll/reply_parser.h"
 #include "server/budget.h"
 #include "server/served_problem.h"
 #include "server/transcript.h"
-#include "text/chat/reply_parser.h"
 
 namespace plimsoll::server {
 

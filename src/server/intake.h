@@ -1,10 +1,10 @@
 #pragma once
 
 #include "plimsoll/plan.h"
+#include "plimsoll/reply_parser.h"
 #include "server/api/api.h"
 #include "server/budget.h"
 #include "server/limits.h"
-#include "text/chat/reply_parser.h"
 
 namespace plimsoll::server {
 

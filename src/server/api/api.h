@@ -5,13 +5,13 @@
 #include <memory>
 #include <variant>
 
+#include "plimsoll/conversation.h"
 #include "plimsoll/model.h"
 #include "server/failure.h"
 #include "server/json_input.h"
 #include "server/json_writer.h"
 #include "server/served_problem.h"
 #include "server/transcript.h"
-#include "text/chat/conversation.h"
 
 namespace plimsoll::server {
 

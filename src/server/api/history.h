@@ -2,8 +2,8 @@
 // would fail all that follow. What cannot be read leaves a placeholder, and is refused only while it is new.
 #pragma once
 
+#include "plimsoll/conversation.h"
 #include "server/json_input.h"
-#include "text/chat/conversation.h"
 
 namespace plimsoll::server {
 

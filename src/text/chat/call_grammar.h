@@ -1,7 +1,7 @@
 #pragma once
 
+#include "plimsoll/conversation.h"
 #include "plimsoll/result.h"
-#include "text/chat/conversation.h"
 #include "text/chat/reply_form.h"
 
 namespace plimsoll {

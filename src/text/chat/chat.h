@@ -2,9 +2,9 @@
 #pragma once
 
 #include "plimsoll/bytes.h"
+#include "plimsoll/conversation.h"
+#include "plimsoll/reply_parser.h"
 #include "plimsoll/request.h"
-#include "text/chat/conversation.h"
-#include "text/chat/reply_parser.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 

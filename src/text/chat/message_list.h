@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "text/chat/conversation.h"
+#include "plimsoll/conversation.h"
 #include "text/chat/template_habits.h"
 
 namespace plimsoll {

@@ -5,8 +5,8 @@
 
 #include "plimsoll/bytes.h"
 #include "plimsoll/chat.h"
+#include "plimsoll/conversation.h"
 #include "plimsoll/result.h"
-#include "text/chat/conversation.h"
 
 namespace plimsoll {
 

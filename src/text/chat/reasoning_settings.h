@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "text/chat/conversation.h"
+#include "plimsoll/conversation.h"
 #include "text/chat_template.h"
 
 namespace plimsoll {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "text/chat/conversation.h"
+#include "plimsoll/conversation.h"
 #include "text/chat/reply_form.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"

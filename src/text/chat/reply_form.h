@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "plimsoll/reply_parser.h"
 #include "text/chat/call_syntax.h"
-#include "text/chat/reply_parser.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_rules.h"
 

@@ -1,4 +1,4 @@
-#include "text/chat/reply_parser.h"
+#include "plimsoll/reply_parser.h"
 
 #include <algorithm>
 #include <utility>

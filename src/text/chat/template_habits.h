@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "plimsoll/conversation.h"
 #include "text/chat/call_syntax.h"
-#include "text/chat/conversation.h"
 #include "text/chat/reasoning_settings.h"
 #include "text/chat_template.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "text/chat/conversation.h"
+#include "plimsoll/conversation.h"
 #include "text/chat/message_list.h"
 #include "text/chat/template_habits.h"
 
