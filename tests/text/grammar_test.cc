@@ -348,6 +348,16 @@ TEST(Schema, OrdersAnAnswersPropertiesButNotArguments) {
   EXPECT_FALSE(takes(*compile(many, Use::kArguments), R"({"p50":0,"p0":3})"));
 }
 
+TEST(Schema, AReferenceStartsFromTheNearestAddress) {
+  const Grammar grammar = *compile(Json::parse(R"({"$defs": {"n": {"type": "string"}, "m": {"type": "null"}},
+      "prefixItems": [{"$ref": "#/$defs/n"},
+                      {"$id": "urn:inner", "$defs": {"n": {"type": "integer"}},
+                       "prefixItems": [{"$ref": "#/$defs/n"}, {"$ref": "#/$defs/m"}]}]})"));
+  EXPECT_TRUE(takes(grammar, R"(["a",[1,null]])"));
+  EXPECT_FALSE(takes(grammar, R"(["a",["b",null]])"));
+  EXPECT_FALSE(takes(grammar, R"([1,[1,null]])"));
+}
+
 TEST(Schema, RefusesForAnswersWhatItRelaxesForArguments) {
   for (const auto& [schema, named] : std::vector<std::pair<std::string, std::string>>{
            {R"({"unevaluatedProperties": false})", "unevaluatedProperties"},

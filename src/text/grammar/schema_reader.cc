@@ -58,6 +58,7 @@ JsonTypes type_of(const Json& value) {
 SchemaReader::SchemaReader(const Json& root, Budget& budget) : root_(root), budget_(budget), lease_(budget) {
   const Json* draft = find(root, "$schema");
   is_old_draft_ = draft != nullptr && draft->is_string() && text_of(*draft).find("/draft-0") != std::string_view::npos;
+  follow_embedded(root, nullptr, 0);
 }
 
 bool SchemaReader::expect(bool is_well_formed, std::string_view keyword) {
@@ -76,27 +77,43 @@ const Json* SchemaReader::find_object(const Json& schema, std::string_view keywo
   return value != nullptr && expect(value->is_object(), keyword) ? value : nullptr;
 }
 
-const Json* SchemaReader::follow(std::string_view reference) {
+const Json* SchemaReader::follow(const Json& resource, std::string_view reference) {
   const size_t hash = std::min(reference.find('#'), reference.size());
   const auto is_own_address = [&](std::string_view keyword) {
-    const Json* id = find(root_, keyword);
+    const Json* id = find(resource, keyword);
     return id != nullptr && id->is_string() &&
            text_of(*id).substr(0, text_of(*id).find('#')) == reference.substr(0, hash);
   };
   if (hash > 0 && !is_own_address("$id") && !is_own_address("id")) return nullptr;
   if (!budget_.spend(reference.size() + 100)) return nullptr;
   try {
-    return &root_.at(Json::json_pointer(percent_decoded(reference.substr(std::min(hash + 1, reference.size())))));
+    return &resource.at(Json::json_pointer(percent_decoded(reference.substr(std::min(hash + 1, reference.size())))));
   } catch (const Json::exception&) {
     return nullptr;
   }
+}
+
+// A schema with an address of its own, as bundlers embed one, is the root for the references inside it. Generators also
+// write addresses that mean nothing, so a reference that finds nothing there is left to the whole document.
+void SchemaReader::follow_embedded(const Json& value, const Json* resource, uint32_t depth) {
+  constexpr uint32_t kMostDepth = 256;
+  if (!value.is_structured() || depth > kMostDepth) return;
+  const Json* id = depth > 0 ? find(value, "$id") : nullptr;
+  if (id != nullptr && id->is_string() && !text_of(*id).starts_with('#')) resource = &value;
+  const Json* reference = resource != nullptr ? find(value, "$ref") : nullptr;
+  // Before 2019, whatever stands beside a reference is ignored.
+  if (reference != nullptr && reference->is_string() && !(is_old_draft_ && resource == &value)) {
+    const Json* named = follow(*resource, text_of(*reference));
+    if (named != nullptr && lease_.grow(kMapEntryBytes)) targets_[reference] = named;
+  }
+  for (const Json& member : value) follow_embedded(member, resource, depth + 1);
 }
 
 const Json* SchemaReader::target(const Json& schema) {
   const Json* reference = find(schema, "$ref");
   if (reference == nullptr || !expect(reference->is_string(), "$ref")) return nullptr;
   const auto [entry, is_new] = targets_.try_emplace(reference);
-  if (is_new && lease_.grow(kMapEntryBytes)) entry->second = follow(text_of(*reference));
+  if (is_new && lease_.grow(kMapEntryBytes)) entry->second = follow(root_, text_of(*reference));
   if (is_new && entry->second == nullptr)
     budget_.cannot_enforce("$ref " + reference->dump() + ", which is no part of it,");
   return entry->second;

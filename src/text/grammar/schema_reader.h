@@ -64,7 +64,8 @@ class SchemaReader {
   bool expect(bool is_well_formed, std::string_view keyword);
   const Json* find_object(const Json& schema, std::string_view keyword);
   const Json* find_prefix(const Json& schema);
-  const Json* follow(std::string_view reference);
+  const Json* follow(const Json& resource, std::string_view reference);
+  void follow_embedded(const Json& value, const Json* resource, uint32_t depth);
   void add_unlisted(Terms& terms, const Json& schema, bool is_listed, FunctionRef<bool(std::string_view)> matches);
   bool name_matches(std::string_view name, std::string_view pattern);
 
