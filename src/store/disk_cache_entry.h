@@ -1,4 +1,4 @@
-// One file of the disk cache. docs/context.md describes the format.
+// One file of the disk cache. docs/stored-formats.md describes the format.
 #pragma once
 
 #include <vector>
