@@ -30,10 +30,10 @@ struct Timing {
   double tokens_per_second = 0;
   std::array<double, kActivities.size()> milliseconds{};  // of one token
 
-  JsonObject as_json() const {
-    JsonObject json;
-    for (size_t i = 0; i < kActivities.size(); ++i) json.number(kActivities[i].name, milliseconds[i]);
-    return json;
+  void write(JsonWriter& json) const {
+    json.object();
+    for (size_t i = 0; i < kActivities.size(); ++i) json.field(kActivities[i].name, milliseconds[i]);
+    json.end();
   }
 };
 
@@ -103,16 +103,19 @@ Status bench_command(const Arguments& arguments) {
   const Bytes read_per_token((decoding.read - before.read).count() / std::max(arguments.decode_tokens, 1U));
   const Plan& plan = loaded.engine.plan();
   if (arguments.json) {
-    JsonObject json;
-    if (arguments.profile) json.object("prefill_ms", prefill.as_json()).object("decode_ms", decode.as_json());
-    json.number("prefill_tps", prefill.tokens_per_second)
-        .number("decode_tps", decode.tokens_per_second)
-        .number("expert_hit_rate", decoding.expert_hit_rate())
-        .bytes("read_bytes_per_token", read_per_token)
-        .bytes("planned_bytes", plan.planned)
-        .bytes("peak_bytes", peak_resident_bytes())
-        .text("method", loaded.engine.method())
-        .print();
+    print_object([&](JsonWriter& json) {
+      if (arguments.profile) {
+        prefill.write(json.key("prefill_ms"));
+        decode.write(json.key("decode_ms"));
+      }
+      json.field("prefill_tps", prefill.tokens_per_second)
+          .field("decode_tps", decode.tokens_per_second)
+          .field("expert_hit_rate", decoding.expert_hit_rate())
+          .field("read_bytes_per_token", read_per_token)
+          .field("planned_bytes", plan.planned)
+          .field("peak_bytes", peak_resident_bytes())
+          .field("method", loaded.engine.method());
+    });
     return {};
   }
   fmt::print("prefill  {:.2f} tok/s ({} tokens)\n", prefill.tokens_per_second, arguments.prompt_tokens);

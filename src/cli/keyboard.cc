@@ -9,7 +9,7 @@
 #include <cerrno>
 
 #include "base/errors.h"
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -73,7 +73,7 @@ std::optional<wchar_t> Keyboard::next(const InterruptGuard& interrupt) {
     if (interrupt.fired() || (closed_ && unread_.empty())) return std::nullopt;
     if (!unread_.empty() || read_more(kGap)) take_keys();
   }
-  const tokenizing::Character key = tokenizing::first_character(keys_);
+  const Character key = first_character(keys_);
   keys_.erase(0, std::max<size_t>(key.size, 1));
   return key.size == 0 ? L'\uFFFD' : static_cast<wchar_t>(key.code);
 }
@@ -88,7 +88,7 @@ std::string Keyboard::take(size_t size) {
 // Without marks, a paste shows by coming faster than anyone types. Short lines typed during a reply are not one.
 void Keyboard::take_keys() {
   const auto is_incomplete = [&] {
-    return kPasteStart.starts_with(unread_) || (unread_.size() < 4 && tokenizing::first_character(unread_).size == 0);
+    return kPasteStart.starts_with(unread_) || (unread_.size() < 4 && first_character(unread_).size == 0);
   };
   while (is_incomplete() && read_more(kGap)) {
   }
@@ -96,7 +96,7 @@ void Keyboard::take_keys() {
   const std::string_view text = std::string_view(unread_).substr(0, text_size(unread_));
   const bool has_lines = text.find_first_not_of("\r\n", text.find_first_of("\r\n")) != std::string_view::npos;
   if (text.size() > kLongestInline || (has_lines && typed_ahead_ == 0)) return take_burst();
-  keys_ = take(std::max<size_t>(tokenizing::first_character(unread_).size, 1));
+  keys_ = take(std::max<size_t>(first_character(unread_).size, 1));
 }
 
 void Keyboard::take_marked_paste() {

@@ -66,12 +66,13 @@ Status perplexity_command(const Arguments& arguments) {
     fmt::print("perplexity {:.4f} over {} tokens, in windows of {}\n", perplexity, scored, context);
     return {};
   }
-  JsonObject()
-      .number("perplexity", perplexity)
-      .count("context", context)
-      .bytes("planned_bytes", loaded.engine.plan().planned)
-      .bytes("peak_bytes", peak_resident_bytes())
-      .print_with("tokens", [&] { print_list<Token>(tokens); });
+  print_object([&](JsonWriter& json) {
+    json.field("perplexity", perplexity)
+        .field("context", context)
+        .field("planned_bytes", loaded.engine.plan().planned)
+        .field("peak_bytes", peak_resident_bytes())
+        .list_of("tokens", tokens);
+  });
   return {};
 }
 

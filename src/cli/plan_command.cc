@@ -37,55 +37,52 @@ Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe)
   return forecast;
 }
 
-JsonObject as_json(Range range) { return JsonObject().number("low", range.low).number("high", range.high); }
-
-void add_forecast(JsonObject& json, const Forecast& forecast) {
-  json.bytes("weight_bytes_per_token", forecast.traffic.dense + forecast.traffic.experts)
-      .count("products_per_token", forecast.traffic.products)
-      .object("read_bytes_per_token", as_json(forecast.traffic.disk_bytes));
-  if (forecast.decode_speed) json.object("decode_tps", as_json(*forecast.decode_speed));
-  if (!forecast.machine) return;
-  json.object("probe", JsonObject()
-                           .number("memory_bytes_per_second", forecast.machine->memory_bytes)
-                           .number("disk_bytes_per_second", forecast.machine->disk_bytes)
-                           .number("int8_products_per_second", forecast.machine->int8_products)
-                           .number("weight_bytes_per_second", forecast.machine->weight_bytes));
+void write_range(JsonWriter& json, std::string_view name, Range range) {
+  json.object(name).field("low", range.low).field("high", range.high).end();
 }
 
-std::vector<JsonObject> items_as_json(const std::vector<PlanItem>& items) {
-  std::vector<JsonObject> objects;
-  objects.reserve(items.size());
-  for (const PlanItem& item : items) objects.push_back(JsonObject().text("name", item.name).bytes("bytes", item.bytes));
-  return objects;
+void write_forecast(JsonWriter& json, const Forecast& forecast) {
+  json.field("weight_bytes_per_token", forecast.traffic.dense + forecast.traffic.experts)
+      .field("products_per_token", forecast.traffic.products);
+  write_range(json, "read_bytes_per_token", forecast.traffic.disk_bytes);
+  if (forecast.decode_speed) write_range(json, "decode_tps", *forecast.decode_speed);
+  if (!forecast.machine) return;
+  json.object("probe")
+      .field("memory_bytes_per_second", forecast.machine->memory_bytes)
+      .field("disk_bytes_per_second", forecast.machine->disk_bytes)
+      .field("int8_products_per_second", forecast.machine->int8_products)
+      .field("weight_bytes_per_second", forecast.machine->weight_bytes)
+      .end();
 }
 
 void print_json(const Model& model, const Workload& workload, const Forecast& forecast) {
   const Plan& plan = workload.plan;
-  JsonObject json;
-  json.count("schema_version", 1).flag("fits", plan.fits()).text("family", model.family());
-  if (plan.refusal) json.text("refusal", plan.refusal->message);
-  json.bytes("limit_bytes", plan.limit)
-      .bytes("planned_bytes", plan.planned)
-      .list("items", items_as_json(plan.items))
-      .bytes("headroom_bytes", plan.limit - plan.planned)
-      .bytes("machine_bytes", plan.machine)
-      .bytes("left_to_os_bytes", plan.machine - plan.planned)
-      .bytes("min_memory_bytes", plan.min_memory)
-      .count("max_context", plan.max_context)
-      .bytes("largest_buffer_bytes", plan.largest_buffer)
-      .bytes("pool_bytes", plan.pool)
-      .bytes("expert_bytes", plan.experts)
-      .count("context", plan.options.context.value_or(0))
-      .count("chunk", plan.options.chunk.value_or(0))
-      .count("draft", plan.drafts)
-      .count("parallel", plan.options.parallel)
-      .count("threads", plan.options.threads.value_or(0))
-      .list("warnings", plan.warnings);
+  JsonWriter json = json_printer();
+  json.object().field("schema_version", 1).field("fits", plan.fits()).field("family", model.family());
+  if (plan.refusal) json.field("refusal", plan.refusal->message);
+  json.field("limit_bytes", plan.limit).field("planned_bytes", plan.planned).list("items");
+  for (const PlanItem& item : plan.items) json.object().field("name", item.name).field("bytes", item.bytes).end();
+  json.end()
+      .field("headroom_bytes", plan.limit - plan.planned)
+      .field("machine_bytes", plan.machine)
+      .field("left_to_os_bytes", plan.machine - plan.planned)
+      .field("min_memory_bytes", plan.min_memory)
+      .field("max_context", plan.max_context)
+      .field("largest_buffer_bytes", plan.largest_buffer)
+      .field("pool_bytes", plan.pool)
+      .field("expert_bytes", plan.experts)
+      .field("context", plan.options.context.value_or(0))
+      .field("chunk", plan.options.chunk.value_or(0))
+      .field("draft", plan.drafts)
+      .field("parallel", plan.options.parallel)
+      .field("threads", plan.options.threads.value_or(0))
+      .list_of("warnings", plan.warnings);
   if (workload.problem) {
-    json.flag("serial", workload.memory.serial).object("reason", guards_as_json(*workload.problem, workload.memory));
+    json.field("serial", workload.memory.serial);
+    write_guards(json.key("reason"), *workload.problem, workload.memory);
   }
-  if (plan.fits()) add_forecast(json, forecast);
-  json.print();
+  if (plan.fits()) write_forecast(json, forecast);
+  json.end_line();
 }
 
 double share_of(Bytes part, Bytes whole) {

@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "cli/terminal.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -69,7 +69,7 @@ Result<std::string> read_text(const std::string& path) {
     text.append(buffer.data(), count);
   }
   if (std::ferror(file.get()) != 0) return bad_usage("cannot read {}: {}", name_of_file(path), describe_errno(errno));
-  if (const size_t valid = tokenizing::valid_utf8_size(text); valid < text.size()) return not_text(path, valid);
+  if (const size_t valid = valid_utf8_size(text); valid < text.size()) return not_text(path, valid);
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;
 }

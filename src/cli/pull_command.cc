@@ -13,7 +13,7 @@ Status pull_command(const Arguments& arguments) {
     return bad_usage("pull takes a name such as hf:OWNER/NAME, not {}", arguments.model);
   TRY_ASSIGN(const std::string path, download(arguments.model, true));
   if (arguments.json) {
-    JsonObject().text("path", path).print();
+    print_object([&](JsonWriter& json) { json.field("path", path); });
   } else {
     fmt::print("{}\n", path);
   }

@@ -18,38 +18,38 @@ Sampling sampling_for(const Model& model, const Arguments& arguments) {
   return arguments.sampling.over(never_greedy(model.default_sampling()));
 }
 
-JsonObject as_json(const Problem& problem, const Trace& trace) {
-  const TraceText text = text_of(problem, trace);
-  JsonObject json;
-  trace.answer ? json.text("answer", *trace.answer) : json.null("answer");
-  json.list("tails", trace.tails).text("finish_reason", name_of(trace.finish));
-  json.count("prompt_tokens", trace.prompt_tokens).count("cached_tokens", trace.cached_tokens);
-  json.text("reasoning", text.reasoning).text("text", text.reply).list("tokens", trace.tokens);
-  return json;
-}
-
 // A trace at a time, since all of their text together has no place in the plan.
-void print_rounds(const Problem& problem, const ReasonResult& result) {
-  const char* before_round = "[[";
-  for (const std::vector<Trace>& round : result.rounds) {
-    const char* before_trace = std::exchange(before_round, "], [");
-    for (const Trace& trace : round)
-      fmt::print("{}{}", std::exchange(before_trace, ", "), as_json(problem, trace).dump());
-  }
-  fmt::print("]]");
+void write_trace(JsonWriter& json, const Problem& problem, const Trace& trace) {
+  const TraceText text = text_of(problem, trace);
+  json.object().field("answer", trace.answer).list_of("tails", trace.tails);
+  json.field("finish_reason", name_of(trace.finish));
+  json.field("prompt_tokens", trace.prompt_tokens).field("cached_tokens", trace.cached_tokens);
+  json.field("reasoning", text.reasoning).field("text", text.reply).list_of("tokens", trace.tokens).end();
 }
 
 void print_json(const Engine& engine, const Problem& problem, const MemoryDecision& memory,
                 const ReasonResult& result) {
-  JsonObject json;
-  json.text("answer", result.answer).count("votes", result.votes).flag("serial", memory.serial);
-  json.flag("cancelled", result.cancelled).object("reason", guards_as_json(problem, memory));
-  json.count("generated_tokens", result.tokens).list("round_seconds", result.round_seconds);
-  result.aggregation ? json.object("aggregation", as_json(problem, *result.aggregation)) : json.null("aggregation");
-  json.number("expert_hit_rate", engine.statistics().expert_hit_rate()).bytes("read_bytes", engine.statistics().read);
-  json.bytes("limit_bytes", memory.limit).bytes("planned_bytes", engine.plan().planned);
-  json.bytes("peak_bytes", peak_resident_bytes());
-  json.print_with("rounds", [&] { print_rounds(problem, result); });
+  JsonWriter json = json_printer();
+  json.object().field("answer", result.answer).field("votes", result.votes).field("serial", memory.serial);
+  json.field("cancelled", result.cancelled);
+  write_guards(json.key("reason"), problem, memory);
+  json.field("generated_tokens", result.tokens).list_of("round_seconds", result.round_seconds);
+  json.key("aggregation");
+  if (result.aggregation) {
+    write_trace(json, problem, *result.aggregation);
+  } else {
+    json.value(nullptr);
+  }
+  json.field("expert_hit_rate", engine.statistics().expert_hit_rate()).field("read_bytes", engine.statistics().read);
+  json.field("limit_bytes", memory.limit).field("planned_bytes", engine.plan().planned);
+  json.field("peak_bytes", peak_resident_bytes());
+  json.list("rounds");
+  for (const std::vector<Trace>& round : result.rounds) {
+    json.list();
+    for (const Trace& trace : round) write_trace(json, problem, trace);
+    json.end();
+  }
+  json.end_line();
 }
 
 void print_summary(const Problem& problem, const MemoryDecision& memory, const ReasonResult& result, double seconds) {

@@ -23,24 +23,25 @@ Result<Problem> given_problem(const Model& model, const Arguments& arguments, st
   return problem;
 }
 
-JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory) {
+void write_guards(JsonWriter& json, const Problem& problem, const MemoryDecision& memory) {
   const ReasonSettings& settings = problem.settings();
   const ReasonContext context = problem.context();
-  return JsonObject()
-      .count("rounds", settings.rounds)
-      .count("parallel", settings.parallel)
-      .count("subsample", *settings.subsample)
-      .count("chunk_tokens", settings.chunk_tokens)
-      .count("tail_tokens", *settings.tail_tokens)
-      .count("prompt_tokens", context.prompt)
-      .count("template_tokens", context.wording)
-      .count("context_tokens", context.total())
-      .flag("fits", memory.fits)
-      .count("width", memory.width)
-      .flag("serial", memory.serial)
-      .bytes("estimate_bytes", memory.estimate)
-      .bytes("limit_bytes", memory.limit)
-      .bytes("threshold_bytes", memory.threshold);
+  json.object()
+      .field("rounds", settings.rounds)
+      .field("parallel", settings.parallel)
+      .field("subsample", *settings.subsample)
+      .field("chunk_tokens", settings.chunk_tokens)
+      .field("tail_tokens", *settings.tail_tokens)
+      .field("prompt_tokens", context.prompt)
+      .field("template_tokens", context.wording)
+      .field("context_tokens", context.total())
+      .field("fits", memory.fits)
+      .field("width", memory.width)
+      .field("serial", memory.serial)
+      .field("estimate_bytes", memory.estimate)
+      .field("limit_bytes", memory.limit)
+      .field("threshold_bytes", memory.threshold)
+      .end();
 }
 
 std::string describe_rounds(const Problem& problem, const MemoryDecision& memory) {

@@ -11,7 +11,7 @@ namespace plimsoll::cli {
 Result<Problem> given_problem(const Model& model, const Arguments& arguments, std::optional<std::string>& text);
 
 // The settings, and both guards' figures.
-JsonObject guards_as_json(const Problem& problem, const MemoryDecision& memory);
+void write_guards(JsonWriter& json, const Problem& problem, const MemoryDecision& memory);
 
 // "2 rounds of 8 traces, 3 at a time, as memory allows no more".
 std::string describe_rounds(const Problem& problem, const MemoryDecision& memory);

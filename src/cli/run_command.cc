@@ -42,65 +42,66 @@ void print_summary(const Engine& engine, const Reply& reply) {
 // Prints a reply's text as it comes, bare or as the first member of a JSON object, so that no end can lose it.
 class ReplyPrinter {
  public:
-  explicit ReplyPrinter(bool json) : json_(json) {}
+  explicit ReplyPrinter(bool json) {
+    if (json) json_.emplace(json_printer()).object().key("text").string();
+  }
 
   void add(std::string_view text) {
     if (text.empty()) return;
-    begin();
-    json_ ? print_escaped(text) : void(std::fwrite(text.data(), 1, text.size(), stdout));
+    begun_ = true;
+    if (json_) {
+      json_->append(text).flush();
+    } else {
+      std::fwrite(text.data(), 1, text.size(), stdout);
+    }
     ends_line_ = text.ends_with('\n');
     std::fflush(stdout);
   }
 
   void end(const Engine& engine, const Reply& reply) {
-    begin();
-    end_text();
-    if (json_) print_figures(engine, reply);
-    std::fflush(stdout);
+    if (json_) write_figures(json_->end(), engine, reply);
+    end_line();
   }
 
   void fail(const Error& error) {
     if (!begun_) return;
-    end_text();
-    if (json_) JsonObject().text("finish_reason", "error").text("error", error.message).print_as_rest();
-    std::fflush(stdout);
+    if (json_) json_->end().field("finish_reason", "error").field("error", error.message);
+    end_line();
   }
 
  private:
-  static void print_figures(const Engine& engine, const Reply& reply);
+  static void write_figures(JsonWriter& json, const Engine& engine, const Reply& reply);
 
-  void begin() {
-    if (!std::exchange(begun_, true) && json_) std::fputs(R"({"text": ")", stdout);
-  }
-  void end_text() const {
-    if (json_ || !ends_line_) std::fputc(json_ ? '"' : '\n', stdout);
+  void end_line() {
+    if (json_) {
+      json_->end_line();
+    } else if (!ends_line_) {
+      std::fputc('\n', stdout);
+    }
+    std::fflush(stdout);
   }
 
-  bool json_;
+  std::optional<JsonWriter> json_;
   bool begun_ = false, ends_line_ = false;
 };
 
-void ReplyPrinter::print_figures(const Engine& engine, const Reply& reply) {
-  std::fputs(R"(, "tokens": )", stdout);
-  print_list<Token>(reply.tokens);
-  std::fputs(R"(, "logprobs": )", stdout);
-  print_list<double>(reply.logprobs);
+void ReplyPrinter::write_figures(JsonWriter& json, const Engine& engine, const Reply& reply) {
   const Statistics statistics = engine.statistics();
-  JsonObject()
-      .text("finish_reason", name_of(reply.finish))
-      .count("prompt_tokens", reply.prompt_tokens)
-      .count("cached_tokens", reply.cached_tokens)
-      .number("prefill_seconds", reply.prefill_seconds)
-      .number("prefill_tps", prefill_speed(reply))
-      .number("decode_tps", decode_speed(reply))
-      .number("expert_hit_rate", statistics.expert_hit_rate())
-      .count("drafted_tokens", statistics.drafted)
-      .count("accepted_tokens", statistics.accepted)
-      .bytes("read_bytes", statistics.read)
-      .bytes("limit_bytes", engine.plan().limit)
-      .bytes("planned_bytes", engine.plan().planned)
-      .bytes("peak_bytes", peak_resident_bytes())
-      .print_as_rest();
+  json.list_of("tokens", reply.tokens)
+      .list_of("logprobs", reply.logprobs)
+      .field("finish_reason", name_of(reply.finish))
+      .field("prompt_tokens", reply.prompt_tokens)
+      .field("cached_tokens", reply.cached_tokens)
+      .field("prefill_seconds", reply.prefill_seconds)
+      .field("prefill_tps", prefill_speed(reply))
+      .field("decode_tps", decode_speed(reply))
+      .field("expert_hit_rate", statistics.expert_hit_rate())
+      .field("drafted_tokens", statistics.drafted)
+      .field("accepted_tokens", statistics.accepted)
+      .field("read_bytes", statistics.read)
+      .field("limit_bytes", engine.plan().limit)
+      .field("planned_bytes", engine.plan().planned)
+      .field("peak_bytes", peak_resident_bytes());
 }
 
 Result<ChatMessage> answer(Engine& engine, const Arguments& arguments, ChatTurn& turn) {

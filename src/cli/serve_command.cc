@@ -64,12 +64,12 @@ void announce_listening(const Arguments& arguments, const Plan& plan, const serv
     server.log(
         fmt::format("plimsoll: warning: anyone who can reach {} can use the model; set --api-key", settings.host));
   if (!arguments.json) return;
-  JsonObject()
-      .text("url", url_of(settings.host, server.port()))
-      .count("context", *plan.options.context)
-      .bytes("limit_bytes", plan.limit)
-      .bytes("planned_bytes", plan.planned)
-      .print();
+  print_object([&](JsonWriter& json) {
+    json.field("url", url_of(settings.host, server.port()))
+        .field("context", *plan.options.context)
+        .field("limit_bytes", plan.limit)
+        .field("planned_bytes", plan.planned);
+  });
   std::fflush(stdout);
 }
 

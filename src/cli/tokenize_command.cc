@@ -25,7 +25,7 @@ Status tokenize_command(const Arguments& arguments) {
   TRY_ASSIGN(const Vocabulary vocabulary, open_vocabulary_named(arguments.model));
   TRY_ASSIGN(const std::vector<Token> tokens, vocabulary.tokenize(text));
   if (arguments.json) {
-    JsonObject().list("tokens", tokens).print();
+    print_object([&](JsonWriter& json) { json.list_of("tokens", tokens); });
   } else {
     fmt::print("{}\n", fmt::join(tokens, " "));
   }

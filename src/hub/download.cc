@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <thread>
 
 #include "base/errors.h"
+#include "base/thread.h"
 #include "hub/range_queue.h"
 #include "hub/text.h"
 
@@ -56,15 +56,21 @@ class Fetchers {
  public:
   Fetchers(const HubSettings& settings, HubResource file, RangeQueue& queue, uint64_t count)
       : settings_(settings), file_(std::move(file)), queue_(queue), is_one_stream_(count == 1) {
-    try {
-      while (threads_.size() < count) threads_.emplace_back([this] { run(); });
-    } catch (const std::system_error& error) {
-      if (threads_.empty()) queue_.stop(failed("cannot start a thread to download with: {}", error.what()));
+    threads_.reserve(count);
+    while (threads_.size() < count) {
+      Result<Thread> thread = Thread::start({"to download with", kStack}, [this] { run(); });
+      if (!thread.ok()) {
+        if (threads_.empty()) queue_.stop(thread.error());
+        return;
+      }
+      threads_.push_back(std::move(*thread));
     }
   }
   ~Fetchers() { queue_.stop(cancelled()); }
 
  private:
+  static constexpr Bytes kStack = MiB(8);  // the usual size, which TLS and name lookup may count on
+
   void run() {
     try {
       if (const Status status = fetch(); !status.ok()) queue_.stop(status.error());
@@ -88,7 +94,7 @@ class Fetchers {
   const HubResource file_;
   RangeQueue& queue_;
   const bool is_one_stream_;
-  std::vector<std::jthread> threads_;
+  std::vector<Thread> threads_;
 };
 
 // The download of one file.

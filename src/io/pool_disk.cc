@@ -1,16 +1,15 @@
 // Reads by a few threads that call pread.
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/system.h"
+#include "base/thread.h"
 #include "io/back_ends.h"
 #include "io/fixed_queue.h"
 #include "io/transfer.h"
@@ -40,26 +39,18 @@ class PoolDisk final : public Disk {
       closing_ = true;
     }
     work_arrived_.notify_all();
-    for (const pthread_t thread : threads_) pthread_join(thread, nullptr);
+    threads_.clear();
   }
 
   // Succeeds if at least one starts: a limit on processes only makes the queue shallower.
   Status start_threads() {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, kPoolStackBytes.count());
-    sigset_t all_signals, previous;  // blocked in the threads, whose stacks are too small for others' handlers
-    sigfillset(&all_signals);
-    pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-    int error_number = 0;
-    while (error_number == 0 && threads_.size() < kPoolThreads) {
-      pthread_t thread{};
-      error_number = pthread_create(&thread, &attributes, &PoolDisk::thread_main, this);
-      if (error_number == 0) threads_.push_back(thread);
+    // Their stacks are too small for others' signal handlers.
+    const ThreadOptions options{.purpose = "to read the model", .stack = kPoolStackBytes, .blocks_signals = true};
+    while (threads_.size() < kPoolThreads) {
+      Result<Thread> thread = Thread::start(options, [this] { serve(); });
+      if (!thread.ok()) return threads_.empty() ? Status(thread.error()) : Status();
+      threads_.push_back(std::move(*thread));
     }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    pthread_attr_destroy(&attributes);
-    if (threads_.empty()) return failed("cannot start a thread to read the model: {}", describe_errno(error_number));
     return {};
   }
 
@@ -89,11 +80,6 @@ class PoolDisk final : public Disk {
   }
 
  private:
-  static void* thread_main(void* disk) {
-    static_cast<PoolDisk*>(disk)->serve();
-    return nullptr;
-  }
-
   void serve() {
     while (true) {
       std::unique_lock lock(mutex_);
@@ -112,7 +98,7 @@ class PoolDisk final : public Disk {
   }
 
   const std::vector<DiskFile> files_;
-  std::vector<pthread_t> threads_;
+  std::vector<Thread> threads_;
   size_t in_flight_ = 0;
 
   std::mutex mutex_;  // guards what follows

@@ -10,7 +10,7 @@ endforeach()
 configure_file(page/page_files.h.in generated/page_files.h @ONLY)
 
 plimsoll_layer(server LINKS plimsoll_reason)
-target_link_libraries(plimsoll_server PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json OpenSSL::Crypto)
+target_link_libraries(plimsoll_server PRIVATE simdjson::simdjson OpenSSL::Crypto)
 target_include_directories(plimsoll_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(plimsoll_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 # Nothing here is hot, and smaller code is a smaller line in the plan.

@@ -13,7 +13,7 @@ Drain::~Drain() {
 }
 
 Status Drain::start() {
-  TRY_ASSIGN(thread_, Thread::start(kStack, [this] { watch(); }));
+  TRY_ASSIGN(thread_, Thread::start({"to time the shutdown", kStack}, [this] { watch(); }));
   return {};
 }
 

@@ -5,8 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "base/thread.h"
 #include "server/log.h"
-#include "server/thread.h"
 
 namespace plimsoll::server {
 
@@ -46,7 +46,7 @@ class Drain {
   std::mutex mutex_;
   std::condition_variable changed_;
   bool closing_ = false;
-  std::unique_ptr<Thread> thread_;
+  Thread thread_;
 };
 
 }  // namespace plimsoll::server

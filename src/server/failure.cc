@@ -3,7 +3,8 @@
 #include <array>
 
 #include "base/errors.h"
-#include "server/json_writer.h"
+#include "base/json_writer.h"
+#include "base/utf8.h"
 
 namespace plimsoll::server {
 namespace {

@@ -3,11 +3,10 @@
 
 #include <string>
 
+#include "base/json_writer.h"
 #include "plimsoll/result.h"
 
 namespace plimsoll::server {
-
-class JsonWriter;
 
 struct Failure {
   enum class Kind : uint8_t { kInvalid, kOverflow, kKey, kForbidden, kNotFound, kMethod, kTooLarge, kInternal, kBusy };

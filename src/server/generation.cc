@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "server/json_writer.h"
+#include "base/json_writer.h"
+#include "base/utf8.h"
 #include "server/limits.h"
 
 namespace plimsoll::server {

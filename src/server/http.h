@@ -13,13 +13,11 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/json_writer.h"
 #include "plimsoll/bytes.h"
 #include "server/budget.h"
 
 namespace plimsoll::server {
-
-// Returns false when no more is wanted, or can be taken.
-using ByteSink = FunctionRef<bool(std::string_view bytes)>;
 
 // Lives until its response has been sent.
 struct HttpRequest {

@@ -6,9 +6,10 @@
 #include <cmath>
 
 #include "base/errors.h"
-#include "server/json_writer.h"
+#include "base/json_writer.h"
+#include "base/mended_json.h"
+#include "base/utf8.h"
 #include "server/limits.h"
-#include "text/chat/mended_json.h"
 
 namespace plimsoll::server {
 namespace {

@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "base/errors.h"
-#include "server/thread.h"
+#include "base/thread.h"
 
 namespace plimsoll::server {
 namespace {
@@ -58,7 +58,7 @@ struct Log::Shared {
   std::string waiting, writing;
   size_t lost = 0;
   bool closing = false, ended = false;
-  std::unique_ptr<Thread> thread;
+  Thread thread;
 };
 
 Log::Log() : shared_(std::make_shared<Shared>()) {
@@ -67,7 +67,8 @@ Log::Log() : shared_(std::make_shared<Shared>()) {
 }
 
 Status Log::start(int file) const {
-  TRY_ASSIGN(shared_->thread, Thread::start(kStack, [shared = shared_, file] { shared->serve(file); }));
+  TRY_ASSIGN(shared_->thread,
+             Thread::start({"to write the log", kStack}, [shared = shared_, file] { shared->serve(file); }));
   return {};
 }
 
@@ -86,8 +87,9 @@ void Log::close() const {
   std::unique_lock lock(shared_->mutex);
   shared_->closing = true;
   shared_->changed.notify_all();
-  if (!shared_->thread || !shared_->changed.wait_for(lock, kTimeToClose, [&] { return shared_->ended; })) return;
-  const std::unique_ptr<Thread> ended = std::move(shared_->thread);
+  if (!shared_->thread.joinable() || !shared_->changed.wait_for(lock, kTimeToClose, [&] { return shared_->ended; }))
+    return;
+  const Thread ended = std::move(shared_->thread);
   lock.unlock();
 }
 

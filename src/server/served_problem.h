@@ -2,9 +2,9 @@
 
 #include <atomic>
 
+#include "base/json_writer.h"
 #include "plimsoll/reason.h"
 #include "server/json_input.h"
-#include "server/json_writer.h"
 
 namespace plimsoll::server {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <random>
 
+#include "base/utf8.h"
 #include "page_files.h"
 #include "server/access.h"
 #include "server/media_trimmer.h"

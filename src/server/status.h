@@ -1,8 +1,8 @@
 // The bodies of /plan and /metrics.
 #pragma once
 
+#include "base/json_writer.h"
 #include "server/dispatcher.h"
-#include "server/json_writer.h"
 
 namespace plimsoll::server {
 

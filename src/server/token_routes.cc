@@ -1,9 +1,9 @@
 #include "server/token_routes.h"
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "engine/model_parts.h"
 #include "server/json_input.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll::server {
 namespace {
@@ -16,7 +16,7 @@ std::string text_of(const Tokenizer& tokenizer, Token token) {
 
 void write_piece(JsonWriter& json, Token token, const std::string& text) {
   json.object().field("id", token).key("piece");
-  if (tokenizing::is_utf8(text)) {
+  if (is_utf8(text)) {
     json.value(text);
   } else {
     json.list();

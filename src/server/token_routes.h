@@ -1,8 +1,8 @@
 // llama.cpp's /tokenize and /detokenize. Both are for the workshop's thread.
 #pragma once
 
+#include "base/json_writer.h"
 #include "plimsoll/model.h"
-#include "server/json_writer.h"
 #include "server/limits.h"
 
 namespace plimsoll::server {

@@ -21,7 +21,7 @@ Workshop::~Workshop() {
 }
 
 Status Workshop::start() {
-  TRY_ASSIGN(thread_, Thread::start(kWorkshopStack, [this] { serve(); }));
+  TRY_ASSIGN(thread_, Thread::start({"to prepare requests", kWorkshopStack}, [this] { serve(); }));
   return {};
 }
 

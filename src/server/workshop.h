@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/function_ref.h"
-#include "server/thread.h"
+#include "base/thread.h"
 
 namespace plimsoll::server {
 
@@ -30,7 +30,7 @@ class Workshop {
   const FunctionRef<Status()>* work_ = nullptr;
   Status outcome_;
   bool closing_ = false;
-  std::unique_ptr<Thread> thread_;
+  Thread thread_;
 };
 
 }  // namespace plimsoll::server

@@ -1,7 +1,6 @@
 #include "store/cache_thread.h"
 
 #include <condition_variable>
-#include <csignal>
 #include <cstring>
 #include <list>
 #include <new>
@@ -42,21 +41,11 @@ struct CacheThread::Shared {
 Result<std::unique_ptr<CacheThread>> CacheThread::start() {
   auto shared = std::make_shared<Shared>();
   TRY_ASSIGN(shared->buffer, Mapping::create(DiskCacheMemory::kBuffer));
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, DiskCacheMemory::kStack.count());
   // With SIGXFSZ blocked too, passing the limit on file sizes is an error like a full disk, and ends no process.
-  sigset_t all_signals, previous;
-  sigfillset(&all_signals);
-  pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-  pthread_t handle{};
-  auto* its_share = new std::shared_ptr(shared);
-  const int error = pthread_create(&handle, &attributes, &CacheThread::serve, its_share);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  pthread_attr_destroy(&attributes);
-  if (error == 0) return std::unique_ptr<CacheThread>(new CacheThread(std::move(shared), handle));
-  delete its_share;
-  return failed("cannot start a thread for --cache-dir: {}", describe_errno(error));
+  const ThreadOptions options{
+      .purpose = "for the disk cache", .stack = DiskCacheMemory::kStack, .blocks_signals = true};
+  TRY_ASSIGN(Thread thread, Thread::start(options, [shared] { serve(*shared); }));
+  return std::unique_ptr<CacheThread>(new CacheThread(std::move(shared), std::move(thread)));
 }
 
 CacheThread::~CacheThread() {
@@ -67,20 +56,14 @@ CacheThread::~CacheThread() {
     shared_->closing = true;
   }
   shared_->changed.notify_all();
-  if (idle) {
-    pthread_join(handle_, nullptr);
-  } else {
-    pthread_detach(handle_);
-  }
+  if (!idle) thread_.detach();
 }
 
-void* CacheThread::serve(void* share) {
-  const std::unique_ptr<std::shared_ptr<Shared>> owner(static_cast<std::shared_ptr<Shared>*>(share));
-  Shared& shared = **owner;
+void CacheThread::serve(Shared& shared) {
   std::unique_lock lock(shared.mutex);
   while (true) {
     shared.changed.wait(lock, [&] { return shared.closing || !shared.waiting.empty(); });
-    if (shared.closing) return nullptr;
+    if (shared.closing) return;
     shared.at_work.splice(shared.at_work.end(), shared.waiting, shared.waiting.begin());
     CacheTask& task = *shared.at_work.front();
     bool more = task.goes_on();

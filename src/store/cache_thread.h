@@ -1,8 +1,6 @@
 // A thread that does the waiting for the cache folder, so that the engine's thread never has to.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -10,6 +8,7 @@
 #include <span>
 
 #include "base/function_ref.h"
+#include "base/thread.h"
 #include "plimsoll/result.h"
 
 namespace plimsoll {
@@ -63,11 +62,11 @@ class CacheThread {
  private:
   struct Shared;
 
-  CacheThread(std::shared_ptr<Shared> shared, pthread_t handle) : shared_(std::move(shared)), handle_(handle) {}
-  static void* serve(void* shared);
+  CacheThread(std::shared_ptr<Shared> shared, Thread thread) : shared_(std::move(shared)), thread_(std::move(thread)) {}
+  static void serve(Shared& shared);
 
   std::shared_ptr<Shared> shared_;
-  pthread_t handle_;
+  Thread thread_;
 };
 
 }  // namespace plimsoll

@@ -3,35 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr std::string_view kReplacementCharacter = "\uFFFD";
-
-// Every valid start of a character can be completed with the lowest continuation byte, or else with the highest.
-bool can_start_character(std::string_view bytes) {
-  return std::ranges::any_of(std::string_view("\x80\xBF"), [&](char filler) {
-    return tokenizing::first_character(std::string(bytes).append(3, filler)).size > bytes.size();
-  });
-}
-
-// Moves what is settled from `bytes` to `text`. As Unicode recommends, a broken start of a character is one U+FFFD.
-void move_whole_characters(std::string& bytes, std::string& text) {
-  std::string_view rest = bytes;
-  while (true) {
-    const size_t valid = tokenizing::valid_utf8_size(rest);
-    text += rest.substr(0, valid);
-    rest.remove_prefix(valid);
-    size_t started = 0;
-    while (started < rest.size() && can_start_character(rest.substr(0, started + 1))) ++started;
-    if (started == rest.size()) break;
-    text += kReplacementCharacter;
-    rest.remove_prefix(std::max<size_t>(started, 1));
-  }
-  bytes.erase(0, bytes.size() - rest.size());
-}
 
 // The end and the start of the stop string that ends first. Choosing by the end makes the cut the same however the text
 // arrives.
@@ -56,7 +33,7 @@ size_t find_possible_stop(std::string_view text, const std::vector<std::string>&
 }  // namespace
 
 ReplyText::ReplyText(std::vector<std::string> stop_strings) : stop_strings_(std::move(stop_strings)) {
-  std::erase_if(stop_strings_, [](const std::string& stop) { return stop.empty() || !tokenizing::is_utf8(stop); });
+  std::erase_if(stop_strings_, [](const std::string& stop) { return stop.empty() || !is_utf8(stop); });
 }
 
 std::string ReplyText::add(std::string_view piece) {

@@ -7,12 +7,12 @@
 #include <map>
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "formats/paths.h"
 #include "fuzz/fuzz_target.h"
 #include "model/spec.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
 namespace {
@@ -105,7 +105,7 @@ void use_tokenizer(const Tokenizer& tokenizer, std::string_view text) {
   for (const bool trusted : {false, true}) {
     const auto tokens = tokenizer.encode(MarkedText{{std::string(text), trusted}});
     if (!tokens.ok()) continue;
-    CHECK(tokenizing::is_utf8(text));
+    CHECK(is_utf8(text));
     for (const Token token : *tokens) {
       CHECK(static_cast<uint32_t>(token) < tokenizer.size());
     }

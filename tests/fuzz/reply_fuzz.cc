@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "fuzz/fuzz_target.h"
 #include "text/chat/channels.h"
 #include "text/chat/reply_grammar.h"
 #include "text/grammar/matcher.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
 namespace {
@@ -25,7 +25,7 @@ Events parse_in_pieces(ReplyParser parser, std::string_view reply, size_t piece_
   Events joined;
   const auto take = [&](const Events& events) {
     for (const ReplyEvent& event : events) {
-      CHECK(tokenizing::is_utf8(event.text) && event.text.empty() == (event.kind == Kind::kCallEnd));
+      CHECK(is_utf8(event.text) && event.text.empty() == (event.kind == Kind::kCallEnd));
       if (joined.empty() || joined.back().kind != event.kind) joined.push_back({event.kind});
       joined.back().text += event.text;
     }

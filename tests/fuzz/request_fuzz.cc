@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
+#include "base/mended_json.h"
 #include "fuzz/fuzz_target.h"
 #include "server/media_trimmer.h"
-#include "text/chat/mended_json.h"
 
 namespace plimsoll::server {
 namespace {

@@ -4,7 +4,7 @@
 #include <random>
 #include <sstream>
 
-#include "text/chat/mended_json.h"
+#include "base/mended_json.h"
 #include "text/chat_fixture.h"
 #include "text/heap_meter.h"
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
@@ -81,7 +81,7 @@ TEST(ReplyText, StreamedEqualsWhole) {
     for (size_t at = 0; at < bytes.size(); at += pieces.back().size()) pieces.push_back(bytes.substr(at, random() % 5));
 
     const Strings streamed = releases(pieces, stop_strings);
-    for (const std::string& part : streamed) ASSERT_TRUE(tokenizing::is_utf8(part));
+    for (const std::string& part : streamed) ASSERT_TRUE(is_utf8(part));
     const std::string text = joined(streamed);
     ASSERT_EQ(text, joined(releases({bytes}, stop_strings)));
 

@@ -5,11 +5,12 @@
 #include <memory>
 #include <variant>
 
+#include "base/json_writer.h"
 #include "plimsoll/conversation.h"
 #include "plimsoll/model.h"
 #include "server/failure.h"
+#include "server/http.h"
 #include "server/json_input.h"
-#include "server/json_writer.h"
 #include "server/served_problem.h"
 #include "server/transcript.h"
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/utf8.h"
 #include "server/api/choice_writer.h"
 #include "server/api/common_fields.h"
 #include "server/api/logprobs.h"
@@ -10,10 +11,6 @@ namespace plimsoll::server {
 namespace {
 
 constexpr uint32_t kDefaultMaxTokens = 16;  // as at OpenAI
-
-size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 class CompletionWriter final : public ChoiceWriter {
  public:

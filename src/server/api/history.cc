@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "server/json_writer.h"
+#include "base/json_writer.h"
+#include "base/utf8.h"
 #include "server/limits.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll::server {
 namespace {
@@ -26,7 +26,7 @@ std::optional<std::string> text_in_data_url(std::string_view url) {
                                    reinterpret_cast<const uint8_t*>(code.data()), static_cast<int>(code.size()));
   if (size != static_cast<int>(text.size())) return {};
   text.resize(text.size() - code.ends_with("=") - code.ends_with("=="));  // OpenSSL counts the padding
-  return tokenizing::is_utf8(text) ? std::optional(std::move(text)) : std::nullopt;
+  return is_utf8(text) ? std::optional(std::move(text)) : std::nullopt;
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll::server {
 namespace {
@@ -19,7 +19,7 @@ JsonWriter& write_score(JsonWriter& json, const Vocabulary& vocabulary, const To
 std::string token_name(const Vocabulary& vocabulary, Token token) {
   const std::string_view piece = vocabulary.piece(token);
   if (piece.empty()) return vocabulary.spelling(token);
-  if (tokenizing::is_utf8(piece)) return std::string(piece);
+  if (is_utf8(piece)) return std::string(piece);
   std::string name = "bytes:";
   for (const char byte : piece) name += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
   return name;

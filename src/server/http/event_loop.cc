@@ -86,7 +86,7 @@ class EventLoop final : public HttpServer {
   Status serve(HttpHandler& handler) override {
     handler_ = &handler;
     TRY(responders_.start());
-    TRY_ASSIGN(thread_, Thread::start(kLoopStack, [this] { run(); }));
+    TRY_ASSIGN(thread_, Thread::start({"to accept requests", kLoopStack}, [this] { run(); }));
     return {};
   }
 
@@ -94,7 +94,7 @@ class EventLoop final : public HttpServer {
     end_ = end;
     finishing_ = true;
     wake();
-    thread_.reset();
+    thread_.join();
     responders_.stop();
   }
 
@@ -322,7 +322,7 @@ class EventLoop final : public HttpServer {
   std::atomic<bool> finishing_ = false;
   std::atomic<Clock::time_point> end_;
   Responders responders_{limits_, [this] { wake(); }};  // they end before the clients that they were lent
-  std::unique_ptr<Thread> thread_;
+  Thread thread_;
 };
 
 }  // namespace

@@ -19,14 +19,16 @@ void Responders::stop() {
     responder.wanted.notify_one();
   }
   lock.unlock();
-  for (Responder& responder : responders_) responder.thread.reset();
+  for (Responder& responder : responders_) responder.thread.join();
 }
 
 Status Responders::start() {
   const std::lock_guard lock(mutex_);
   while (responders_.size() < limits_.responders) {
     Responder& responder = responders_.emplace_back();
-    TRY_ASSIGN(responder.thread, Thread::start(kStack, [this, &responder] { serve(responder); }));
+    TRY_ASSIGN(responder.thread,
+               Thread::start({.purpose = "to answer requests", .stack = kStack, .remedy = "lower --parallel"},
+                             [this, &responder] { serve(responder); }));
   }
   return {};
 }

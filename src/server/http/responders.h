@@ -4,8 +4,8 @@
 #include <list>
 #include <mutex>
 
+#include "base/thread.h"
 #include "server/http/connection.h"
-#include "server/thread.h"
 
 namespace plimsoll::server {
 
@@ -37,7 +37,7 @@ class Responders {
     Pace pace;
     bool dropped = false;
     std::condition_variable wanted;
-    std::unique_ptr<Thread> thread;
+    Thread thread;
   };
 
   void serve(Responder& responder);

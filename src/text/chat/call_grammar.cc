@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/mended_json.h"
 #include "text/chat/channels.h"
 #include "text/chat/json_text.h"
-#include "text/chat/mended_json.h"
 #include "text/chat/text_rules.h"
 #include "text/grammar/schema_compiler.h"
 

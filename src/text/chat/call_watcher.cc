@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/chat/call_parser.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
 
@@ -69,7 +69,7 @@ size_t CallWatcher::follow(std::string_view text) {
 std::string_view CallWatcher::allowed_part(std::string_view text) {
   const std::string_view part = text.substr(0, has_failed_ ? 0 : follow(text));
   has_failed_ = has_failed_ || part.size() < text.size();
-  return part.substr(0, tokenizing::valid_utf8_size(part));
+  return part.substr(0, valid_utf8_size(part));
 }
 
 }  // namespace plimsoll

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "text/chat/boundaries.h"
 #include "text/chat/call_grammar.h"
 #include "text/chat/channels.h"
@@ -14,7 +15,6 @@
 #include "text/chat/template_input.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/schema_compiler.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
 namespace {
@@ -43,7 +43,7 @@ Status check_tools(const Conversation& conversation) {
   std::set<std::string_view> names;
   for (const Tool& tool : conversation.tools) {
     if (tool.name.empty() || tool.name.size() > kMostNameBytes || !std::ranges::all_of(tool.name, is_name_byte) ||
-        !tokenizing::is_utf8(tool.name)) {
+        !is_utf8(tool.name)) {
       return bad_usage("a tool's name must be 1 to {} bytes of text, without white space or any of \" < > \\",
                        kMostNameBytes);
     }
@@ -68,8 +68,7 @@ Status check_constraint(const Conversation& conversation) {
   }
   Bytes choice_bytes;
   for (const std::string& choice : choices) choice_bytes += Bytes(choice.size());
-  if (choices.size() > kMostChoices || choice_bytes > kMostResponseSchema ||
-      !std::ranges::all_of(choices, tokenizing::is_utf8)) {
+  if (choices.size() > kMostChoices || choice_bytes > kMostResponseSchema || !std::ranges::all_of(choices, is_utf8)) {
     return bad_usage("there may be up to {} choices, with {} of UTF-8 text in all", kMostChoices, kMostResponseSchema);
   }
   return {};

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/mended_json.h"
 #include "text/chat/json_text.h"
-#include "text/chat/mended_json.h"
 
 namespace plimsoll {
 namespace {

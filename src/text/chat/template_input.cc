@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/mended_json.h"
 #include "text/chat/json_text.h"
-#include "text/chat/mended_json.h"
 
 namespace plimsoll {
 namespace {

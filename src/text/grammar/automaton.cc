@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "base/errors.h"
+#include "base/utf8.h"
 #include "text/grammar/regex.h"
-#include "text/tokenizer/unicode.h"
 
 namespace plimsoll {
 namespace {
@@ -114,9 +114,8 @@ class Maker {
       first = link(regex, first, condition.holds);
     } else {
       for (std::string_view rest = condition.source; !rest.empty() && spend(1);) {
-        size_t start = rest.size() - 1;
-        while (start > 0 && (rest[start] & 0xC0) == 0x80) --start;
-        const char32_t code = tokenizing::first_character(rest.substr(start)).code;
+        const size_t start = previous_character(rest, rest.size());
+        const char32_t code = first_character(rest.substr(start)).code;
         first = character({code, code}, first);
         rest = rest.substr(0, start);
       }
@@ -317,7 +316,7 @@ bool Automaton::accepts(std::string_view text) const {
   uint16_t state = kStart;
   size_t count = 0;
   for (; !text.empty() && state != kNowhere; ++count) {
-    const tokenizing::Character first = tokenizing::first_character(text);
+    const Character first = first_character(text);
     const auto kind = std::ranges::find_if(classes, [&](const CharSet& set) { return set.holds(first.code); });
     state = next(state, kind - classes.begin());
     text.remove_prefix(std::max<size_t>(first.size, 1));

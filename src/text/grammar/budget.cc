@@ -1,7 +1,7 @@
 #include "text/grammar/budget.h"
 
 #include "base/errors.h"
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
@@ -31,7 +31,7 @@ void Budget::exceed(std::string_view limit) {
 
 void Budget::cannot_enforce(std::string_view what) {
   if (passed_over_ || excess_) return;
-  what = what.substr(0, tokenizing::valid_utf8_size(what.substr(0, kMostQuotedBytes)));
+  what = what.substr(0, valid_utf8_size(what.substr(0, kMostQuotedBytes)));
   passed_over_ = bad_usage("the schema's {} cannot be enforced while sampling; leave it out", what);
 }
 

@@ -2,13 +2,11 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
-#include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
@@ -69,21 +67,20 @@ std::optional<CharSet> CharSet::with_property(std::string_view name) {
                                                                                   pcre2_match_data_free);
   if (!code || !match) return std::nullopt;
   CharSet set;
-  std::array<uint8_t, size_t{4} * kBlockSize> block{};
+  std::string text;
   for (char32_t base = 0; base < kLastWithProperty; base += kBlockSize) {
     if (base == kFirstSurrogate) continue;
-    size_t size = 0;
-    for (char32_t it = base; it < base + kBlockSize; ++it) size += utf8proc_encode_char(it, block.data() + size);
-    const std::string_view text(reinterpret_cast<const char*>(block.data()), size);
-    const auto code_at = [&](size_t at) {
-      return at == size ? base + kBlockSize : tokenizing::first_character(text.substr(at)).code;
-    };
+    text.clear();
+    for (char32_t it = base; it < base + kBlockSize; ++it) text += encode_character(it);
+    const size_t size = text.size();
+    const auto code_from = [&](size_t at) { return at == size ? base + kBlockSize : code_at(text, at); };
     const PCRE2_SIZE* found = pcre2_get_ovector_pointer(match.get());
     for (size_t at = 0; at < size; at = found[1]) {
-      const int result = pcre2_match(code.get(), block.data(), size, at, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
+      const int result = pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), size, at,
+                                     PCRE2_NO_UTF_CHECK, match.get(), nullptr);
       if (result == PCRE2_ERROR_NOMATCH) break;
       if (result < 0) return std::nullopt;
-      set.append(code_at(found[0]), code_at(found[1]) - 1);
+      set.append(code_from(found[0]), code_from(found[1]) - 1);
     }
   }
   return set;

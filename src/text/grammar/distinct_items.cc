@@ -5,7 +5,7 @@
 #include <charconv>
 #include <span>
 
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
@@ -26,7 +26,7 @@ char take_byte(std::string_view& text) {
 uint64_t hash_string(std::string_view& text) {
   uint64_t hash = '"';
   while (!text.empty() && text[0] != '"') {
-    const tokenizing::Character character = tokenizing::first_character(text);
+    const Character character = first_character(text);
     uint32_t code = character.code;
     text.remove_prefix(std::max<size_t>(character.size, 1));
     if (code == '\\') {

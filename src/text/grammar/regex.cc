@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "base/errors.h"
-#include "text/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
@@ -63,7 +63,7 @@ class Parser {
     return true;
   }
   char32_t take_character() {
-    const tokenizing::Character first = rest_.empty() ? tokenizing::Character() : tokenizing::first_character(rest_);
+    const Character first = first_character(rest_);
     rest_.remove_prefix(first.size);
     require(first.size > 0, "is cut short");
     return first.code;

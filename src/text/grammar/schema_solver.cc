@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/utf8.h"
+
 namespace plimsoll {
 namespace {
 
@@ -315,8 +317,7 @@ bool SchemaSolver::fits_string(std::string_view text, const Shape& shape) {
   const auto has_format = [&](const StringFormat* it) {
     return reader_.meets(text, {TextCondition::Kind::kMatch, it->wide});
   };
-  return budget_.spend(text.size() / 8) &&
-         shape.length.holds(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; })) &&
+  return budget_.spend(text.size() / 8) && shape.length.holds(count_characters(text)) &&
          std::ranges::all_of(shape.patterns, [&](const TextCondition& it) { return reader_.meets(text, it); }) &&
          std::ranges::all_of(shape.formats, has_format);
 }

@@ -20,8 +20,8 @@ Value get_position(const Value& sequence, int64_t index) {
   if (index < -size || index >= size) return {};
   const auto position = static_cast<size_t>(index < 0 ? index + size : index);
   if (sequence.is_array()) return sequence.items()[position];
-  const size_t offset = offset_of_char(sequence.bytes(), position);
-  return sequence.substring(offset, next_char(sequence.bytes(), offset));
+  const size_t offset = offset_of_character(sequence.bytes(), position);
+  return sequence.substring(offset, next_character(sequence.bytes(), offset));
 }
 
 struct Stride {
@@ -49,16 +49,17 @@ Value slice_string(const Value& string, const Stride& stride) {
   if (stride.count == 0) return string.substring(0, 0);
   const Text text = string.text();
   const std::string_view bytes = text.bytes();
-  size_t offset = offset_of_char(bytes, static_cast<size_t>(stride.first));
+  size_t offset = offset_of_character(bytes, static_cast<size_t>(stride.first));
   if (stride.step == 1) {
-    return string.substring(offset, offset + offset_of_char(bytes.substr(offset), static_cast<size_t>(stride.count)));
+    return string.substring(offset,
+                            offset + offset_of_character(bytes.substr(offset), static_cast<size_t>(stride.count)));
   }
   TextBuffer buffer;
   for (int64_t i = 0; i < stride.count; ++i) {
     for (int64_t moved = 0; i > 0 && moved < std::abs(stride.step); ++moved) {
-      offset = stride.step > 0 ? next_char(bytes, offset) : previous_char(bytes, offset);
+      offset = stride.step > 0 ? next_character(bytes, offset) : previous_character(bytes, offset);
     }
-    buffer.append(text.between(offset, next_char(bytes, offset)));
+    buffer.append(text.between(offset, next_character(bytes, offset)));
   }
   return Value::string(std::move(buffer));
 }
@@ -150,7 +151,7 @@ size_t length(const Value& value) {
   if (value.is(Kind::kDict)) return value.items().size() / 2;
   if (!value.is(Kind::kString)) value.fail_as_not("something with a length");
   Budget::spend_on_scan(value.text().size());
-  return count_chars(value.bytes());
+  return count_characters(value.bytes());
 }
 
 bool is_iterable(const Value& value) {
@@ -172,8 +173,8 @@ Value iterate(const Value& value) {
     for (size_t i = 0; i < value.items().size(); i += 2) items.push_back(value.items()[i]);
   } else if (value.is(Kind::kString)) {
     const std::string_view bytes = value.bytes();
-    for (size_t i = 0; i < bytes.size(); i = next_char(bytes, i)) {
-      items.push_back(value.substring(i, next_char(bytes, i)));
+    for (size_t i = 0; i < bytes.size(); i = next_character(bytes, i)) {
+      items.push_back(value.substring(i, next_character(bytes, i)));
     }
   }
   return list;

@@ -121,7 +121,7 @@ Value take_named_operand(std::string_view& rest, const Value& operands) {
 Field parse_brace_field(const Text& specification) {
   Field field;
   std::string_view rest = specification.bytes();
-  if (const size_t second = next_char(rest, 0); second < rest.size() && is_one_of(rest[second], "<>^")) {
+  if (const size_t second = next_character(rest, 0); second < rest.size() && is_one_of(rest[second], "<>^")) {
     field.fill = specification.between(0, second);
     rest.remove_prefix(second);
   }

@@ -153,7 +153,7 @@ Lexeme Lexer::code() {
   if (first == '"' || first == '\'') return {Type::kString, quoted(), line};
   const size_t begin = offset_;
   while (!rest().empty() && (is_name_byte(source_[offset_]) || is_letter(code_at(source_, offset_)))) {
-    offset_ = next_char(source_, offset_);
+    offset_ = next_character(source_, offset_);
   }
   return offset_ == begin ? symbol() : Lexeme{Type::kName, source_.substr(begin, offset_ - begin), line};
 }
@@ -192,7 +192,7 @@ Lexeme Lexer::symbol() {
   }
   const char byte = source_[offset_];
   if (!is_one_of(byte, "+-*/%~<>=.:|,()[]{}")) {
-    fail("unexpected character '{}'", excerpt(rest().substr(0, next_char(rest(), 0))));
+    fail("unexpected character '{}'", excerpt(rest().substr(0, next_character(rest(), 0))));
   }
   if (is_one_of(byte, "([{")) ++open_brackets_;
   if (is_one_of(byte, ")]}") && open_brackets_ > 0) --open_brackets_;
@@ -244,7 +244,7 @@ std::string Lexer::escaped_code(size_t digits, int base) {
     fail("a string has an escape that names no character");
   }
   offset_ += digits;
-  return encode_char(code);
+  return encode_character(code);
 }
 
 }  // namespace plimsoll::jinja

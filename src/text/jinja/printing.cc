@@ -66,7 +66,7 @@ void print_quoted(TextBuffer& out, const Text& text, char quote, std::string (*o
   size_t copied = 0;
   for (size_t i = 0, end = 0; i < bytes.size(); i = end) {
     const auto byte = static_cast<unsigned char>(bytes[i]);
-    end = byte < 0x80 ? i + 1 : next_char(bytes, i);
+    end = byte < 0x80 ? i + 1 : next_character(bytes, i);
     if (byte >= ' ' && byte <= '~' && byte != '\\' && bytes[i] != quote) continue;
     Budget::spend(1);
     const char32_t code = byte < 0x80 ? byte : code_at(bytes, i);

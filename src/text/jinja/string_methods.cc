@@ -50,7 +50,7 @@ Value find(const Value& self, const Arguments& arguments) {
   if (offset == kNotFound) return Value::integer(-1);
   const size_t skipped =
       length(get_slice(self, Value::none(), Value::integer(arguments.integer_or(1, "start", 0)), Value::none()));
-  return Value::count(skipped + count_chars(text.bytes().substr(0, offset)));
+  return Value::count(skipped + count_characters(text.bytes().substr(0, offset)));
 }
 
 template <Ends kFrom>
@@ -131,7 +131,7 @@ Value fill_with_zeros(const Value& self, const Arguments& arguments) {
 size_t count_where(std::string_view bytes, bool (*holds)(char32_t)) {
   Budget::spend(bytes.size());
   size_t found = 0;
-  for (size_t i = 0; i < bytes.size(); i = next_char(bytes, i)) found += holds(code_at(bytes, i)) ? 1 : 0;
+  for (size_t i = 0; i < bytes.size(); i = next_character(bytes, i)) found += holds(code_at(bytes, i)) ? 1 : 0;
   return found;
 }
 

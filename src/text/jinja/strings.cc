@@ -16,7 +16,7 @@ Value split_at_space(const Value& string, int64_t most) {
   Value parts = Value::container(Kind::kList);
   for (size_t begin = skip_space(bytes, 0); begin < bytes.size(); --most) {
     size_t end = most == 0 ? bytes.size() : begin;
-    while (end < bytes.size() && !is_space(code_at(bytes, end))) end = next_char(bytes, end);
+    while (end < bytes.size() && !is_space(code_at(bytes, end))) end = next_character(bytes, end);
     parts.items().push_back(string.substring(begin, end));
     begin = skip_space(bytes, end);
   }
@@ -84,15 +84,16 @@ size_t find_last_bytes(std::string_view text, std::string_view part) {
 Value strip(const Value& string, const Value& characters, Ends ends) {
   const std::string_view bytes = string.bytes();
   const auto strips = [&](size_t offset) {
-    const std::string_view character = bytes.substr(offset, next_char(bytes, offset) - offset);
+    const std::string_view character = bytes.substr(offset, next_character(bytes, offset) - offset);
     Budget::spend_on_scan(character.size());
     if (characters.is(Kind::kNone)) return is_space(code_at(character, 0));
     return find_bytes(characters.bytes(), character) != kNotFound;
   };
   size_t begin = 0;
   size_t end = bytes.size();
-  while (ends != Ends::kRight && begin < end && strips(begin)) begin = next_char(bytes, begin);
-  while (ends != Ends::kLeft && begin < end && strips(previous_char(bytes, end))) end = previous_char(bytes, end);
+  while (ends != Ends::kRight && begin < end && strips(begin)) begin = next_character(bytes, begin);
+  while (ends != Ends::kLeft && begin < end && strips(previous_character(bytes, end)))
+    end = previous_character(bytes, end);
   return string.substring(begin, end);
 }
 
@@ -124,8 +125,8 @@ Value split_lines(const Value& string, bool keep_ends) {
   Value lines = Value::container(Kind::kList);
   for (size_t begin = 0, next = 0; begin < bytes.size(); begin = next) {
     size_t end = begin;
-    while (end < bytes.size() && !breaks_line(code_at(bytes, end))) end = next_char(bytes, end);
-    next = end == bytes.size() ? end : next_char(bytes, bytes.substr(end).starts_with("\r\n") ? end + 1 : end);
+    while (end < bytes.size() && !breaks_line(code_at(bytes, end))) end = next_character(bytes, end);
+    next = end == bytes.size() ? end : next_character(bytes, bytes.substr(end).starts_with("\r\n") ? end + 1 : end);
     lines.items().push_back(string.substring(begin, keep_ends ? next : end));
   }
   return lines;
@@ -140,7 +141,7 @@ Value replace(const Text& text, const Text& old_part, const Text& new_part, int6
     out.append(text.between(copied, found));
     out.append(new_part);
     copied = found + old_part.size();
-    from = old_part.empty() ? next_char(text.bytes(), found) : copied;
+    from = old_part.empty() ? next_character(text.bytes(), found) : copied;
   }
   out.append(text.from(copied));
   return Value::string(std::move(out));
@@ -160,15 +161,15 @@ Value change_case(const Text& text, Casing casing) {
   Budget::spend(text.size());
   TextBuffer out;
   char32_t previous = ' ';
-  for (size_t i = 0; i < text.size(); i = next_char(text.bytes(), i)) {
-    const Text character = text.between(i, next_char(text.bytes(), i));
+  for (size_t i = 0; i < text.size(); i = next_character(text.bytes(), i)) {
+    const Text character = text.between(i, next_character(text.bytes(), i));
     const char32_t code = code_at(text.bytes(), i);
     const bool capital = wants_capital(casing, i == 0, std::exchange(previous, code));
     const char32_t changed = capital ? to_upper(code) : to_lower(code);
     if (capital && code == U'ß') {
       out.append_in_place_of(character, "SS");
     } else if (changed != code) {
-      out.append_in_place_of(character, encode_char(changed));
+      out.append_in_place_of(character, encode_character(changed));
     } else {
       out.append(character);
     }
@@ -178,7 +179,7 @@ Value change_case(const Text& text, Casing casing) {
 
 void append_padded(TextBuffer& out, const Text& text, int64_t width, char alignment, const Text& fill) {
   Budget::spend_on_scan(text.size());
-  const auto size = static_cast<int64_t>(count_chars(text.bytes()));
+  const auto size = static_cast<int64_t>(count_characters(text.bytes()));
   const int64_t spare = std::max(width, size) - size;
   int64_t before = alignment == '>' ? spare : 0;
   if (alignment == '^') before = spare / 2;

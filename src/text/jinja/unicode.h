@@ -1,24 +1,17 @@
-// Python counts characters where we keep UTF-8. A character here is a byte and the continuation bytes after it, so
-// malformed text passes through unchanged.
+// Characters as Python's strings class them.
 #pragma once
 
 #include <cstddef>
-#include <string>
 #include <string_view>
+
+#include "base/utf8.h"
 
 namespace plimsoll::jinja {
 
-size_t next_char(std::string_view text, size_t offset);
-size_t previous_char(std::string_view text, size_t offset);
-size_t count_chars(std::string_view text);
-// The end of the text if it has fewer characters.
-size_t offset_of_char(std::string_view text, size_t index);
 // At most `most_bytes` of whole characters, for messages.
-std::string_view excerpt(std::string_view text, size_t most_bytes = 80);
-
-// U+FFFD for a malformed character.
-char32_t code_at(std::string_view text, size_t offset);
-std::string encode_char(char32_t code);
+inline std::string_view excerpt(std::string_view text, size_t most_bytes = 80) {
+  return whole_characters(text, most_bytes);
+}
 
 // As Python's str methods decide.
 bool is_space(char32_t code);

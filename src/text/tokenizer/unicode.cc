@@ -14,7 +14,6 @@ namespace {
 constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
 
 bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 bool is_space(char32_t code) {
   if ((code >= U'\t' && code <= U'\r') || code == 0x85) return true;
@@ -59,21 +58,6 @@ void append_nfc(std::string_view text, std::vector<utf8proc_int32_t>& codes, std
 
 }  // namespace
 
-Character first_character(std::string_view text) {
-  if (text.empty()) return {};
-  if (is_ascii(text[0])) return {static_cast<char32_t>(text[0]), 1};
-  utf8proc_int32_t code = 0;
-  const utf8proc_ssize_t size =
-      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
-  return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : Character{};
-}
-
-size_t valid_utf8_size(std::string_view text) {
-  size_t valid = 0;
-  while (const size_t size = first_character(text.substr(valid)).size) valid += size;
-  return valid;
-}
-
 size_t leading_space_size(std::string_view text) {
   size_t end = 0;
   for (Character next = first_character(text); is_space(next.code); next = first_character(text.substr(end))) {
@@ -85,8 +69,7 @@ size_t leading_space_size(std::string_view text) {
 size_t trailing_space_size(std::string_view text) {
   size_t begin = text.size();
   while (begin > 0) {
-    size_t previous = begin - 1;
-    while (previous > 0 && is_continuation(text[previous])) --previous;
+    const size_t previous = previous_character(text, begin);
     if (!is_space(first_character(text.substr(previous)).code)) break;
     begin = previous;
   }

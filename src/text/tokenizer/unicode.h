@@ -4,20 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "base/utf8.h"
+
 namespace plimsoll::tokenizing {
 
 // How SentencePiece writes a space.
 inline constexpr std::string_view kSpaceMark = "\u2581";
-
-struct Character {
-  char32_t code = 0;
-  size_t size = 0;  // in bytes; zero if there is no whole, valid character
-};
-
-Character first_character(std::string_view text);
-// The length of the longest prefix that is valid UTF-8.
-size_t valid_utf8_size(std::string_view text);
-inline bool is_utf8(std::string_view text) { return valid_utf8_size(text) == text.size(); }
 
 // These take valid UTF-8.
 size_t leading_space_size(std::string_view text);

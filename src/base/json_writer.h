@@ -1,24 +1,34 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "server/http.h"
+#include "base/function_ref.h"
+#include "plimsoll/bytes.h"
 
-namespace plimsoll::server {
+namespace plimsoll {
 
-// Writes JSON and server-sent events through a small buffer, so that no response is ever held whole.
+// Returns false once it takes no more.
+using ByteSink = FunctionRef<bool(std::string_view bytes)>;
+
+// Writes JSON and server-sent events through a small buffer, so that no document is ever held whole. Bytes that are not
+// UTF-8 become U+FFFD, and numbers that are not finite null.
 class JsonWriter {
  public:
-  explicit JsonWriter(ByteSink sink) : sink_(sink) {}
+  enum class Style : uint8_t { kCompact, kSpaced };  // a space after each comma and colon
+
+  explicit JsonWriter(ByteSink sink, Style style = Style::kCompact) : sink_(sink), style_(style) {}
 
   JsonWriter& object() { return open('{', '}'); }
   JsonWriter& list() { return open('[', ']'); }
   JsonWriter& object(std::string_view name) { return key(name).object(); }
   JsonWriter& list(std::string_view name) { return key(name).list(); }
-  JsonWriter& end();
+  JsonWriter& string() { return open('"', '"'); }  // whose text comes by append()
+  JsonWriter& append(std::string_view text);
+  JsonWriter& end();  // of the innermost object, list or string
   JsonWriter& key(std::string_view name);
 
   JsonWriter& value(std::string_view text) { return joined({text}); }
@@ -34,6 +44,11 @@ class JsonWriter {
     return maybe ? value(*maybe) : value(nullptr);
   }
   JsonWriter& field(std::string_view name, const auto& content) { return key(name).value(content); }
+  JsonWriter& list_of(std::string_view name, const auto& values) {
+    list(name);
+    for (const auto& each : values) value(each);
+    return end();
+  }
   // Text that is JSON already.
   JsonWriter& raw(std::string_view json);
 
@@ -41,7 +56,10 @@ class JsonWriter {
   JsonWriter& event(std::string_view name = "");
   void end_event();
 
-  // False once the client has stopped taking bytes.
+  // Closes whatever is still open, ends the line and flushes.
+  void end_line();
+
+  // False once the sink has stopped taking bytes.
   bool flush();
 
  private:
@@ -49,15 +67,13 @@ class JsonWriter {
   void put(std::string_view bytes);
 
   ByteSink sink_;
+  Style style_;
   std::string buffer_;
   std::string closings_;
   bool needs_comma_ = false;
-  bool connected_ = true;
+  bool sink_open_ = true;
 };
 
 std::string json_text(FunctionRef<void(JsonWriter&)> write);
 
-// The start of `text`, of at most `most` bytes, that does not end within a character.
-std::string_view whole_characters(std::string_view text, size_t most);
-
-}  // namespace plimsoll::server
+}  // namespace plimsoll

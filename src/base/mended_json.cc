@@ -1,4 +1,4 @@
-#include "text/chat/mended_json.h"
+#include "base/mended_json.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,10 +1,12 @@
-#include "server/json_writer.h"
+#include "base/json_writer.h"
 
 #include <nlohmann/json.hpp>
 
 #include <utility>
 
-namespace plimsoll::server {
+#include "base/utf8.h"
+
+namespace plimsoll {
 namespace {
 
 constexpr size_t kBufferBytes = 4096, kSliceBytes = 1024;
@@ -27,12 +29,6 @@ std::string json_text(FunctionRef<void(JsonWriter&)> write) {
   return text;
 }
 
-std::string_view whole_characters(std::string_view text, size_t most) {
-  size_t size = most;
-  while (size < text.size() && most - size < 3 && (text[size] & 0xC0) == 0x80) --size;
-  return text.substr(0, size);
-}
-
 JsonWriter& JsonWriter::open(char opening, char closing) {
   raw({&opening, 1});
   closings_ += closing;
@@ -48,29 +44,31 @@ JsonWriter& JsonWriter::end() {
 }
 
 JsonWriter& JsonWriter::key(std::string_view name) {
-  value(name).put(":");
+  value(name).put(style_ == Style::kSpaced ? ": " : ":");
   needs_comma_ = false;
   return *this;
 }
 
-JsonWriter& JsonWriter::joined(std::initializer_list<std::string_view> texts) {
-  raw("\"");
-  for (std::string_view text : texts) {
-    while (!text.empty()) {
-      const std::string_view slice = whole_characters(text, kSliceBytes);
-      const std::string quoted = encode(slice);
-      put(std::string_view(quoted).substr(1, quoted.size() - 2));
-      text.remove_prefix(slice.size());
-    }
+JsonWriter& JsonWriter::append(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view slice = whole_characters(text, kSliceBytes);
+    const std::string quoted = encode(slice);
+    put(std::string_view(quoted).substr(1, quoted.size() - 2));
+    text.remove_prefix(slice.size());
   }
-  put("\"");
   return *this;
+}
+
+JsonWriter& JsonWriter::joined(std::initializer_list<std::string_view> texts) {
+  string();
+  for (const std::string_view text : texts) append(text);
+  return end();
 }
 
 JsonWriter& JsonWriter::value(double number) { return raw(encode(number)); }
 
 JsonWriter& JsonWriter::raw(std::string_view json) {
-  if (std::exchange(needs_comma_, true)) put(",");
+  if (std::exchange(needs_comma_, true)) put(style_ == Style::kSpaced ? ", " : ",");
   put(json);
   return *this;
 }
@@ -87,6 +85,13 @@ void JsonWriter::end_event() {
   put("\n\n");
 }
 
+void JsonWriter::end_line() {
+  while (!closings_.empty()) end();
+  put("\n");
+  needs_comma_ = false;
+  flush();
+}
+
 void JsonWriter::put(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::string_view fitting = bytes.substr(0, kBufferBytes - buffer_.size());
@@ -97,9 +102,9 @@ void JsonWriter::put(std::string_view bytes) {
 }
 
 bool JsonWriter::flush() {
-  connected_ = connected_ && sink_(buffer_);
+  sink_open_ = sink_open_ && sink_(buffer_);
   buffer_.clear();
-  return connected_;
+  return sink_open_;
 }
 
-}  // namespace plimsoll::server
+}  // namespace plimsoll
