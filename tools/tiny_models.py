@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write a tiny model of each family with seeded random weights, as a safetensors folder and as a GGUF. Needs numpy.
 
-Any change to the weights or the settings calls for new results from tools/oracles/logits.py, draft.py and
+Any change to the weights or the settings calls for new results from tools/oracles/logits.py, gemma.py, draft.py and
 mlx_folders.py.
 """
 
@@ -13,6 +13,7 @@ from modelgen.predictable import predictable_weights
 from modelgen.tiny import Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
+from modelgen.tiny_gemma import write_gemmas
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
 from modelgen.tiny_gpt_oss import write_gpt_oss
 from modelgen.tiny_mlx import write_mlx_folders
@@ -226,6 +227,7 @@ def write_models(out: Path) -> None:
     write_split(out / "split", gguf_keys(QWEN3MOE), [[], tensors[:middle], tensors[middle:]])
     write_single(out / "quantized.gguf", gguf_keys(QUANTIZED), mixed_tensors(QUANTIZED))
     write_qwen35(out)
+    write_gemmas(out)
     write_gpt_oss(out)
     write_zaya(out)
     write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))

@@ -49,6 +49,8 @@ class Device {
   virtual void clear(DeviceFloats values) = 0;
   virtual void copy(DeviceFloats values, DeviceFloats out) = 0;
   virtual void scale(DeviceFloats values, float factor) = 0;
+  // `factors` must be present, and may be one value for all.
+  virtual void scale(DeviceFloats values, const StoredMatrix& factors, DeviceFloats out) = 0;
   virtual void divide(DeviceFloats values, float divisor) = 0;
   // total += values * factor
   virtual void add(DeviceFloats values, float factor, DeviceFloats total) = 0;
@@ -59,10 +61,14 @@ class Device {
   virtual void gelu(DeviceFloats values) = 0;
   // gate = silu(gate) * up
   virtual void swiglu(DeviceFloats gate, DeviceFloats up) = 0;
+  // gate = gelu(gate) * up, with GELU in its tanh form
+  virtual void geglu(DeviceFloats gate, DeviceFloats up) = 0;
+  // values = cap * tanh(values / cap)
+  virtual void soft_cap(DeviceFloats values, float cap) = 0;
   // values *= sigmoid(gates). A head has a gate for each of its values, or one for all.
   virtual void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) = 0;
 
-  // Head by head, with the same gains for each.
+  // Head by head, with the same gains for each. Gains that are not present count as ones.
   virtual void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) = 0;
   virtual void subtract_mean(DeviceFloats values) = 0;
   virtual void set_length(DeviceFloats values, const Length& length) = 0;

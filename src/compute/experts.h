@@ -13,6 +13,9 @@ inline constexpr uint32_t kMostExpertGroups = 64;
 
 enum class RouterScore : uint8_t { kSoftmax, kSigmoid };
 
+// What a feed-forward block applies to its gate.
+enum class Activation : uint8_t { kSilu, kTanhGelu };
+
 // Experts with biases, which compute g * sigmoid(sharpness * g) * (u + 1) from a clamped gate g and up u.
 struct ClampedExperts {
   float limit = 0;
@@ -35,7 +38,9 @@ struct Experts {
   uint32_t groups = 1;
   uint32_t groups_used = 1;
   float weight_scale = 1;
+  StoredMatrix scales;    // optional: each expert's own factor on its weight
   bool may_skip = false;  // whether one more logit stands for no expert at all
+  Activation activation = Activation::kSilu;
   std::optional<ClampedExperts> clamped;
 
   uint32_t count() const { return static_cast<uint32_t>(weights.size()); }

@@ -171,6 +171,7 @@ class Pass {
       const DeviceFloats logits = carve_logits(arena, spec_);
       device_.multiply(rows_.input.take_rows(0, waiting), {{spec_.output_matrix(), logits}});
       device_.divide(logits, spec_.logit_divisor);
+      if (spec_.logit_cap > 0) device_.soft_cap(logits, spec_.logit_cap);
       for (uint32_t i = 0; i < waiting; ++i) sink(segments[i], tokens[i], device_.read(logits.take_rows(i, 1)));
       waiting = 0;
     };

@@ -50,7 +50,7 @@ struct Needs {
   void add_vectors(std::initializer_list<StoredMatrix> more) { vectors.insert(vectors.end(), more); }
   void add_experts(const Experts& routed) {
     experts = &routed;
-    add_vectors({routed.choice_bias});
+    add_vectors({routed.choice_bias, routed.scales});
     if (const auto& clamped = routed.clamped) add_vectors({clamped->gate_bias, clamped->up_bias, clamped->down_bias});
   }
   bool has_state() const { return state_floats > 0 || (kv && kv->window > 0); }

@@ -36,6 +36,14 @@ uint32_t read_window(Settings& settings, const Family& family) {
   return slides && window > 0 ? window : kMostContext;
 }
 
+std::vector<Rope> read_ropes(Settings& settings, Tensors& tensors, const Family& family, uint32_t width) {
+  if (family.read_ropes != nullptr) return family.read_ropes(settings, tensors, width);
+  const RopeOptions& options = family.rope;
+  const uint32_t size =
+      options.read_size != nullptr ? options.read_size(settings, width) : read_head_size(settings, width);
+  return {read_rope(settings, tensors, options, size)};
+}
+
 void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& model) {
   const std::string_view head = tensors.head_name();
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
@@ -53,7 +61,7 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& mo
 // The trunk runs without this layer, so what is wrong with it is only kept as the reason why there is none. A copy of
 // the embedding or the head in it is left alone, and so is its indexer: it attends densely.
 void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index, ModelSpec& model) {
-  Settings settings(catalogue, family.gguf_name);
+  Settings settings(catalogue, family.gguf_name, family.defaults);
   Tensors tensors(catalogue, settings);
   const Layer layer{settings, tensors, index, model.width};
   DraftSpec draft{
@@ -70,8 +78,8 @@ void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index
 }
 
 Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
-  Settings settings(catalogue, family.gguf_name);
-  Tensors tensors(catalogue, settings, family.norms_less_one && !settings.is_gguf());
+  Settings settings(catalogue, family.gguf_name, family.defaults);
+  Tensors tensors(catalogue, settings, family.norms);
   if (is_mlx_quantized(catalogue)) {
     if (!family.has_mlx)
       settings.refuse("MLX folders of {} are not supported; use the unquantized model", family.model_type);
@@ -84,14 +92,13 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);
   model.norm_epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
   model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
-  const auto read_rotated_size = family.rope.read_size != nullptr ? family.rope.read_size : read_head_size;
-  model.ropes = {read_rope(settings, tensors, family.rope, read_rotated_size(settings, model.width))};
+  model.ropes = read_ropes(settings, tensors, family, model.width);
   model.arithmetic_version = has_yarn_attn_factor(settings) ? 1 : 0;
   if (family.read_scales != nullptr) family.read_scales(settings, model);
   read_embedding_and_head(settings, tensors, model);
 
   // GGUF's count includes the draft layers.
-  const uint32_t stated = settings.count({"block_count", "num_hidden_layers"}, kMostLayers);
+  const uint32_t stated = settings.count(kLayers, kMostLayers);
   const uint32_t drafts = settings.count_or({"nextn_predict_layers", "num_nextn_predict_layers"},
                                             settings.is_gguf() ? stated - 1 : kMostLayers, 0);
   const uint32_t layers = settings.is_gguf() ? stated - drafts : stated;
@@ -102,7 +109,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   if (family.read_rest != nullptr) family.read_rest(settings, tensors, model);
   for (uint32_t index = layers; index < layers + drafts; ++index)
     tensors.skip(Layer{settings, tensors, index}.path(""));
-  refuse_unread_settings(catalogue, settings, model);
+  refuse_unread_settings(catalogue, settings, family, model);
   tensors.refuse_unused();
   TRY(settings.status());
   if (has_state(model)) {

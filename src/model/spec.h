@@ -50,6 +50,7 @@ struct ModelSpec {
   StoredMatrix final_norm;
   StoredMatrix head;  // not present when it is tied to the embedding
   float logit_divisor = 1;
+  float logit_cap = 0;  // if above 0, a logit becomes cap * tanh(logit / cap)
 
   std::optional<MissingIndexer> missing_indexer;
   // Above 0 where the first release computed other results from the same files, so that what it stored is not used.

@@ -50,7 +50,7 @@ TEST_P(EachFamily, GgufMatchesLlamaCpp) {
 INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                          testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
-                                         "glmdsa", "glm4moe", "qwen35", "qwen35moe"),
+                                         "glmdsa", "glm4moe", "qwen35", "qwen35moe", "gemma3", "gemma4", "gemma4moe"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -61,6 +61,11 @@ TEST(Logits, GroupsUnderSoftmax) { EXPECT_LT(distance_from_oracle("deepseek2", "
 
 TEST(Logits, LatentAttentionThatRotatesHalves) {
   EXPECT_LT(distance_from_oracle("glm4moelite", "glm4moelite.transformers"), 1e-3);
+}
+
+TEST(Logits, GemmaAsTransformersSavesIt) {
+  EXPECT_LT(distance_from_oracle("gemma3_text", "gemma3_text.transformers"), 1e-3);
+  EXPECT_LT(distance_from_oracle("gemma4moe_text", "gemma4moe_text.transformers"), 1e-3);
 }
 
 TEST(Logits, ZayaMatchesTransformers) {
@@ -242,7 +247,8 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
 
 INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                          testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "wide_mlx_quantized",
-                                         "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya"),
+                                         "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "gemma3_text",
+                                         "gemma4.gguf", "gemma4moe"),
                          [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
 
 }  // namespace

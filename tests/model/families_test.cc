@@ -239,7 +239,7 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
     const char* cause;
   };
   const std::vector<Case> cases{
-      {"llama", "model_type", text("gemma3"), "\"gemma3\"; the supported families are llama, mistral, mixtral, qwen2"},
+      {"llama", "model_type", text("gemma2"), "\"gemma2\"; the supported families are llama, mistral, mixtral, qwen2"},
       {"llama.gguf", "general.architecture", text("a\x1b[2J"), "\"a?[2J\"; the supported families are llama, qwen2"},
       {"llama", "hidden_act", text("gelu"), "only silu"},
       {"llama", "hidden_size", text("64"), "whole number"},
@@ -247,7 +247,7 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
       {"llama.gguf", "llama.block_count", whole(int64_t{1} << 32), "from 1 to 1024"},
       {"llama", "num_key_value_heads", whole(3), "not a multiple"},
       {"llama", "head_dim", whole(24), "multiple of 16"},
-      {"llama", "head_dim", whole(272), "up to 256"},
+      {"llama", "head_dim", whole(528), "up to 512"},
       {"llama", "rms_norm_eps", -1.0, "positive"},
       {"llama.gguf", "llama.attention.layer_norm_rms_epsilon", std::nan(""), "positive"},
       {"llama", "rope_theta", 1.0, "above 1"},

@@ -31,6 +31,7 @@ class CpuDevice final : public Device {
   void clear(DeviceFloats values) override;
   void copy(DeviceFloats values, DeviceFloats out) override;
   void scale(DeviceFloats values, float factor) override;
+  void scale(DeviceFloats values, const StoredMatrix& factors, DeviceFloats out) override;
   void divide(DeviceFloats values, float divisor) override;
   void add(DeviceFloats values, float factor, DeviceFloats total) override;
   void add(DeviceFloats values, const StoredMatrix& factors, DeviceFloats total) override;
@@ -38,6 +39,8 @@ class CpuDevice final : public Device {
   void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) override;
   void gelu(DeviceFloats values) override;
   void swiglu(DeviceFloats gate, DeviceFloats up) override;
+  void geglu(DeviceFloats gate, DeviceFloats up) override;
+  void soft_cap(DeviceFloats values, float cap) override;
   void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) override;
   void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) override;
   void subtract_mean(DeviceFloats values) override;

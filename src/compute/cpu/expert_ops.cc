@@ -5,6 +5,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/products.h"
 #include "kernels/activations.h"
+#include "kernels/tanh.h"
 #include "kernels/vector_ops.h"
 
 namespace plimsoll {
@@ -77,12 +78,13 @@ Status CpuDevice::run_experts(const Experts& experts, DeviceFloats input, Device
   }
   const HostRows sums = host(total);
   const float* biases = experts.clamped ? weights_.floats(experts.clamped->down_bias) : nullptr;
+  const float* scales = weights_.floats(experts.scales);
   pool_.for_each(rows_, [&](uint32_t row) {
     for (const Route& chosen : std::span(scratch_.routes.routes_of(row, experts), experts.used)) {
       if (chosen.expert == experts.count()) continue;
-      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)], chosen.weight, total.size, sums[row]);
-      if (biases != nullptr)
-        add_scaled(biases + size_t{chosen.expert} * total.size, chosen.weight, total.size, sums[row]);
+      const float weight = chosen.weight * (scales != nullptr ? scales[chosen.expert] : 1);
+      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)], weight, total.size, sums[row]);
+      if (biases != nullptr) add_scaled(biases + size_t{chosen.expert} * total.size, weight, total.size, sums[row]);
     }
   });
   return {};
@@ -114,6 +116,8 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
       size_t owner = 0;
       while (ends[owner] <= row) ++owner;
       activate_clamped(*experts.clamped, weights_, wave[owner].expert, gate, up, down.columns);
+    } else if (experts.activation == Activation::kTanhGelu) {
+      plimsoll::geglu(gate, up, down.columns);
     } else {
       plimsoll::swiglu(gate, up, down.columns);
     }

@@ -1,11 +1,13 @@
 // The operations that take each row by itself.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/rope_frequencies.h"
 #include "kernels/activations.h"
+#include "kernels/tanh.h"
 #include "kernels/vector_ops.h"
 
 namespace plimsoll {
@@ -17,6 +19,11 @@ bool same_shape(const DeviceFloats& a, const DeviceFloats& b) {
 
 bool spans_row(const StoredMatrix& vector, const DeviceFloats& values) {
   return size_t{vector.rows} * vector.columns == size_t{values.heads} * values.size;
+}
+
+void scale_into(const float* values, float factor, uint32_t count, float* out) {
+  if (out != values) std::copy_n(values, count, out);
+  multiply_by(factor, out, count);
 }
 
 }  // namespace
@@ -36,6 +43,16 @@ void CpuDevice::scale(DeviceFloats values, float factor) {
   if (factor == 1) return;
   const HostRows at = host(values);
   for_heads(values, [&](uint32_t row, uint32_t head) { multiply_by(factor, at.at(row, head), values.size); });
+}
+
+void CpuDevice::scale(DeviceFloats values, const StoredMatrix& factors, DeviceFloats out) {
+  CHECK(same_shape(values, out) && values.heads == 1 && (factors.columns == 1 || spans_row(factors, values)));
+  const HostRows from = host(values), to = host(out);
+  const float* by = weights_.floats(factors);
+  for_rows(values, [&](uint32_t row) {
+    if (factors.columns == 1) return scale_into(from[row], *by, values.size, to[row]);
+    std::transform(from[row], from[row] + values.size, by, to[row], std::multiplies());
+  });
 }
 
 void CpuDevice::divide(DeviceFloats values, float divisor) {
@@ -93,6 +110,18 @@ void CpuDevice::swiglu(DeviceFloats gate, DeviceFloats up) {
             [&](uint32_t row, uint32_t head) { plimsoll::swiglu(gates.at(row, head), ups.at(row, head), gate.size); });
 }
 
+void CpuDevice::geglu(DeviceFloats gate, DeviceFloats up) {
+  CHECK(same_shape(gate, up));
+  const HostRows gates = host(gate), ups = host(up);
+  for_heads(gate,
+            [&](uint32_t row, uint32_t head) { plimsoll::geglu(gates.at(row, head), ups.at(row, head), gate.size); });
+}
+
+void CpuDevice::soft_cap(DeviceFloats values, float cap) {
+  const HostRows at = host(values);
+  for_heads(values, [&](uint32_t row, uint32_t head) { plimsoll::soft_cap(at.at(row, head), values.size, cap); });
+}
+
 void CpuDevice::gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) {
   CHECK(gates.heads == values.heads && (gates.size == values.size || gates.size == 1));
   const HostRows at = host(values), by = host(gates);
@@ -104,11 +133,14 @@ void CpuDevice::gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) {
 }
 
 void CpuDevice::rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) {
-  CHECK(same_shape(values, out) && gains.columns == values.size);
+  CHECK(same_shape(values, out) && (!gains.present() || gains.columns == values.size));
   const HostRows from = host(values), to = host(out);
   const float* by = weights_.floats(gains);
   for_heads(values, [&](uint32_t row, uint32_t head) {
-    plimsoll::rms_norm(from.at(row, head), by, values.size, epsilon, to.at(row, head));
+    const float* run = from.at(row, head);
+    if (by != nullptr) return plimsoll::rms_norm(run, by, values.size, epsilon, to.at(row, head));
+    const float mean_square = sum_of_squares(run, values.size) / static_cast<float>(values.size);
+    scale_into(run, 1 / std::sqrt(mean_square + epsilon), values.size, to.at(row, head));
   });
 }
 

@@ -5,8 +5,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-constexpr Name kKvHeads{"attention.head_count_kv", "num_key_value_heads"};
-
 constexpr Name kQuery{"attn_q", "self_attn.q_proj"};
 constexpr Name kKey{"attn_k", "self_attn.k_proj"};
 constexpr Name kValue{"attn_v", "self_attn.v_proj"};
@@ -28,13 +26,13 @@ StoredMatrix read_bias(const Layer& layer, Name projection, uint32_t length, boo
   return wanted ? layer.tensors.vector(path, length) : StoredMatrix{};
 }
 
-void read_separate_projections(const Layer& layer, bool biased, Gqa& gqa) {
+void read_separate_projections(const Layer& layer, bool biased, bool values_from_keys, Gqa& gqa) {
   gqa.query = layer.tensors.matrix(layer.weight(kQuery), query_width(gqa), layer.width);
   gqa.key = layer.tensors.matrix(layer.weight(kKey), kv_width(gqa), layer.width);
-  gqa.value = layer.tensors.matrix(layer.weight(kValue), kv_width(gqa), layer.width);
+  if (!values_from_keys) gqa.value = layer.tensors.matrix(layer.weight(kValue), kv_width(gqa), layer.width);
   gqa.query_bias = read_bias(layer, kQuery, query_width(gqa), biased);
   gqa.key_bias = read_bias(layer, kKey, kv_width(gqa), biased);
-  gqa.value_bias = read_bias(layer, kValue, kv_width(gqa), biased);
+  gqa.value_bias = values_from_keys ? gqa.key_bias : read_bias(layer, kValue, kv_width(gqa), biased);
 }
 
 void read_fused_projections(const Layer& layer, bool biased, Gqa& gqa) {
@@ -77,7 +75,9 @@ DeviceFloats finish_keys(const Step& step, const Gqa& gqa, const Gqa::Scratch& s
 
 DeviceFloats finish_values(const Step& step, const Gqa& gqa, const Gqa::Scratch& scratch) {
   step.device.add_bias(scratch.values, gqa.value_bias);
-  return scratch.values.as_heads(gqa.head_size);
+  const DeviceFloats heads = scratch.values.as_heads(gqa.head_size);
+  if (gqa.normed_values) step.device.rms_norm(heads, {}, step.epsilon, heads);
+  return heads;
 }
 
 }  // namespace
@@ -97,12 +97,14 @@ Gqa::Scratch Gqa::carve(ScratchArena& arena) const {
 
 Status Gqa::run(const Step& step, const Scratch& scratch) const {
   step.device.multiply(step.input, {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}});
+  if (!value.present()) step.device.copy(scratch.keys, scratch.values);
   attend(step, scratch);
   return {};
 }
 
 void Gqa::store(const Step& step, const Scratch& scratch) const {
   step.device.multiply(step.input, {{key, scratch.keys}, {value, scratch.values}});
+  if (!value.present()) step.device.copy(scratch.keys, scratch.values);
   step.device.store(step.context->kv, finish_keys(step, *this, scratch), finish_values(step, *this, scratch));
 }
 
@@ -120,23 +122,24 @@ void Gqa::attend(const Step& step, const Scratch& scratch) const {
   device.add_bias(step.output, output_bias);
 }
 
-Gqa read_gqa_geometry(const Layer& layer) {
+Gqa read_gqa_geometry(const Layer& layer, const std::optional<KvShape>& shape) {
   Settings& settings = layer.settings;
   Gqa gqa;
   gqa.heads = settings.count(kHeads, kMostHeads);
-  gqa.kv_heads = settings.count_or(kKvHeads, kMostHeads, gqa.heads);
-  gqa.head_size = read_head_size(settings, layer.width);
+  gqa.kv_heads = shape ? shape->heads : settings.count_or(kKvHeads, kMostHeads, gqa.heads);
+  gqa.head_size = shape ? shape->head_size : read_head_size(settings, layer.width);
   gqa.score_scale = static_cast<float>(1 / std::sqrt(gqa.head_size));
   if (gqa.heads % gqa.kv_heads != 0) {
     settings.refuse("{} is {}, which is not a multiple of {}, {}", settings.key(kHeads), gqa.heads,
                     settings.key(kKvHeads), gqa.kv_heads);
   }
-  settings.require_neutral({"attention.value_length", ""}, gqa.head_size, "values of another size than keys");
+  if (!shape)
+    settings.require_neutral({"attention.value_length", ""}, gqa.head_size, "values of another size than keys");
   return gqa;
 }
 
 Gqa read_gqa(const Layer& layer, const GqaOptions& options) {
-  Gqa gqa = read_gqa_geometry(layer);
+  Gqa gqa = read_gqa_geometry(layer, options.shape);
   gqa.gated = options.gated;
   const bool always = options.bias == AttentionBias::kQueryKeyValue;
   const bool configured =
@@ -144,7 +147,7 @@ Gqa read_gqa(const Layer& layer, const GqaOptions& options) {
   if (layer.tensors.has(layer.weight(kFused))) {
     read_fused_projections(layer, always || configured, gqa);
   } else {
-    read_separate_projections(layer, always || configured, gqa);
+    read_separate_projections(layer, always || configured, options.values_from_keys, gqa);
   }
   gqa.output = layer.tensors.matrix(layer.weight(kOutput), layer.width, result_width(gqa));
   gqa.output_bias =

@@ -17,7 +17,9 @@ struct Gqa {
   uint32_t rope = 0;
   // If so, `query` gives each head's query and then its gate, whose sigmoid multiplies the head's result.
   bool gated = false;
-  StoredMatrix query, key, value, output;
+  bool normed_values = false;  // each head by an RMS norm without gains
+  StoredMatrix query, key, output;
+  StoredMatrix value;  // if not present, the values are the keys before their norm and rotation
   StoredMatrix query_bias, key_bias, value_bias, output_bias;  // optional
   StoredMatrix query_norm, key_norm;  // optional; as wide as one head, or as the whole projection
   StoredMatrix sinks;                 // optional
@@ -44,14 +46,20 @@ enum class AttentionBias : uint8_t {
   kUnlessConfiguredOff,
 };
 
+struct KvShape {
+  uint32_t heads, head_size;
+};
+
 struct GqaOptions {
   QueryKeyNorm norm = QueryKeyNorm::kNone;
   AttentionBias bias = AttentionBias::kAsConfigured;
   bool gated = false;
+  bool values_from_keys = false;
+  std::optional<KvShape> shape;  // in a family where it differs by layer
 };
 
 // The heads and their sizes, without any tensor.
-Gqa read_gqa_geometry(const Layer& layer);
+Gqa read_gqa_geometry(const Layer& layer, const std::optional<KvShape>& shape = {});
 
 Gqa read_gqa(const Layer& layer, const GqaOptions& options = {});
 

@@ -6,14 +6,6 @@ namespace {
 constexpr MlpNames kGgufDense{"ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"};
 constexpr MlpNames kCheckpointDense{"mlp.gate_proj.weight", "mlp.up_proj.weight", "mlp.down_proj.weight"};
 
-void refuse_other_activations(Settings& settings) {
-  constexpr Name kActivation{"hidden_activation", "hidden_act"};
-  const std::string_view activation = settings.text_or(kActivation, "silu");
-  if (activation != "silu" && activation != "swish") {
-    settings.refuse("{} is \"{}\", but only silu is supported", settings.key(kActivation), printable(activation));
-  }
-}
-
 }  // namespace
 
 void Mlp::needs(Needs& needs) const { needs.add_matrices({weights.gate, weights.up, weights.down}); }
@@ -24,13 +16,26 @@ Mlp::Scratch Mlp::carve(ScratchArena& arena) const {
 
 Status Mlp::run(const Step& step, const Scratch& scratch) const {
   step.device.multiply(step.input, {{weights.gate, scratch.gates}, {weights.up, scratch.ups}});
-  step.device.swiglu(scratch.gates, scratch.ups);
+  if (activation == Activation::kTanhGelu) {
+    step.device.geglu(scratch.gates, scratch.ups);
+  } else {
+    step.device.swiglu(scratch.gates, scratch.ups);
+  }
   step.device.multiply(scratch.gates, {{weights.down, step.output}});
   return {};
 }
 
+void require_activation(Settings& settings, Activation activation) {
+  const bool silu = activation == Activation::kSilu;
+  const Name name{"hidden_activation", silu ? "hidden_act" : "hidden_activation"};
+  const std::string_view expected = silu ? "silu" : "gelu_pytorch_tanh";
+  const std::string_view stated = settings.text_or(name, expected);
+  if (stated == expected || (silu && stated == "swish")) return;
+  settings.refuse("{} is \"{}\", but only {} is supported in this family", settings.key(name), printable(stated),
+                  expected);
+}
+
 std::vector<StoredMlp> read_stack(const Layer& layer, const MlpNames& names, uint32_t inner_width, uint32_t count) {
-  refuse_other_activations(layer.settings);
   const bool fused = names.up.empty();
   const uint32_t stride = fused ? 2 * inner_width : inner_width;
   const StoredMatrix gate = layer.tensors.matrix(layer.path(names.gate), stride, layer.width, count);
@@ -46,13 +51,14 @@ std::vector<StoredMlp> read_stack(const Layer& layer, const MlpNames& names, uin
   return stack;
 }
 
-Mlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width) {
-  return {read_stack(layer, names, inner_width, 1).front()};
+Mlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width, Activation activation) {
+  require_activation(layer.settings, activation);
+  return {read_stack(layer, names, inner_width, 1).front(), activation};
 }
 
-Mlp read_dense(const Layer& layer) {
+Mlp read_dense(const Layer& layer, Activation activation) {
   return read_mlp(layer, layer.settings.is_gguf() ? kGgufDense : kCheckpointDense,
-                  layer.settings.count(kFeedForwardWidth, kMostWidth));
+                  layer.settings.count(kFeedForwardWidth, kMostWidth), activation);
 }
 
 }  // namespace plimsoll::modeling

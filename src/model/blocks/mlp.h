@@ -12,6 +12,7 @@ namespace plimsoll::modeling {
 // A dense feed-forward block.
 struct Mlp {
   StoredMlp weights;
+  Activation activation = Activation::kSilu;
 
   struct Scratch {
     DeviceFloats gates, ups;
@@ -24,17 +25,21 @@ struct Mlp {
 
 inline constexpr Name kFeedForwardWidth{"feed_forward_length", "intermediate_size"};
 
-// The names of a SwiGLU block's tensors within a layer. Without an `up`, the gate's rows are followed by up's.
+// The names of a feed-forward block's tensors within a layer. Without an `up`, the gate's rows are followed by up's.
 struct MlpNames {
   std::string_view gate, up, down;
 };
 
+// Refuses settings that name another.
+void require_activation(Settings& settings, Activation activation);
+
 // `count` of them, which lie one after another in each tensor.
 std::vector<StoredMlp> read_stack(const Layer& layer, const MlpNames& names, uint32_t inner_width, uint32_t count);
 
-Mlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width);
+Mlp read_mlp(const Layer& layer, const MlpNames& names, uint32_t inner_width,
+             Activation activation = Activation::kSilu);
 
 // Under the usual names.
-Mlp read_dense(const Layer& layer);
+Mlp read_dense(const Layer& layer, Activation activation = Activation::kSilu);
 
 }  // namespace plimsoll::modeling

@@ -25,8 +25,8 @@ std::vector<StoredMlp> read_one_by_one(const Layer& layer, const MlpNames& names
   experts.reserve(count);
   for (uint32_t i = 0; i < count && layer.settings.status().ok(); ++i) {
     experts.push_back(
-        read_mlp(layer, {numbered(names.gate, i), numbered(names.up, i), numbered(names.down, i)}, inner_width)
-            .weights);
+        read_stack(layer, {numbered(names.gate, i), numbered(names.up, i), numbered(names.down, i)}, inner_width, 1)
+            .front());
     const auto require_type_of_first = [&](StoredMatrix StoredMlp::* matrix, std::string_view name) {
       const WeightType type = (experts.back().*matrix).type;
       const WeightType first = (experts.front().*matrix).type;
@@ -114,8 +114,10 @@ Moe read_moe(const Layer& layer, const MoeOptions& options) {
     settings.refuse("{} experts in each layer are more than the {} that a model may have in all", count,
                     kMostExpertsInAll);
   }
-  Moe moe{.experts = {.used = settings.count({"expert_used_count", "num_experts_per_tok"}, count),
-                      .renormalize = options.renormalize}};
+  Moe moe{.experts = {.used = settings.count(options.used, count),
+                      .renormalize = options.renormalize,
+                      .activation = options.activation}};
+  require_activation(settings, options.activation);
   const uint32_t inner_width = settings.count(options.width, kMostWidth);
   const ExpertLayout& layout =
       closest_layout(layer, settings.is_gguf() ? kGgufExpertLayouts : options.checkpoint_layouts);

@@ -56,7 +56,9 @@ inline constexpr auto kCommonExpertLayouts = std::to_array<ExpertLayout>({
 
 struct MoeOptions {
   Name width = kFeedForwardWidth;  // the setting that gives an expert's
+  Name used = {"expert_used_count", "num_experts_per_tok"};
   bool renormalize = false;
+  Activation activation = Activation::kSilu;
   std::span<const ExpertLayout> checkpoint_layouts = kCommonExpertLayouts;
   bool plain_router = true;  // if not, the caller reads the router's settings
   uint32_t router_rows = 0;  // where the router's matrix does not give the logits

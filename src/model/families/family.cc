@@ -8,14 +8,15 @@ namespace plimsoll::modeling {
 
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
-    kZaya;
+    kGemma3, kGemma4, kGemma4Unified, kZaya;
 
 namespace {
 
 constexpr std::array kFamilies{
-    &kLlama,      &kMistral,          &kMixtral,    &kQwen2,      &kQwen3,  &kQwen3Moe,    &kOlmoe,
-    &kGraniteMoe, &kGraniteMoeShared, &kDeepseekV2, &kDeepseekV3, &kKimiK2, &kGlm4MoeLite, &kDeepseekV32,
-    &kGlmDsa,     &kGlm4Moe,          &kQwen35,     &kQwen35Moe,  &kGptOss, &kZaya};
+    &kLlama,       &kMistral,     &kMixtral,          &kQwen2,         &kQwen3,      &kQwen3Moe,
+    &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2,    &kDeepseekV3, &kKimiK2,
+    &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe,       &kQwen35,     &kQwen35Moe,
+    &kGptOss,      &kGemma3,      &kGemma4,           &kGemma4Unified, &kZaya};
 
 // Empty where it has none.
 std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {

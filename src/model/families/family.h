@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -23,13 +24,16 @@ struct Family {
   RopeOptions rope;
   bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
   bool reads_windows = false;      // whether read_layer does; if not, a window limits the context
-  bool norms_less_one = false;     // whether a checkpoint's norms multiply by one plus their weights
-  std::string_view quantization;   // the quant_method that its checkpoints are published in
+  StoredNorms norms = StoredNorms::kWhole;
+  std::span<const DefaultSetting> defaults;
+  std::string_view quantization;  // the quant_method that its checkpoints are published in
   Sublayers (*read_layer)(const Layer&) = nullptr;
-  void (*read_scales)(Settings&, ModelSpec&) = nullptr;          // optional
+  std::vector<Rope> (*read_ropes)(Settings&, Tensors&, uint32_t width) = nullptr;  // if it has several
+  void (*read_scales)(Settings&, ModelSpec&) = nullptr;                            // optional
   void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;  // optional: once the trunk has been read
 };
 
+inline constexpr Name kLogitCap{"final_logit_softcapping", "final_logit_softcapping"};
 inline constexpr Name kAttentionNorm{"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm{"ffn_norm", "post_attention_layernorm"};
 // The same norm, as the GGUFs of some families call it.

@@ -11,18 +11,11 @@ constexpr MlpNames kMlxNames{"mlp.experts.gate_proj.weight", "mlp.experts.up_pro
 constexpr auto kLayouts =
     std::to_array<ExpertLayout>({{"mlp.router.weight", kFusedExperts.experts}, {"mlp.router.weight", kMlxNames}});
 
-bool slides(const Layer& layer) {
-  const std::vector<double> pattern = layer.settings.numbers({"attention.sliding_window_pattern", ""});
-  if (pattern.size() > 1 && layer.index < pattern.size()) return pattern[layer.index] != 0;
-  const uint32_t period = layer.settings.count_or({"attention.sliding_window_pattern", ""}, kMostLayers, 2);
-  return is_layer_marked(layer, "sliding_attention", "full_attention", (layer.index + 1) % period != 0);
-}
-
 Gqa read_attention(const Layer& layer) {
   Settings& settings = layer.settings;
   Gqa gqa = read_gqa(layer, {.bias = AttentionBias::kUnlessConfiguredOff});
   gqa.sinks = layer.tensors.vector(layer.path(settings.pick({"attn_sinks.weight", "self_attn.sinks"})), gqa.heads);
-  if (slides(layer)) gqa.window = settings.count({"attention.sliding_window", "sliding_window"}, kMostContext);
+  if (is_sliding(layer, 2)) gqa.window = settings.count({"attention.sliding_window", "sliding_window"}, kMostContext);
   return gqa;
 }
 

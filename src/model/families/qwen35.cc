@@ -50,7 +50,7 @@ extern const Family kQwen35{
     .model_type = "qwen3_5_text",
     .multimodal_type = "qwen3_5",
     .rope = {.read_size = read_rotated_size},
-    .norms_less_one = true,
+    .norms = StoredNorms::kLessOneButInMlx,
     .read_layer = read_dense_layer,
 };
 
@@ -59,7 +59,7 @@ extern const Family kQwen35Moe{
     .model_type = "qwen3_5_moe_text",
     .multimodal_type = "qwen3_5_moe",
     .rope = {.read_size = read_rotated_size},
-    .norms_less_one = true,
+    .norms = StoredNorms::kLessOneButInMlx,
     .read_layer = read_routed_layer,
 };
 

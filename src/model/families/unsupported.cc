@@ -32,7 +32,6 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {{"rope.scaling.alpha", ""}, 1, "a scaled RoPE base"},
     {{"attn_logit_softcapping", "attn_logit_softcapping"}, 0, "capping attention's scores"},
     {{"router_logit_softcapping", "router_logit_softcapping"}, 0, "capping the router's logits"},
-    {{"final_logit_softcapping", "final_logit_softcapping"}, 0, "capping the logits"},
     {{"final_logit_sigmoid_capping", ""}, 0, "capping the logits"},
     {{"swiglu_clamp_exp", ""}, 0, "clamping the experts' activations"},
     {{"swiglu_clamp_shexp", ""}, 0, "clamping the shared expert's activations"},
@@ -42,7 +41,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {{"loop.count", ""}, 1, "running the layers several times"},
 });
 
-void refuse_features(Settings& settings) {
+void refuse_features(const Metadata& metadata, Settings& settings) {
   for (const auto& [name, neutral, what] : kFeatures) {
     const std::vector<double> values = settings.numbers(name);
     const bool unset = settings.is_gguf() && values.size() == 1 && values.front() == 0;
@@ -56,11 +55,15 @@ void refuse_features(Settings& settings) {
     if (settings.flag_or(name, false))
       settings.refuse("{} asks for {}, which is not supported", settings.key(name), what);
   };
-  require_off({"", "use_bidirectional_attention"}, "attention that is not causal");
+  // Gemma 4 says "vision" where only the tokens of an image see each other, and "all" where text does too.
+  constexpr Name kBidirectional{"", "use_bidirectional_attention"};
+  if (const auto scope = metadata.text(settings.key(kBidirectional)); !scope) {
+    require_off(kBidirectional, "attention that is not causal");
+  } else if (scope != "vision") {
+    settings.refuse("{} asks for attention that is not causal, which is not supported", settings.key(kBidirectional));
+  }
   require_off({"use_parallel_residual", ""}, "attention beside the feed-forward block");
   require_off({"swin_norm", ""}, "norms after the blocks");
-  settings.require_neutral({"rope.freq_base_swa", ""}, settings.positive_or({"rope.freq_base", ""}, 0),
-                           "a rotation per kind of layer");
 }
 
 // Only some families read these.
@@ -72,6 +75,7 @@ void refuse_other_scales(Settings& settings, const ModelSpec& model) {
   };
   require("embedding_scale", model.embedding_scale, "the embedding");
   require("logit_scale", model.logit_divisor, "the logits");
+  if (model.logit_cap == 0) settings.require_neutral(kLogitCap, 0, "capping the logits");
   for (const auto& [residual, block] : model.trunk) {
     const auto* plain = std::get_if<PlainResidual>(&residual);
     require("residual_scale", plain != nullptr ? plain->scale : 1, "each block's result");
@@ -97,9 +101,10 @@ bool mentions_any(std::string_view text, std::initializer_list<std::string_view>
 bool is_draft(const Catalogue& catalogue) {
   if (catalogue.container != Container::kGguf) {
     const Result<StringList> classes = catalogue.metadata.strings("architectures", *catalogue.source);
-    return classes.ok() && mentions_any(classes->text, {"Eagle3", "DFlash", "DSpark", "NextN"});
+    return classes.ok() && mentions_any(classes->text, {"Eagle3", "DFlash", "DSpark", "NextN", "AssistantForCausalLM"});
   }
-  if (mentions_any(catalogue.metadata.text("general.architecture").value_or(""), {"eagle", "dflash", "dspark"})) {
+  if (mentions_any(catalogue.metadata.text("general.architecture").value_or(""),
+                   {"eagle", "dflash", "dspark", "assistant"})) {
     return true;
   }
   const auto starts_trunk = [](const TensorInfo& tensor) { return tensor.name.starts_with("blk.0."); };
@@ -118,9 +123,14 @@ Status refuse_accessory(const Catalogue& catalogue) {
   return bad_model("{}: general.type is \"{}\", so it only goes with a model; name that model", catalogue.path, type);
 }
 
-void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const ModelSpec& model) {
+void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const Family& family,
+                            const ModelSpec& model) {
   refuse_rotated_weights(catalogue.metadata, settings);
-  refuse_features(settings);
+  refuse_features(catalogue.metadata, settings);
+  if (!family.rope.per_layer_type) {
+    settings.require_neutral({"rope.freq_base_swa", ""}, settings.positive_or({"rope.freq_base", ""}, 0),
+                             "a rotation per kind of layer");
+  }
   refuse_other_scales(settings, model);
 }
 

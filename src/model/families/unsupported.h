@@ -1,8 +1,7 @@
 // What would run, since every tensor has its shape, and give other results than its makers'.
 #pragma once
 
-#include "model/reader/settings.h"
-#include "model/spec.h"
+#include "model/families/family.h"
 
 namespace plimsoll::modeling {
 
@@ -10,6 +9,7 @@ namespace plimsoll::modeling {
 Status refuse_accessory(const Catalogue& catalogue);
 
 // Refuses the settings that change the arithmetic and that `model`, which has its trunk, does not hold.
-void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const ModelSpec& model);
+void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const Family& family,
+                            const ModelSpec& model);
 
 }  // namespace plimsoll::modeling

@@ -1,10 +1,11 @@
 #include "model/reader/heads.h"
 
+#include "kernels/attention.h"
+
 namespace plimsoll::modeling {
 namespace {
 
 constexpr uint32_t kHeadSizeStep = 16;
-constexpr uint32_t kMostHeadSize = 256;
 
 constexpr Name kHeadSize{"attention.key_length", "head_dim"};
 
@@ -13,10 +14,14 @@ constexpr Name kHeadSize{"attention.key_length", "head_dim"};
 uint32_t read_head_size(Settings& settings, uint32_t width) {
   const uint32_t size =
       settings.has(kHeadSize) ? settings.count(kHeadSize, kMostWidth) : width / settings.count(kHeads, kMostHeads);
-  if (size > 0 && size <= kMostHeadSize && size % kHeadSizeStep == 0) return size;
+  if (size > 0 && size <= kLargestKvHead && size % kHeadSizeStep == 0) return size;
   settings.refuse("the head size ({}, or else the width over {}) is {}, but must be a multiple of {} up to {}",
-                  settings.key(kHeadSize), settings.key(kHeads), size, kHeadSizeStep, kMostHeadSize);
+                  settings.key(kHeadSize), settings.key(kHeads), size, kHeadSizeStep, kLargestKvHead);
   return kHeadSizeStep;
+}
+
+uint32_t read_head_size(Settings& settings, Name name) {
+  return settings.multiple(name, kHeadSizeStep, kLargestKvHead);
 }
 
 uint32_t read_rotated_part(Settings& settings, uint32_t width, double default_share) {

@@ -8,6 +8,8 @@
 
 namespace plimsoll::modeling {
 
+inline constexpr Name kLayers{"block_count", "num_hidden_layers"};
+
 // The layer that is being read.
 struct Layer {
   Settings& settings;
@@ -25,5 +27,8 @@ struct Layer {
 
 // Whether layer_types calls the layer `marked` and not `other`; without that list, `by_default`.
 bool is_layer_marked(const Layer& layer, std::string_view marked, std::string_view other, bool by_default);
+
+// Whether its attention has a window. Where the settings do not say, all have one but the last of every `period`.
+bool is_sliding(const Layer& layer, uint32_t period);
 
 }  // namespace plimsoll::modeling

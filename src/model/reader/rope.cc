@@ -16,7 +16,8 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Name kContext{"context_length", "max_position_embeddings"};
 constexpr Name kLogMultiplier{"rope.scaling.yarn_log_multiplier", ""};
-constexpr std::string_view kDivisors = "rope_freqs.weight";
+constexpr std::string_view kFullObject = "rope_parameters.full_attention";
+constexpr std::string_view kSlidingObject = "rope_parameters.sliding_attention";
 // Those from "finetuned" on change nothing for text.
 constexpr auto kKnownMembers = std::to_array<std::string_view>({"rope_type",
                                                                 "type",
@@ -39,11 +40,12 @@ constexpr auto kKnownMembers = std::to_array<std::string_view>({"rope_type",
                                                                 "mrope_section",
                                                                 "mrope_interleaved"});
 
-// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA has an
-// object there for each kind of layer.
+// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA and
+// Gemma have an object there for each kind of layer.
 std::string_view scaling_object(const Settings& settings) {
   if (!settings.members("rope_parameters.hybrid").empty()) return "rope_parameters.hybrid";
-  return settings.members("rope_scaling").empty() ? "rope_parameters" : "rope_scaling";
+  if (!settings.members("rope_scaling").empty()) return "rope_scaling";
+  return settings.members(kFullObject).empty() ? "rope_parameters" : kFullObject;
 }
 
 // The Name of a member of that object.
@@ -81,7 +83,8 @@ uint32_t read_original_context(Settings& settings) {
 }
 
 double read_base(Settings& settings, const RopeOptions& options) {
-  const double outer = settings.positive_or({"rope.freq_base", "rope_theta"}, options.default_base);
+  double outer = settings.positive_or({"rope.freq_base", "rope_theta"}, options.default_base);
+  outer = settings.positive_or({"", "rope_parameters.full_attention.rope_theta"}, outer);
   const double base = settings.positive_or(ScalingName(settings, "", "rope_theta"), outer);
   if (base > 1) return base;
   settings.refuse("{} is {}, but must be above 1", settings.key({"rope.freq_base", "rope_theta"}), base);
@@ -93,7 +96,12 @@ void refuse_other_rotations(Settings& settings, const RopeOptions& options, uint
   if (options.read_size == nullptr) {
     settings.require_neutral({"rope.dimension_count", ""}, head_size, kPartial);
     settings.require_neutral({"", "partial_rotary_factor"}, 1, kPartial);
-    settings.require_neutral(ScalingName(settings, "", "partial_rotary_factor"), 1, kPartial);
+    if (read_type(settings) != "proportional")
+      settings.require_neutral(ScalingName(settings, "", "partial_rotary_factor"), 1, kPartial);
+  }
+  if (const auto members = settings.members(kFullObject); !options.per_layer_type && !members.empty()) {
+    settings.refuse("{}.{} asks for a rotation per kind of layer, which is not supported in this family", kFullObject,
+                    printable(members.front()));
   }
   if (!options.latent) settings.require_neutral(kLogMultiplier, 0, "DeepSeek's kind of YaRN");
   settings.require_neutral(ScalingName(settings, "rope.scaling.yarn_ext_factor", "extrapolation_factor"), 1,
@@ -118,6 +126,14 @@ std::vector<float> unscaled_periods(double base, uint32_t head_size) {
 void scale_linearly(Settings& settings, Rope& rope) {
   const auto factor = static_cast<float>(read_factor(settings));
   for (float& frequency : rope.frequencies) frequency /= factor;
+}
+
+// Only the first pairs turn, but they and their frequencies are laid out for the whole head.
+void keep_proportion(Settings& settings, Rope& rope) {
+  const double share = std::min(settings.positive_or(ScalingName(settings, "", "partial_rotary_factor"), 1), 1.0);
+  const auto factor = static_cast<float>(settings.positive_or(ScalingName(settings, "", "factor"), 1));
+  const auto turning = static_cast<uint32_t>(share * rope.pairs());
+  for (uint32_t i = 0; i < rope.pairs(); ++i) rope.frequencies[i] = i < turning ? rope.frequencies[i] / factor : 0;
 }
 
 // Long waves are slowed by the factor, short ones are kept, and those between are blended.
@@ -215,19 +231,40 @@ Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options,
     scale_linearly(settings, rope);
   } else if (type == "llama3" && !settings.is_gguf()) {
     scale_as_llama3(settings, rope);
+  } else if (type == "proportional" && !settings.is_gguf()) {
+    keep_proportion(settings, rope);
   } else if (type == "yarn") {
     scale_as_yarn(settings, options, base, head_size, rope);
   } else if (type != "default" && type != "none") {
-    settings.refuse("{} is \"{}\"; the supported RoPE scalings are linear, llama3 and yarn",
+    settings.refuse("{} is \"{}\"; the supported RoPE scalings are linear, llama3, proportional and yarn",
                     settings.key(type_name(settings)), printable(type));
   }
   rope.magnitude *= static_cast<float>(settings.positive_or({"rope.scaling.attn_factor", ""}, 1));
-  if (settings.is_gguf() && tensors.has(kDivisors)) rope.divisors = tensors.vector(kDivisors, head_size / 2);
+  if (settings.is_gguf() && tensors.has(kRopeDivisors)) rope.divisors = tensors.vector(kRopeDivisors, head_size / 2);
 
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(rope.frequencies, is_finite) || !is_finite(rope.magnitude)) {
     settings.refuse("the settings beside {} give a rotation that is not finite", settings.key(type_name(settings)));
   }
+  return rope;
+}
+
+Rope read_sliding_rope(Settings& settings, uint32_t head_size) {
+  settings.require_neutral({"rope.dimension_count_swa", ""}, head_size, "rotating part of each head");
+  for (const std::string_view member : settings.members(kSlidingObject)) {
+    const std::string key = std::string(kSlidingObject) + "." + std::string(member);
+    if (member == "partial_rotary_factor") {
+      settings.require_neutral({"", key}, 1, "rotating part of each head");
+    } else if (member != "rope_theta" && (member != "rope_type" || settings.text_or({"", key}, "") != "default")) {
+      settings.refuse("{} asks for scaling the sliding layers' rotation, which is not supported", printable(key));
+    }
+  }
+  constexpr Name kInner{"", "rope_parameters.sliding_attention.rope_theta"};
+  const Name name = settings.has(kInner) ? kInner : Name{"rope.freq_base_swa", "rope_local_base_freq"};
+  const double base = settings.positive_or(name, RopeOptions{}.default_base);
+  if (base <= 1) settings.refuse("{} is {}, but must be above 1", settings.key(name), base);
+  Rope rope;
+  for (const float period : unscaled_periods(base, head_size)) rope.frequencies.push_back(1 / period);
   return rope;
 }
 

@@ -8,16 +8,23 @@
 
 namespace plimsoll::modeling {
 
+inline constexpr std::string_view kRopeDivisors = "rope_freqs.weight";
+
 struct RopeOptions {
   RopeStyle gguf_style = RopeStyle::kHalves;  // kPairs where the converter permutes the rows of Q and K
   double default_base = 10000;                // transformers' value for a config.json without rope_theta
-  bool latent = false;         // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
-  bool gguf_truncates = true;  // whether YaRN's ramp ends on whole pairs, where a GGUF does not say
+  bool latent = false;          // DeepSeek's ways: pairs in a checkpoint too, and a YaRN that scales the scores
+  bool gguf_truncates = true;   // whether YaRN's ramp ends on whole pairs, where a GGUF does not say
+  bool per_layer_type = false;  // whether sliding layers have a RoPE of their own
   uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
 };
 
-// The rotation of `head_size` values of each head, with linear, llama3 or YaRN scaling.
+// The rotation of `head_size` values of each head, with linear, llama3, YaRN or proportional scaling. With one for each
+// type of layer, the full layers'.
 Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size);
+
+// The sliding layers', which is never scaled.
+Rope read_sliding_rope(Settings& settings, uint32_t head_size);
 
 // Whether an attn_factor counts towards YaRN's magnitude, as it does from arithmetic version 1.
 bool has_yarn_attn_factor(Settings& settings);

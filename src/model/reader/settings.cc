@@ -1,14 +1,21 @@
 #include "model/reader/settings.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
 namespace plimsoll::modeling {
 
-Settings::Settings(const Catalogue& catalogue, std::string_view gguf_family)
+Settings::Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults)
     : catalogue_(catalogue), prefix_(is_gguf() ? std::string(gguf_family) + "." : "") {
   if (!members("text_config").empty()) prefix_ = "text_config.";
+  if (is_gguf()) return;
+  for (const DefaultSetting& each : defaults) defaults_.set(prefix_ + std::string(each.key), each.value);
+}
+
+const Metadata& Settings::holder(Name name) const {
+  return catalogue_.metadata.contains(key(name)) ? catalogue_.metadata : defaults_;
 }
 
 std::string Settings::key(Name name) const {
@@ -17,7 +24,7 @@ std::string Settings::key(Name name) const {
   return !is_gguf() && metadata.contains(bare) && !metadata.contains(prefixed) ? bare : prefixed;
 }
 
-bool Settings::has(Name name) const { return !pick(name).empty() && catalogue_.metadata.contains(key(name)); }
+bool Settings::has(Name name) const { return !pick(name).empty() && holder(name).contains(key(name)); }
 
 std::vector<std::string_view> Settings::members(std::string_view object) const {
   std::vector<std::string_view> found;
@@ -39,7 +46,7 @@ uint32_t Settings::count(Name name, uint32_t most) {
 
 uint32_t Settings::count_or(Name name, uint32_t most, uint32_t fallback) {
   if (!has(name)) return fallback;
-  const auto value = catalogue_.metadata.integer(key(name));
+  const auto value = holder(name).integer(key(name));
   const int least = fallback == 0 ? 0 : 1;
   if (!value) {
     refuse("{} must be one whole number", key(name));
@@ -51,15 +58,24 @@ uint32_t Settings::count_or(Name name, uint32_t most, uint32_t fallback) {
   return fallback;
 }
 
+uint32_t Settings::count_of_layer(Name name, uint32_t layer, uint32_t most) {
+  if (!has(name) || holder(name).number(key(name))) return count(name, most);
+  const std::vector<double> counts = numbers(name);
+  const double value = layer < counts.size() ? counts[layer] : 0;
+  if (value >= 1 && value <= most && value == std::floor(value)) return static_cast<uint32_t>(value);
+  refuse("{} must give layer {} a whole number from 1 to {}", key(name), layer, most);
+  return 1;
+}
+
 double Settings::positive(Name name) {
   require(name);
-  if (catalogue_.metadata.number(key(name)) == 0) refuse("{} is 0, but must be positive", key(name));
+  if (holder(name).number(key(name)) == 0) refuse("{} is 0, but must be positive", key(name));
   return positive_or(name, 1);
 }
 
 double Settings::positive_or(Name name, double fallback) {
   if (!has(name)) return fallback;
-  const auto value = catalogue_.metadata.number(key(name));
+  const auto value = holder(name).number(key(name));
   if (!value) {
     refuse("{} must be one number", key(name));
   } else if (*value >= std::numeric_limits<float>::min() && *value <= std::numeric_limits<float>::max()) {
@@ -72,21 +88,21 @@ double Settings::positive_or(Name name, double fallback) {
 
 bool Settings::flag_or(Name name, bool fallback) {
   if (!has(name)) return fallback;
-  const auto value = catalogue_.metadata.flag(key(name));
+  const auto value = holder(name).flag(key(name));
   if (!value) refuse("{} must be true or false", key(name));
   return value.value_or(fallback);
 }
 
 std::string_view Settings::text_or(Name name, std::string_view fallback) {
   if (!has(name)) return fallback;
-  const auto value = catalogue_.metadata.text(key(name));
+  const auto value = holder(name).text(key(name));
   if (!value) refuse("{} must be text", key(name));
   return value.value_or(fallback);
 }
 
 std::vector<double> Settings::numbers(Name name) {
   if (!has(name)) return {};
-  auto values = catalogue_.metadata.numbers(key(name), *catalogue_.source);
+  auto values = holder(name).numbers(key(name), *catalogue_.source);
   if (values.ok()) return *std::move(values);
   keep(values.error());
   return {};
@@ -94,7 +110,7 @@ std::vector<double> Settings::numbers(Name name) {
 
 StringList Settings::strings(Name name) {
   if (!has(name)) return {};
-  auto values = catalogue_.metadata.strings(key(name), *catalogue_.source);
+  auto values = holder(name).strings(key(name), *catalogue_.source);
   if (values.ok()) return *std::move(values);
   keep(values.error());
   return {};
@@ -102,7 +118,7 @@ StringList Settings::strings(Name name) {
 
 void Settings::require_neutral(Name name, double neutral, std::string_view feature) {
   if (!has(name)) return;
-  const auto value = catalogue_.metadata.number(key(name));
+  const auto value = holder(name).number(key(name));
   const bool unset = is_gguf() && value == 0;
   if (value != neutral && !unset) refuse("{} asks for {}, which is not supported", key(name), feature);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,12 @@ struct Name {
   std::string_view checkpoint;
 };
 
+// What transformers takes for a key that config.json leaves out.
+struct DefaultSetting {
+  std::string_view key;
+  double value;
+};
+
 // Far beyond any published model, and small enough that a product of two sizes cannot overflow.
 inline constexpr uint32_t kMostLayers = 1U << 10;
 inline constexpr uint32_t kMostHeads = 1U << 10;
@@ -30,7 +37,7 @@ inline constexpr uint32_t kMostContext = 1U << 26;
 // and describe_model() looks at status() before anything that was read is used.
 class Settings {
  public:
-  Settings(const Catalogue& catalogue, std::string_view gguf_family);
+  Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults = {});
 
   bool is_gguf() const { return catalogue_.container == Container::kGguf; }
   std::string_view pick(Name name) const { return is_gguf() ? name.gguf : name.checkpoint; }
@@ -42,6 +49,8 @@ class Settings {
   // From 1 to `most`. With a fallback of 0, the file may say 0 too.
   uint32_t count(Name name, uint32_t most);
   uint32_t count_or(Name name, uint32_t most, uint32_t fallback);
+  // One count for all layers, or a list with each layer's.
+  uint32_t count_of_layer(Name name, uint32_t layer, uint32_t most);
   uint32_t multiple(Name name, uint32_t step, uint32_t most);
   // Positive, and finite as a float. GGUF writes 0 for "not set".
   double positive(Name name);
@@ -65,11 +74,14 @@ class Settings {
 
  private:
   void require(Name name);
+  // The file's, or else the defaults.
+  const Metadata& holder(Name name) const;
 
   const Catalogue& catalogue_;
   // The family's name in a GGUF. In a multimodal config.json, the text model's object, which the outer keys stand
   // behind.
   std::string prefix_;
+  Metadata defaults_;
   Status status_;
 };
 

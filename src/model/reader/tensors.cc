@@ -33,7 +33,8 @@ std::string supported_types() {
   return names;
 }
 
-// mlx-lm renames Qwen3.5 so. As it does, it adds the one to the norms, and puts a convolution's inputs last.
+// Gemma 3 is published so. mlx-lm renames Qwen3.5 so, and as it does it adds the one to the norms, and puts a
+// convolution's inputs last.
 constexpr std::string_view kMlxTrunk = "language_model.model.";
 
 std::string trunk_of(const Catalogue& catalogue) {
@@ -44,11 +45,12 @@ std::string trunk_of(const Catalogue& catalogue) {
 
 }  // namespace
 
-Tensors::Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less_one)
+Tensors::Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms)
     : catalogue_(catalogue),
       settings_(settings),
       trunk_(trunk_of(catalogue)),
-      norms_less_one_(norms_less_one && trunk_ != kMlxTrunk),
+      norms_less_one_(!settings.is_gguf() && (norms == StoredNorms::kLessOne ||
+                                              (norms == StoredNorms::kLessOneButInMlx && trunk_ != kMlxTrunk))),
       used_(catalogue.tensors.size()) {}
 
 std::string_view Tensors::head_name() const {

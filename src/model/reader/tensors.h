@@ -11,10 +11,12 @@
 
 namespace plimsoll::modeling {
 
+// How a checkpoint holds its norms' gains. A GGUF always holds them whole.
+enum class StoredNorms : uint8_t { kWhole, kLessOne, kLessOneButInMlx };
+
 class Tensors {
  public:
-  // `norms_less_one` is for a checkpoint whose norms multiply by one plus their weights.
-  Tensors(const Catalogue& catalogue, Settings& settings, bool norms_less_one = false);
+  Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms = StoredNorms::kWhole);
 
   // The full name of a tensor of the language model, which a multimodal checkpoint keeps one level down.
   std::string in_trunk(Name name) const { return trunk_ + std::string(settings_.pick(name)); }

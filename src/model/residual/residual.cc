@@ -24,4 +24,16 @@ void RescaledResidual::write(const Step& step, DeviceFloats stream) const {
   step.device.add(step.output, 1, stream);
 }
 
+void SandwichResidual::needs(Needs& needs) const { needs.add_vectors({norm, output_norm, stream_scale}); }
+
+void SandwichResidual::read(const Step& step, DeviceFloats stream) const {
+  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+}
+
+void SandwichResidual::write(const Step& step, DeviceFloats stream) const {
+  step.device.rms_norm(step.output, output_norm, step.epsilon, step.output);
+  step.device.add(step.output, 1, stream);
+  if (stream_scale.present()) step.device.scale(stream, stream_scale, stream);
+}
+
 }  // namespace plimsoll

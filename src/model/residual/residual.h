@@ -34,6 +34,17 @@ struct RescaledResidual {
   void write(const Step& step, DeviceFloats stream) const;
 };
 
-using Residual = std::variant<PlainResidual, RescaledResidual>;
+// stream = (stream + output_norm(block(norm(stream)))) * stream_scale
+struct SandwichResidual {
+  StoredMatrix norm;  // if not present, it has no gains
+  StoredMatrix output_norm;
+  StoredMatrix stream_scale;  // optional: one value
+
+  void needs(Needs& needs) const;
+  void read(const Step& step, DeviceFloats stream) const;
+  void write(const Step& step, DeviceFloats stream) const;
+};
+
+using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual>;
 
 }  // namespace plimsoll
