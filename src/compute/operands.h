@@ -36,12 +36,11 @@ struct Rotation {
   RopeStyle style = RopeStyle::kHalves;
 };
 
-// Where a sublayer's keys and values lie: in every page, or with a window in each tile of a ring in the state block.
+// Where a sublayer's keys and values lie: in every context page, or with a window in every window page.
 struct KvHeads {
   KvHead first;
   uint32_t count = 0;
-  Ring ring;
-  size_t ring_offset = 0;
+  uint32_t window = 0;
 
   KvHead operator[](uint32_t head) const { return {first.offset + head * first.bytes(), first.head_size, first.types}; }
 };

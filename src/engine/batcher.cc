@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/search.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
 
@@ -62,9 +63,10 @@ Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
   const size_t free_pages = memory.page_capacity() - memory.pages().held_by(Holder::kCaller);
   const uint32_t promised = request.max_tokens.value_or(1);
   if (memory.pages().pages_for(prompt_tokens + std::max(promised, 1U) - 1) > free_pages) {
-    const size_t for_rows = free_pages - std::min(free_pages, memory.pages().state_pages());
+    const uint32_t left =
+        largest_that(runner_.context(), [&](uint32_t rows) { return memory.pages().pages_for(rows) <= free_pages; });
     return does_not_fit("the request needs {} tokens of context, and the caller's sequences leave {}; clear one",
-                        prompt_tokens + promised, for_rows * kPageRows);
+                        prompt_tokens + promised, left);
   }
   const Options& options = runner_.plan().options;
   if (jobs_.size() >= options.parallel + queue_capacity(options)) {
@@ -157,6 +159,7 @@ void Batcher::start_waiting_jobs() {
       ++snapshots;
     }
   }
+  CHECK(running() <= runner_.plan().options.parallel);
   if (snapshots > 0) prefixes.reserve(snapshots, snapshot_bytes);
   prefixes.unpin();
 }
@@ -169,7 +172,7 @@ PrefixCache::Hit Batcher::find_known_rows(const Job& job) {
   for (const Job& other : jobs_) {
     const uint32_t rows = other.context.common_rows(all_but_last);
     if (rows <= hit.context.rows()) continue;
-    if (PageTable shared = other.context.share(rows, Holder::kRequest); shared.can_go_on()) hit = {std::move(shared)};
+    if (PageTable shared = other.context.share(rows, Holder::kRequest); shared.can_resume()) hit = {std::move(shared)};
   }
   return hit;
 }
@@ -331,12 +334,13 @@ void Batcher::run(Turn& turn) {
       job.fail(status.error());
     } else if (status.error().kind != ErrorKind::kCancelled) {
       job.alone_until = job.context.rows() + static_cast<uint32_t>(turn.work[i].tokens.size());
-      if (!job.context.can_go_on()) release(job);  // it starts again from its last snapshot
+      if (!job.context.can_resume()) release(job);  // it starts again from its last snapshot
     }
   }
 }
 
 void Batcher::advance(Job& job, SavedLogits logits) {
+  CHECK(job.context.can_resume() && job.context.rows() <= job.tokens().size());
   const bool ends_prompt = job.has_chosen() && !job.has_replied();
   job.take_token(runner_.tokenizer());
   if (job.is_spoilt() || (!ends_prompt && !job.is_at_stop())) return;

@@ -25,7 +25,7 @@ class DiskFetch::Lookup final : public CacheTask {
     uint32_t found = std::min(match.rows, most);
     if (found == tokens->size() && !cache->has_ending(Ending::kLogits, chain, found)) --found;
     // A look at the folder for each token that it gives up is nothing beside computing that token.
-    while (stateful && found > least && goes_on() && !cache->has_ending(Ending::kState, chain, found)) --found;
+    while (stateful && found > least && goes_on() && !cache->has_state(chain, found)) --found;
     rows = found;
     return false;
   }
@@ -36,7 +36,8 @@ class DiskFetch::Reading final : public CacheTask {
  public:
   std::shared_ptr<const Lookup> lookup;
   std::vector<std::byte*> pages;
-  std::span<std::byte> state, logits;
+  DiskCache::State state;
+  std::span<std::byte> logits;
 
   std::atomic<size_t> sound_pages = 0;
   std::atomic<bool> complete = false;
@@ -49,10 +50,9 @@ class DiskFetch::Reading final : public CacheTask {
       ++sound_pages;
       return true;
     }
-    const auto read = [&](Ending ending, std::span<std::byte> memory) {
-      return memory.empty() || cache.read_ending(ending, lookup->chain, lookup->rows, memory, {*this, buffer});
-    };
-    complete = read(Ending::kState, state) && read(Ending::kLogits, logits);
+    complete =
+        cache.read_state(lookup->chain, lookup->rows, state, {*this, buffer}) &&
+        (logits.empty() || cache.read_ending(Ending::kLogits, lookup->chain, lookup->rows, logits, {*this, buffer}));
     return false;
   }
 };
@@ -96,6 +96,7 @@ bool DiskFetch::start_reading(PageTable& known, MemoryPool& memory) {
   const bool wants_logits = rows == tokens_->size();
   if (wants_logits && reader_.logits_held == reader_.limits.most_logits()) return true;
   PageTable context = known.share(whole, Holder::kRequest);
+  context.drop_state();  // all of it is read, and what is shared must not be written
   const Need need{.pages = context.pages_to_append(rows - whole)};
   // The page that it is about to read again may be the one that is lacking.
   if (!stateful_ && !memory.can_provide(need)) known.truncate(whole);
@@ -119,7 +120,7 @@ bool DiskFetch::start_reading(PageTable& known, MemoryPool& memory) {
   reading_->lookup = lookup_;
   reading_->pages.assign(context.pages().begin(), context.pages().end());
   reading_->sound_pages = whole / kPageRows;
-  if (stateful_) reading_->state = header_of(context.state_block()).memory.bytes();
+  reading_->state = DiskCache::state_of(context);
   reading_->logits = logits_.memory.bytes();
   context_ = std::move(context);
   reader_.thread->add(reading_);

@@ -55,10 +55,8 @@ void DiskSaves::add(const PageTable& context, LastPage last_page, const SavedLog
   save.held.push_back(context.share(rows, Holder::kDisk));
   task.prefix.pages.assign(save.held[0].pages().begin(), save.held[0].pages().end());
   task.prefix.boundaries.assign(boundaries.begin(), boundaries.end());
-  if (context.state_block() != nullptr) {
-    save.held.push_back(context.share_state(Holder::kDisk));
-    task.prefix.state = header_of(context.state_block()).memory.bytes();
-  }
+  task.prefix.state = DiskCache::state_of(context);
+  if (!task.prefix.state.empty()) save.held.push_back(context.share_state(Holder::kDisk));
   const auto copies = std::ranges::count_if(saves_, [](const Save& other) { return other.logits.data() != nullptr; });
   if (logits.present() && copies < limits_.most_logits()) {
     if (Result<Mapping> copy = Mapping::create(logits.memory.size()); copy.ok()) save.logits = *std::move(copy);

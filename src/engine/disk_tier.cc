@@ -15,18 +15,23 @@ constexpr std::chrono::milliseconds kPause(2);
 DiskCache::Layout layout_of(const ModelSpec& spec, const Options& options, Digest model) {
   const PageLayout layout(spec, options.kv_types);
   const std::string_view instructions = instruction_set();
-  return {model.then(options.kv_types, digest_of(planes_of(spec, layout)), layout.state_bytes(), kArithmeticVersion)
-              .then_bytes(std::as_bytes(std::span(instructions)))
-              .then(options.gpu_memory.has_value()),
-          layout.page_bytes()};
+  Digest identity =
+      model.then(options.kv_types, digest_of(planes_of(spec, layout)), layout.state_bytes(), kArithmeticVersion)
+          .then_bytes(std::as_bytes(std::span(instructions)))
+          .then(options.gpu_memory.has_value());
+  if (layout.window().tokens > 0) identity = identity.then(layout.window().tokens, layout.window().kv_bytes);
+  return {identity, layout.page_bytes()};
 }
 
 // The draft layer's rows come last in a page, and change no result, so a page with them or without serves either way.
 DiskCache::Setup setup_of(const ModelSpec& spec, const Plan& plan, Digest model) {
-  const PageContents trunk = PageLayout(spec, plan.options.kv_types).contents();
+  const PageLayout layout(spec, plan.options.kv_types);
+  const PageContents& trunk = layout.contents();
   DiskCache::Setup setup{.layouts = {layout_of(spec, plan.options, model)},
                          .common_bytes = Bytes(sizeof(PageHeader)) + trunk.kv + trunk.latent_kv + trunk.indexer_keys,
-                         .limit = plan.options.cache_dir_size};
+                         .limit = plan.options.cache_dir_size,
+                         .has_state_block = layout.state_bytes() > Bytes(),
+                         .window_tokens = layout.window().tokens};
   if (spec.draft) setup.layouts.push_back(layout_of(with_draft_layer(spec), plan.options, model));
   if (plan.drafts > 0) std::swap(setup.layouts.front(), setup.layouts.back());
   return setup;

@@ -16,7 +16,7 @@ MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout
       expert_cap_(std::min(plan.experts, plan.options.expert_cache.value_or(Bytes::max()))),
       experts_(experts),
       device_(device),
-      pages_(layout.page_bytes(), layout.state_bytes()),
+      pages_(layout.make_pool()),
       prefixes_(pages_, {.bytes = plan.options.prefix_cache.value_or(Bytes(plan.pool.count() / 4)),
                          .entries = plan.options.prefix_entries,
                          .keeps_latest = !plan.options.prefix_cache}) {}

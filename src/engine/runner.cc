@@ -89,11 +89,11 @@ Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progres
   segments_.reserve(work.size());
   Status status;
   for (const Work& item : work) {
-    CHECK(item.context->can_go_on());
+    CHECK(item.context->can_resume());
     status = item.context->append(item.tokens, item.first_position);
     if (!status.ok()) break;
-    segments_.push_back(
-        {item.tokens, item.context, item.logit_rows, item.previous_state, item.states, item.context->state()});
+    segments_.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states,
+                         item.context->recurrent_state()});
   }
   if (status.ok()) status = forward_unless_changed(progress, sink);
   if (status.ok()) {

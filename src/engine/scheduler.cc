@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/search.h"
 #include "store/disk_cache_index.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // The pages that `context` still has to gain to hold the job's tokens.
 size_t pages_to_finish(const PageTable& context, const Job& job) {
+  CHECK(context.rows() <= job.tokens().size());
   return context.pages_to_append(static_cast<uint32_t>(job.tokens().size()) - context.rows());
 }
 
@@ -38,12 +40,14 @@ Turn compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) 
     const uint32_t count =
         std::min({job->rows_to_next_stop(), rows, pending == 1 ? 1 : prefill_rows - turn.prefill_rows});
     if (count == 0) continue;
+    CHECK(job->can_step() && count <= pending);
     turn.jobs.push_back(job);
     turn.work.push_back({&job->context, job->pending().first(count), static_cast<int32_t>(job->context.rows()),
                          count == pending ? 1U : 0U});
     rows -= count;
     if (pending > 1) turn.prefill_rows += count;
   }
+  CHECK(turn.prefill_rows <= prefill_rows);
   return turn;
 }
 
@@ -70,6 +74,7 @@ std::vector<Job*> order_of(Jobs& jobs) {
 }  // namespace
 
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel) {
+  CHECK(!job.running && known.can_resume());
   size_t pages = memory.pages().in_use() + pages_to_finish(known, job);
   uint32_t running = 0;
   for (const Job& other : jobs) {

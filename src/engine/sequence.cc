@@ -10,8 +10,6 @@
 namespace plimsoll {
 namespace {
 
-bool is_shared(std::byte* page) { return header_of(page).all_references() > 1; }
-
 bool is_stateful(const Sequence::Parts& sequence) { return sequence.engine.runner->memory().pages().stateful(); }
 
 Error cannot_go_back(std::string_view edit) {
@@ -162,11 +160,13 @@ SequenceMemory Sequence::memory() const {
   const Runner& runner = *parts_->engine.runner;
   const std::span<std::byte* const> pages = parts_->context.pages();
   SequenceMemory memory;
-  for (std::byte* page : pages) (is_shared(page) ? memory.shared : memory.own) += runner.layout().page_bytes();
-  if (std::byte* block = parts_->context.state_block()) {
-    (is_shared(block) ? memory.shared : memory.own) += runner.layout().page_bytes() * header_of(block).size_in_pages;
-    memory.state = runner.layout().state_bytes();
-  }
+  const auto add = [&](std::byte* page) {
+    (is_shared(page) ? memory.shared : memory.own) += runner.layout().page_bytes() * header_of(page).size_in_pages;
+  };
+  std::ranges::for_each(pages, add);
+  std::ranges::for_each(parts_->context.state_pages(), add);
+  memory.state = runner.layout().window().kv_bytes * parts_->context.window_pages().size();
+  if (parts_->context.state_block() != nullptr) memory.state += runner.layout().state_bytes();
   memory.headers = memory.total() - memory.state;
   const std::array by_kind{&memory.keys, &memory.values, &memory.latents, &memory.indexer_keys};
   for (const RowPlane& plane : planes_of(runner.spec(), runner.layout())) {

@@ -47,14 +47,40 @@ struct SavedLayout {
   Digest digest;
 };
 
+// In a saved sequence, each sublayer's recurrent state is followed by its window as a ring of tiles. A tile is the
+// sublayer's part of a window page.
+struct SavedState {
+  size_t block_offset, block_bytes;
+  size_t tile_offset, tile_bytes, tiles;
+};
+
+std::vector<SavedState> saved_states(const ModelSpec& spec, const PageLayout& layout) {
+  std::vector<SavedState> states;
+  for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
+    const SublayerContext& context = layout.of(index);
+    const size_t end =
+        index + 1 < spec.sublayer_count() ? layout.of(index + 1).state.offset_bytes : layout.state_bytes().count();
+    SavedState& state = states.emplace_back(SavedState{context.state.offset_bytes, end - context.state.offset_bytes});
+    if (context.kv.window == 0) continue;
+    state.tile_offset = context.kv.first.offset;
+    state.tile_bytes = context.kv.first.bytes() * context.kv.count;
+    state.tiles = pages_in_window(context.kv.window);
+  }
+  return states;
+}
+
 // A state block's inner order depends on the instruction set.
 SavedLayout layout_of(const ModelSpec& spec, KvTypes types) {
   const PageLayout layout(spec, types);
   SavedLayout saved{planes_of(spec, layout)};
   saved.digest = digest_of(saved.planes);
   const std::string_view instructions = instruction_set();
-  if (layout.state_bytes() > Bytes()) {
-    saved.digest = saved.digest.then(layout.state_bytes()).then_bytes(std::as_bytes(std::span(instructions)));
+  Bytes state_bytes;
+  for (const SavedState& state : saved_states(spec, layout)) {
+    state_bytes += Bytes(state.block_bytes) + Bytes(state.tile_bytes) * state.tiles;
+  }
+  if (state_bytes > Bytes()) {
+    saved.digest = saved.digest.then(state_bytes).then_bytes(std::as_bytes(std::span(instructions)));
   }
   return saved;
 }
@@ -102,9 +128,38 @@ Digest skip_planes(std::span<const RowPlane> planes, uint32_t rows, Digest check
   return checksum;
 }
 
-// Empty unless the model is stateful and there are rows.
-std::span<std::byte> state_of(const PageTable& context, const Engine::Parts& engine) {
-  return {context.state(), context.state() == nullptr ? 0 : engine.runner->layout().state_bytes().count()};
+bool has_saved_state(const PageTable& context, const Runner& runner) {
+  return context.rows() > 0 && runner.memory().pages().stateful();
+}
+
+// The same, for the state. Tiles that a short sequence has not reached are zeros.
+Digest transfer_state(const PageTable& context, const Runner& runner, Digest checksum,
+                      FunctionRef<void(std::span<std::byte>)> transfer) {
+  struct Piece {
+    std::byte* memory;  // null for zeros
+    size_t bytes;
+  };
+  std::vector<Piece> pieces;
+  const size_t last = context.pages().size() - 1;
+  for (const SavedState& state : saved_states(runner.spec(), runner.layout())) {
+    if (state.block_bytes > 0) pieces.push_back({context.recurrent_state() + state.block_offset, state.block_bytes});
+    const size_t reached = std::min(state.tiles, last + 1);
+    for (size_t tile = 0; tile < reached; ++tile) {
+      pieces.push_back({context.window_page(last - (last - tile) % state.tiles) + state.tile_offset, state.tile_bytes});
+    }
+    if (reached < state.tiles) pieces.push_back({nullptr, state.tile_bytes * (state.tiles - reached)});
+  }
+  std::array<std::byte, 4096> zeros{};
+  auto piece = pieces.begin();
+  return checksum.then_parts([&]() -> std::span<const std::byte> {
+    if (piece == pieces.end()) return {};
+    const std::span<std::byte> part = piece->memory != nullptr
+                                          ? std::span(piece->memory, piece->bytes)
+                                          : std::span(zeros).first(std::min(zeros.size(), piece->bytes));
+    if ((piece->bytes -= part.size()) == 0) ++piece;
+    transfer(part);
+    return part;
+  });
 }
 
 const char* name_of(KvType type) { return type == KvType::kF16 ? "f16" : type == KvType::kF32 ? "f32" : "q8_0"; }
@@ -159,9 +214,8 @@ Status Sequence::save(std::ostream& out) const {
                              checksum, [&](std::span<std::byte> bytes) { put(out, bytes); });
     put(out, bytes_of(checksum));
   }
-  if (const std::span<std::byte> state = state_of(context, parts_->engine); !state.empty()) {
-    put(out, state);
-    checksum = checksum.then_bytes(state);
+  if (has_saved_state(context, runner)) {
+    checksum = transfer_state(context, runner, checksum, [&](std::span<std::byte> bytes) { put(out, bytes); });
     put(out, bytes_of(checksum));
   }
   if (!out.flush()) return failed("the sequence could not be written; check that its stream is open and has room");
@@ -194,11 +248,11 @@ Status Sequence::load(std::istream& in) {
       return unusable("is damaged or cut short");
     }
   }
-  if (const std::span<std::byte> state = state_of(context, engine); !state.empty()) {
+  if (has_saved_state(context, *engine.runner)) {
+    checksum = transfer_state(context, *engine.runner, checksum, [&](std::span<std::byte> bytes) { get(in, bytes); });
     Digest stored;
-    get(in, state);
     get(in, bytes_of(stored));
-    if (!in || stored != checksum.then_bytes(state)) return unusable("is damaged or cut short");
+    if (!in || stored != checksum) return unusable("is damaged or cut short");
   }
   parts_->context = std::move(context);
   parts_->find_next_position();

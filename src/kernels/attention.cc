@@ -184,7 +184,7 @@ void multiply(const float* const* factors, const Matrix& matrix, const float* ke
 }
 
 struct Tile {
-  const int32_t* positions;  // null in a ring
+  const int32_t* positions;  // null with a window
   Matrix keys, values;
   int32_t first_row;
   int32_t window;
@@ -244,7 +244,7 @@ void attend_tile(const Tile& tile, std::span<const Query> queries, Softmax* soft
 
 }  // namespace
 
-// `page_of` gives the page or tile of a row. A `window` of 0 means pages.
+// `page_of` gives the page of a row. A `window` of 0 sees all rows.
 void attend_simd(const KvHead& head, FunctionRef<const std::byte*(uint32_t)> page_of, uint32_t window,
                  float score_scale, std::span<const Query> queries) {
   const uint32_t rows = queries.back().rows;
@@ -351,11 +351,11 @@ void attend(const KvHead& head, std::span<std::byte* const> pages, float score_s
   HWY_DYNAMIC_DISPATCH(attend_simd)(head, page_of, 0, score_scale, queries);
 }
 
-void attend_in_ring(const KvHead& head, const std::byte* first_tile, Ring ring, float score_scale,
-                    std::span<const Query> queries) {
-  CHECK(queries.size() <= kAttendMostQueries && head.head_size <= kLargestKvHead && ring.window > 0);
-  const auto tile_of = [&](uint32_t row) { return first_tile + ring.tile_offset(row); };
-  HWY_DYNAMIC_DISPATCH(attend_simd)(head, tile_of, ring.window, score_scale, queries);
+void attend_in_window(const KvHead& head, std::span<std::byte* const> ring, uint32_t window, float score_scale,
+                      std::span<const Query> queries) {
+  CHECK(queries.size() <= kAttendMostQueries && head.head_size <= kLargestKvHead && window > 0 && !ring.empty());
+  const auto page_of = [&](uint32_t row) -> const std::byte* { return ring[row / kPageRows % ring.size()]; };
+  HWY_DYNAMIC_DISPATCH(attend_simd)(head, page_of, window, score_scale, queries);
 }
 
 }  // namespace plimsoll

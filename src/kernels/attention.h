@@ -74,20 +74,12 @@ inline constexpr uint32_t kAttendMostQueries = 32;
 // The queries belong to one sequence, and come in the order of its rows.
 void attend(const KvHead& head, std::span<std::byte* const> pages, float score_scale, std::span<const Query> queries);
 
-// The rows of a sliding-window layer. They lie in tiles that are laid out as pages without a header, and that are used
-// again in turn.
-struct Ring {
-  uint32_t window = 0;
-  size_t tile_bytes = 0;
+// The pages that a sliding window needs, for a page's worth of new rows to be stored before any of them attends.
+constexpr uint32_t pages_in_window(uint32_t window) { return (window + 2 * kPageRows - 2) / kPageRows; }
 
-  // Enough that a tile's worth of new rows can be stored before any of them attends.
-  uint32_t tiles() const { return (window + 2 * kPageRows - 2) / kPageRows; }
-  size_t bytes() const { return tiles() * tile_bytes; }
-  size_t tile_offset(uint32_t row) const { return row / kPageRows % tiles() * tile_bytes; }
-};
-
-// As attend(), but each query sees the last `ring.window` of its rows, whatever their positions.
-void attend_in_ring(const KvHead& head, const std::byte* first_tile, Ring ring, float score_scale,
-                    std::span<const Query> queries);
+// As attend(), but each query sees the last `window` of its rows, whatever their positions. Page `n` of the sequence is
+// `ring[n % ring.size()]`.
+void attend_in_window(const KvHead& head, std::span<std::byte* const> ring, uint32_t window, float score_scale,
+                      std::span<const Query> queries);
 
 }  // namespace plimsoll

@@ -1,8 +1,7 @@
 #include "model/page_layout.h"
 
+#include <algorithm>
 #include <utility>
-
-#include "store/pages.h"
 
 namespace plimsoll {
 
@@ -20,9 +19,9 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
     SublayerContext& context = sublayers_[index];
     context.state = {add_state(Bytes(sizeof(float)) * needs.state_floats)};
     if (const auto& kv = needs.kv; kv && kv->window > 0) {
-      context.kv = {{0, kv->head_size, types}, kv->heads};
-      context.kv.ring = {kv->window, context.kv.first.bytes() * kv->heads};
-      context.kv.ring_offset = add_state(Bytes(context.kv.ring.bytes()));
+      context.kv = {{sizeof(PageHeader) + window_.kv_bytes.count(), kv->head_size, types}, kv->heads, kv->window};
+      window_.tokens = std::max(window_.tokens, kv->window);
+      window_.kv_bytes += Bytes(context.kv.first.bytes()) * kv->heads;
     } else if (kv) {
       context.kv = {{used.count(), kv->head_size, types}, kv->heads};
       add(contents_.kv, Bytes(context.kv.first.bytes()) * kv->heads);

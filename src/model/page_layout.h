@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "model/spec.h"
+#include "store/pages.h"
 
 namespace plimsoll {
 
@@ -15,15 +16,16 @@ struct PageContents {
   Bytes draft_kv;
 };
 
-// Where each sublayer's rows lie in a context page, and what it keeps in a sequence's state block.
+// Where each sublayer's rows lie in a context page or a window page, and what it keeps in a sequence's state block.
 class PageLayout {
  public:
   PageLayout(const ModelSpec& spec, KvTypes types);
 
   Bytes page_bytes() const { return page_bytes_; }
   const PageContents& contents() const { return contents_; }
-  // Recurrent and convolution state, and the rows of sliding windows. 0 unless has_state(spec).
-  Bytes state_bytes() const { return state_bytes_; }
+  Bytes state_bytes() const { return state_bytes_; }  // recurrent and convolution state
+  const WindowLayout& window() const { return window_; }
+  PagePool make_pool() const { return PagePool(page_bytes_, state_bytes_, window_); }
 
   const SublayerContext& of(uint32_t sublayer) const { return sublayers_[sublayer]; }
 
@@ -32,6 +34,7 @@ class PageLayout {
   PageContents contents_;
   Bytes page_bytes_;
   Bytes state_bytes_;
+  WindowLayout window_;
 };
 
 }  // namespace plimsoll

@@ -14,7 +14,7 @@ std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout)
     for (size_t i = 0; i < context.key_rows.size(); ++i) {
       planes.push_back({plane_of(context.key_rows[i]), spec.sublayer(index).block.needs().key_rows[i].kind});
     }
-    if (context.kv.ring.window > 0) continue;
+    if (context.kv.window > 0) continue;
     for (uint32_t kv_head = 0; kv_head < context.kv.count; ++kv_head) {
       const KvHead head = context.kv[kv_head];
       planes.insert(planes.end(), {{head.keys(), RowKind::kKeys},

@@ -16,7 +16,7 @@ struct RowPlane : Plane {
 inline constexpr Plane kPositionPlane{offsetof(PageHeader, positions), 1, sizeof(int32_t)};
 inline constexpr Plane kTokenPlane{offsetof(PageHeader, tokens), 1, sizeof(Token)};
 
-// Everything that a page stores for a row, but for its token and position.
+// Everything that a context page stores for a row, but for its token and position.
 std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout);
 
 // Differs between any two layouts.

@@ -39,8 +39,6 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
-      state(page * PagePool(page, layout.state_bytes()).state_pages()),
-      snapshot(state > Bytes() ? state + page + logits : Bytes()),
       verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch),
       expert_floor(ExpertCache::floor_bytes(expert_set(spec, options.pinned_experts))),
       all_experts(ExpertCache::full_bytes(expert_set(spec))),
@@ -54,8 +52,21 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
 
 Bytes Costs::context_bytes(uint32_t context) const { return page * divide_up(context, kPageRows); }
 
+Bytes Costs::state_bytes(uint32_t context) const { return page * layout.make_pool().state_cost(context); }
+
+// It has a state block, a last page and logits of its own. It shares its window pages until the sequence leaves them
+// behind, and the two cannot have more of those than the context has, with the last one twice.
+Bytes Costs::snapshot_bytes(uint32_t context) const {
+  const PagePool pool = layout.make_pool();
+  if (!pool.stateful()) return {};
+  const size_t window_pages = pool.window_pages_for(context);
+  const size_t unshared = std::min(window_pages, divide_up(context, kPageRows) + 1 - window_pages);
+  return page * (pool.state_block_cost() + pool.window_page_cost() * unshared + 1) + logits;
+}
+
 Bytes Costs::heap_reserve(uint32_t context) const {
-  const Bytes prefix_tables = Bytes(sizeof(void*)) * (divide_up(context, kPageRows) + 16) * options.prefix_entries;
+  const size_t table_entries = divide_up(context, kPageRows) + layout.make_pool().window_pages_for(context) + 16;
+  const Bytes prefix_tables = Bytes(sizeof(void*)) * table_entries * options.prefix_entries;
   const uint64_t states = spec.drafting ? options.draft.value_or(0) + 1 + options.parallel : 0;
   return kHeapBase + kHeapPerToken * context * options.parallel + prefix_tables +
          Bytes(sizeof(float)) * spec.width * states + options.host_heap;
@@ -81,8 +92,8 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
        {fmt::format("{} KV ({} tokens)", rows.latent_kv > rows.kv ? "latent" : "context", context), trunk_rows * pages},
        {"indexer keys", rows.indexer_keys * pages},
        {"draft KV", rows.draft_kv * pages},
-       {"sequence state", state},
-       {"state snapshot", snapshot},
+       {"sequence state", state_bytes(context)},
+       {"state snapshot", snapshot_bytes(context)},
        {"expert cache (working set)", expert_floor - pinned_experts - draft_experts},
        {"expert cache (pinned)", pinned_experts},
        {"draft experts", draft_experts}});

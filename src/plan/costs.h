@@ -19,10 +19,13 @@ struct Costs {
   std::vector<PlanItem> floor_items(uint32_t context, Bytes resident) const;
   Bytes least(uint32_t context) const { return total_of(floor_items(context, weights)); }
   Bytes pool_floor(uint32_t context) const {
-    return sequence_bytes(context) + snapshot + least_scratch + verify_scratch + expert_floor;
+    return sequence_bytes(context) + snapshot_bytes(context) + least_scratch + verify_scratch + expert_floor;
   }
   Bytes context_bytes(uint32_t context) const;
-  Bytes sequence_bytes(uint32_t context) const { return context_bytes(context) + state; }
+  Bytes state_bytes(uint32_t context) const;  // a sequence's state block and window pages
+  Bytes sequence_bytes(uint32_t context) const { return context_bytes(context) + state_bytes(context); }
+  // The most that a snapshot of a stateful model's sequence comes to hold alone, however far the sequence goes on.
+  Bytes snapshot_bytes(uint32_t context) const;
   Bytes heap_reserve(uint32_t context) const;
   ScratchSize scratch(uint32_t rows) const { return CpuDevice::scratch_size(scratch_shape(spec, rows)); }
 
@@ -32,8 +35,6 @@ struct Costs {
   Bytes weights, weights_with_embedding;
   PageLayout layout;
   Bytes page, least_scratch, sampling, logits;
-  Bytes state;           // a sequence's state block
-  Bytes snapshot;        // a copy of it, with a last page of its own and the logits there
   Bytes verify_scratch;  // beyond the least
   Bytes expert_floor, all_experts;
   // The parts of the weights and of the expert floor that have lines of their own.

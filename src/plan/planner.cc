@@ -115,8 +115,8 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   plan.largest_buffer = largest_buffer(costs, *options.chunk);
 
   const Bytes other_contexts = costs.sequence_bytes(context) * (options.parallel - 1);
-  // With the floor's two blocks, these hold a conversation's boundaries, and the ends of its prompt and its reply.
-  const Bytes snapshots = options.prefix_cache ? Bytes() : costs.snapshot * kMostBoundaries;
+  // With the floor's two states, these hold a conversation's boundaries, and the ends of its prompt and its reply.
+  const Bytes snapshots = options.prefix_cache ? Bytes() : costs.snapshot_bytes(context) * kMostBoundaries;
   const std::vector<PlanItem> wanted = {
       {fmt::format("prefill scratch ({} tokens)", *options.chunk),
        costs.scratch(*options.chunk).total - costs.least_scratch - costs.verify_scratch},

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/errors.h"
+#include "base/rounding.h"
 #include "store/disk_cache_index.h"
 #include "store/disk_cache_ledger.h"
 
@@ -27,7 +28,7 @@ EntryKey ending_key(Ending ending, const Chain& chain, size_t layout, uint32_t r
 
 // The header of a page or a state block must be neither saved nor overwritten.
 EntryBody ending_body(Ending ending, std::span<std::byte> memory) {
-  return {memory.data(), Bytes(memory.size()), ending == Ending::kState ? sizeof(PageHeader) : 0, memory.size()};
+  return {memory.data(), Bytes(memory.size()), ending == Ending::kLogits ? 0 : sizeof(PageHeader), memory.size()};
 }
 
 // The first layout for which `found` is true.
@@ -44,7 +45,26 @@ DiskCache::DiskCache(DiskCacheFolder folder, Setup setup)
     : folder_(std::move(folder)),
       layouts_(std::move(setup.layouts)),
       common_bytes_(setup.common_bytes),
+      has_state_block_(setup.has_state_block),
+      window_tokens_(setup.window_tokens),
       new_limit_(setup.limit) {}
+
+DiskCache::State DiskCache::state_of(const PageTable& context) {
+  State state;
+  for (std::byte* page : context.visible_state_pages()) state.push_back(header_of(page).memory.bytes());
+  return state;
+}
+
+// In the order of a State. A window page is named by the rows up to its own end, so snapshots share the full ones.
+std::vector<DiskCache::StateEntry> DiskCache::state_entries(uint32_t rows) const {
+  std::vector<StateEntry> entries;
+  if (has_state_block_) entries.push_back({Ending::kStateBlock, rows});
+  if (window_tokens_ == 0) return entries;
+  for (uint32_t end = divide_up(rows, kPageRows); end > first_visible_page(rows, window_tokens_); --end) {
+    entries.push_back({Ending::kWindowPage, std::min(rows, end * kPageRows)});
+  }
+  return entries;
+}
 
 Chain DiskCache::chain(std::span<const Token> tokens) const {
   Chain chain{tokens, std::vector<std::vector<Digest>>(layouts_.size())};
@@ -90,6 +110,11 @@ bool DiskCache::has_ending(Ending ending, const Chain& chain, uint32_t rows) con
   return first_layout(chain, has).has_value();
 }
 
+bool DiskCache::has_state(const Chain& chain, uint32_t rows) const {
+  return std::ranges::all_of(state_entries(rows),
+                             [&](StateEntry entry) { return has_ending(entry.ending, chain, entry.rows); });
+}
+
 bool DiskCache::read(const EntryKey& key, EntryBody body, Worker worker) {
   if (!read_entry(folder_, key, body, worker.task, worker.buffer)) return false;
   read_ += entry_bytes(body.size).count();
@@ -114,6 +139,15 @@ bool DiskCache::read_ending(Ending ending, const Chain& chain, uint32_t rows, st
     return read(ending_key(ending, chain, layout, rows), ending_body(ending, memory), worker);
   };
   return mark_ending_used(ending, chain, rows, std::chrono::system_clock::now()) && first_layout(chain, read_as);
+}
+
+bool DiskCache::read_state(const Chain& chain, uint32_t rows, const State& state, Worker worker) {
+  const std::vector<StateEntry> entries = state_entries(rows);
+  CHECK(entries.size() == state.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (!read_ending(entries[i].ending, chain, entries[i].rows, state[i], worker)) return false;
+  }
+  return true;
 }
 
 // Waiting is no sign of life.
@@ -157,19 +191,26 @@ Status DiskCache::save_locked(const Chain& chain, const Prefix& prefix, DiskCach
     if (!mark_page_used(chain, page, time_of(page))) missing.push_back(page);
   }
   for (const uint32_t boundary : prefix.boundaries) {
-    if (boundary <= rows) mark_ending_used(Ending::kState, chain, boundary, time_of(pages + 1));
+    if (boundary > rows) continue;
+    for (const StateEntry entry : state_entries(boundary)) {
+      mark_ending_used(entry.ending, chain, entry.rows, time_of(pages + 1));
+    }
   }
   Bytes room = entry_bytes(page_bytes) * missing.size();
   Bytes whole = entry_bytes(page_bytes) * ((rows + kPageRows - 1) / kPageRows);
-  std::vector<std::pair<Ending, std::span<std::byte>>> endings;
-  for (const auto& [ending, memory] : {std::pair(Ending::kState, prefix.state), {Ending::kLogits, prefix.logits}}) {
-    if (memory.empty()) continue;
-    // It is of no use without every page, and must not push one out.
-    const Bytes size = entry_bytes(Bytes(memory.size()));
-    if ((whole += size) > ledger.limit() || mark_ending_used(ending, chain, rows, time_of(pages))) continue;
-    endings.emplace_back(ending, memory);
-    room += size;
-  }
+  std::vector<std::pair<StateEntry, std::span<std::byte>>> endings;
+  // An ending is of no use without every page, and must not push one out. Nor is a part of a state without the rest.
+  const auto add_endings = [&](const std::vector<StateEntry>& entries, const State& memory) {
+    CHECK(entries.size() == memory.size());
+    for (const std::span<std::byte> part : memory) whole += entry_bytes(Bytes(part.size()));
+    for (size_t i = 0; i < entries.size() && whole <= ledger.limit(); ++i) {
+      if (mark_ending_used(entries[i].ending, chain, entries[i].rows, time_of(pages))) continue;
+      endings.emplace_back(entries[i], memory[i]);
+      room += entry_bytes(Bytes(memory[i].size()));
+    }
+  };
+  if (!prefix.state.empty()) add_endings(state_entries(rows), prefix.state);
+  if (!prefix.logits.empty()) add_endings({{Ending::kLogits, rows}}, {prefix.logits});
 
   ledger.make_room(room);
   Status status;
@@ -182,8 +223,9 @@ Status DiskCache::save_locked(const Chain& chain, const Prefix& prefix, DiskCach
     for (key.tokens.pop_back(); !key.tokens.empty(); key.tokens.pop_back()) ledger.remove(key.name());
   }
   // A later turn brings the pages again, but not these.
-  for (const auto& [ending, memory] : endings) {
-    TRY(write(ending_key(ending, chain, 0, rows), ending_body(ending, memory), time_of(pages), ledger, worker));
+  for (const auto& [entry, memory] : endings) {
+    TRY(write(ending_key(entry.ending, chain, 0, entry.rows), ending_body(entry.ending, memory), time_of(pages), ledger,
+              worker));
   }
   return status;
 }

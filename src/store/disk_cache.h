@@ -24,6 +24,8 @@ class DiskCache {
     std::vector<Layout> layouts;
     Bytes common_bytes;
     std::optional<Bytes> limit;  // for the folder to remember
+    bool has_state_block = false;
+    uint32_t window_tokens = 0;
   };
 
   // Tokens from position 0, with the hash before each of their pages in each layout.
@@ -41,12 +43,16 @@ class DiskCache {
   };
 
   // What holds only after an exact run of tokens.
-  enum class Ending : uint8_t { kLogits, kState };
+  enum class Ending : uint8_t { kLogits, kStateBlock, kWindowPage };
+  // The mappings of PageTable::visible_state_pages().
+  using State = std::vector<std::span<std::byte>>;
+  static State state_of(const PageTable& context);
 
   // Lent memory. The endings are whole mappings, or empty, and are those after all of the tokens.
   struct Prefix {
     std::vector<std::byte*> pages;  // perhaps without the last
-    std::span<std::byte> state, logits;
+    State state;
+    std::span<std::byte> logits;
     std::vector<uint32_t> boundaries;  // the states that were saved there count as used
   };
 
@@ -62,9 +68,11 @@ class DiskCache {
   // The longest stored prefix, from names and headers alone.
   Match find(const Chain& chain, CacheTask& task) const;
   bool has_ending(Ending ending, const Chain& chain, uint32_t rows) const;
-  // False if the entry is gone or damaged.
+  bool has_state(const Chain& chain, uint32_t rows) const;
+  // False if an entry is gone or damaged.
   bool read_page(const Chain& chain, const Match& match, size_t page, std::byte* memory, Worker worker);
   bool read_ending(Ending ending, const Chain& chain, uint32_t rows, std::span<std::byte> memory, Worker worker);
+  bool read_state(const Chain& chain, uint32_t rows, const State& state, Worker worker);
 
   // Writes what is not there yet, as far as the limit allows. With nothing to write, it only brings the folder up to
   // date and within its limit. It waits for other writers until the task is abandoned.
@@ -79,6 +87,12 @@ class DiskCache {
  private:
   using Time = DiskCacheFolder::Time;
 
+  struct StateEntry {
+    Ending ending;
+    uint32_t rows;
+  };
+
+  std::vector<StateEntry> state_entries(uint32_t rows) const;
   Result<Descriptor> lock(CacheTask& task);
   bool read(const EntryKey& key, EntryBody body, Worker worker);
   Status write(const EntryKey& key, EntryBody body, Time time, DiskCacheLedger& ledger, Worker worker);
@@ -89,6 +103,8 @@ class DiskCache {
   const DiskCacheFolder folder_;
   const std::vector<Layout> layouts_;
   const Bytes common_bytes_;
+  const bool has_state_block_;
+  const uint32_t window_tokens_;
   std::optional<Bytes> new_limit_;  // until the folder has it
   std::atomic<bool> locked_out_ = false;
   std::atomic<uint64_t> read_ = 0, written_ = 0;

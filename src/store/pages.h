@@ -1,9 +1,13 @@
 // Context memory: pages of kPageRows tokens, each holding every layer's rows, shared between sequences copy-on-write.
 //
-// A sequence of a stateful model also has a state block, which a step advances in place. It is held and shared as one
-// large page, and counts as so many pages.
+// A sequence of a stateful model also has a state, which cannot be rewound. It has up to two parts, both shared
+// copy-on-write too, and each counted as a whole number of context pages:
+// - The state block holds recurrent state, which a step advances in place.
+// - Window pages hold the rows of the sliding-window layers. A sequence has only the latest, in a ring. When a page
+//   leaves the window its memory serves the next one, or stays with whoever shares it, so no chunk needs more of them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -24,7 +28,7 @@ struct alignas(64) PageHeader {
   // The table that has exactly this many rows here may add more in place: the others never look past their own.
   uint32_t filled;
   std::array<uint32_t, 4> references;  // by Holder
-  uint32_t size_in_pages;              // 1, but for a state block
+  uint32_t size_in_pages;              // 1, but for a state block or a window page
   Mapping memory;                      // the page itself
 
   uint32_t all_references() const { return references[0] + references[1] + references[2] + references[3]; }
@@ -34,28 +38,47 @@ struct alignas(64) PageHeader {
 static_assert(sizeof(PageHeader) == 576, "stored pages have their rows at this offset");
 
 inline PageHeader& header_of(std::byte* page) { return *reinterpret_cast<PageHeader*>(page); }
+inline bool is_shared(std::byte* page) { return header_of(page).all_references() > 1; }
+
+// The sliding-window layers of a model, taken together.
+struct WindowLayout {
+  uint32_t tokens = 0;  // of the longest window; 0 if there is none
+  Bytes kv_bytes;       // in each window page, after its header
+};
+
+// The oldest page that the token after `rows` rows sees through a window of `tokens`.
+inline uint32_t first_visible_page(uint32_t rows, uint32_t tokens) {
+  return (rows + 1 - std::min(tokens, rows + 1)) / kPageRows;
+}
 
 // Makes pages and counts them. Whoever asks for one has made room for it first.
 class PagePool {
  public:
-  explicit PagePool(Bytes page_bytes, Bytes state_bytes = {}) : page_bytes_(page_bytes), state_bytes_(state_bytes) {}
+  explicit PagePool(Bytes page_bytes, Bytes state_bytes = {}, WindowLayout window = {})
+      : page_bytes_(page_bytes), state_bytes_(state_bytes), window_(window) {}
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
   ~PagePool();
 
   // A page with one reference: empty, or a copy of `original`.
   Result<std::byte*> create(Holder holder, std::byte* original = nullptr);
-  // The same for a state block, which starts as zeros.
-  Result<std::byte*> create_state(Holder holder, std::byte* original = nullptr);
+  // The same for a state block and a window page, which start as zeros.
+  Result<std::byte*> create_state_block(Holder holder, std::byte* original = nullptr);
+  Result<std::byte*> create_window_page(Holder holder, std::byte* original = nullptr);
   void retain(std::byte* page, Holder holder);
   void release(std::byte* page, Holder holder);
 
   Bytes page_bytes() const { return page_bytes_; }
-  bool stateful() const { return state_bytes_ > Bytes(); }
-  Bytes state_bytes() const { return state_bytes_; }
-  // What a state block counts as; 0 if there are none.
-  size_t state_pages() const;
-  // What a sequence of this many rows holds, its state block included.
+  bool stateful() const { return has_state_blocks() || window_.tokens > 0; }
+  bool has_state_blocks() const { return state_bytes_ > Bytes(); }
+  const WindowLayout& window() const { return window_; }
+  // How many context pages each of these counts as; 0 if the model has none.
+  size_t state_block_cost() const { return cost_of(state_bytes_); }
+  size_t window_page_cost() const { return cost_of(window_.kv_bytes); }
+  // How many window pages a sequence of this many rows holds.
+  size_t window_pages_for(size_t rows) const;
+  // What its state counts as, and what all of it does.
+  size_t state_cost(uint32_t rows) const { return state_block_cost() + window_page_cost() * window_pages_for(rows); }
   size_t pages_for(uint32_t rows) const;
   // Each count takes a shared page once.
   size_t pages() const { return pages_; }
@@ -64,10 +87,12 @@ class PagePool {
   size_t only_for_disk() const { return only_for_disk_; }  // being saved, and not in use
 
  private:
+  size_t cost_of(Bytes body) const;
   Result<std::byte*> allocate(Bytes size, size_t size_in_pages, Holder holder, std::byte* original);
   void count(const PageHeader& header, Holder holder, int sign);
 
   Bytes page_bytes_, state_bytes_;
+  WindowLayout window_;
   size_t pages_ = 0;
   size_t in_use_ = 0, only_for_disk_ = 0;
   std::array<size_t, 4> held_{};
@@ -96,34 +121,46 @@ class PageTable {
   uint32_t common_rows(std::span<const Token> tokens) const;
   uint32_t common_rows(const PageTable& other) const;
 
-  // The state after the last row, or null. Fewer rows have none, so cutting back drops it.
-  std::byte* state() const { return state_block_ == nullptr ? nullptr : state_block_ + sizeof(PageHeader); }
-  std::byte* state_block() const { return state_block_; }  // with its header
-  // False for rows that have lost their state. A forward step cannot go on from those.
-  bool can_go_on() const { return rows_ == 0 || state_block_ != nullptr || !pool_->stateful(); }
+  // The state is that after the last row. Fewer rows have none, so cutting back drops it.
+  std::byte* state_block() const { return state_block_; }  // with its header; or null
+  std::byte* recurrent_state() const { return state_block_ == nullptr ? nullptr : state_block_ + sizeof(PageHeader); }
+  std::span<std::byte* const> window_pages() const { return window_pages_; }  // the ring
+  // The window page with the same rows as pages()[page], which is one of the latest.
+  std::byte* window_page(size_t page) const { return window_pages_[page % window_pages_.size()]; }
+  // The state block, if any, and then the window pages.
+  std::vector<std::byte*> state_pages() const;
+  // The same, with only the window pages that the next token sees, the latest first.
+  std::vector<std::byte*> visible_state_pages() const;
+  void drop_state();
+  // False for rows that have lost their state. A forward step cannot follow those.
+  bool can_resume() const { return rows_ == 0 || !pool_->stateful() || has_state(); }
 
-  // The most new pages that append() can take, copies of a shared last page and of a shared state included.
+  // The most new pages that append() can take, copies of what is shared included.
   size_t pages_to_append(uint32_t count) const;
-  // Adds rows at consecutive positions, and makes the state this table's alone, for a forward step to fill and
-  // advance. On failure the rows are as they were.
+  // Adds rows at consecutive positions, for a forward step to fill. The parts of the state that the step writes become
+  // this table's alone. On failure the rows and the state are as they were.
   Status append(std::span<const Token> tokens, int32_t first_position);
   void truncate(uint32_t rows);
   // Makes a page this table's alone, copying it if it is shared.
   Status own(size_t page);
 
-  // While a checkpoint lives, the state is shared, and so the next append() copies it.
+  // While a checkpoint lives, the state is shared, and so append() copies what a step will write.
   Checkpoint checkpoint() const;
   void roll_back(Checkpoint checkpoint);
 
  private:
   void take_state_of(const PageTable& other);
-  bool owns_state() const { return state_block_ != nullptr && header_of(state_block_).all_references() == 1; }
-  Status own_state();
-  void drop_state();
+  bool has_state() const { return state_block_ != nullptr || !window_pages_.empty(); }
+  bool owns_state_block() const { return state_block_ != nullptr && !is_shared(state_block_); }
+  size_t window_pages_to_append(uint32_t count) const;
+  Status add_pages(uint32_t count);
+  Status own_state_block();
+  Status own_window_pages(uint32_t count);
+  void shrink_window(size_t pages);
 
   PagePool* pool_;
   Holder holder_;
-  std::vector<std::byte*> pages_;
+  std::vector<std::byte*> pages_, window_pages_;
   std::byte* state_block_ = nullptr;
   uint32_t rows_ = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
+
 namespace plimsoll {
 
 uint32_t PrefixCache::usable_rows(const Snapshot& snapshot, std::span<const Token> tokens) const {
@@ -22,8 +24,10 @@ PrefixCache::Hit PrefixCache::restore(std::span<const Token> tokens) {
   if (rows == 0) return {PageTable(pool_, Holder::kRequest)};
   const auto newest = std::find_if(snapshots_.rbegin(), snapshots_.rend(),
                                    [&](const Snapshot& snapshot) { return usable_rows(snapshot, tokens) == rows; });
+  CHECK(newest != snapshots_.rend());
   snapshots_.splice(snapshots_.end(), snapshots_, std::prev(newest.base()));
   Snapshot& snapshot = snapshots_.back();
+  CHECK(!pool_.stateful() || rows == snapshot.context.rows());
   snapshot.pinned = true;
   return {snapshot.context.share(rows, Holder::kRequest), rows == tokens.size() ? snapshot.logits.data() : nullptr};
 }
@@ -44,7 +48,7 @@ bool PrefixCache::admits(uint32_t rows, Bytes logits) const {
 }
 
 void PrefixCache::insert(const PageTable& context, SavedLogits logits, std::span<const uint32_t> boundaries) {
-  if (!context.can_go_on() || !admits(context.rows(), logits.memory.size())) return;
+  if (!context.can_resume() || !admits(context.rows(), logits.memory.size())) return;
   if (!absorb(context, logits)) return renew_boundaries(context, boundaries, false);
   const bool conversation = becomes_conversation(context.rows());
   renew_boundaries(context, boundaries, conversation);
@@ -52,6 +56,7 @@ void PrefixCache::insert(const PageTable& context, SavedLogits logits, std::span
   if (!fits && !limits_.keeps_latest) return;
   if (snapshots_.size() >= limits_.entries && !evict_oldest(true) && !evict_oldest(false)) return;
   snapshots_.push_back({context.share(context.rows(), Holder::kPrefixCache), std::move(logits), false, conversation});
+  CHECK(snapshots_.size() <= limits_.entries);
   renew_boundaries(context, boundaries, conversation);
 }
 
@@ -87,9 +92,13 @@ bool PrefixCache::absorb(const PageTable& context, SavedLogits& logits) {
 }
 
 Bytes PrefixCache::added_bytes(const PageTable& context) const {
-  const auto is_new = [](std::byte* page) { return header_of(page).held_by(Holder::kPrefixCache) == 0; };
-  const size_t state = pool_.stateful() && is_new(context.state_block()) ? pool_.state_pages() : 0;
-  return pool_.page_bytes() * (static_cast<uint64_t>(std::ranges::count_if(context.pages(), is_new)) + state);
+  uint64_t pages = 0;
+  const auto add = [&](std::byte* page) {
+    if (header_of(page).held_by(Holder::kPrefixCache) == 0) pages += header_of(page).size_in_pages;
+  };
+  std::ranges::for_each(context.pages(), add);
+  std::ranges::for_each(context.state_pages(), add);
+  return pool_.page_bytes() * pages;
 }
 
 bool PrefixCache::evict_to_fit(uint32_t entries, const PageTable* context, Bytes extra) {

@@ -1,6 +1,7 @@
 // Random operations on sequences, and requests through the prefix cache, together on one engine.
 #include <gmock/gmock.h>
 
+#include <map>
 #include <set>
 
 #include "support/scratch_folder.h"
@@ -47,6 +48,21 @@ struct CacheTwin {
   }
 };
 
+// The simple model of a sequence's state. Each part holds what it counts as, and a part that is written is a new one.
+struct StateTwin {
+  static constexpr size_t kBlock = SIZE_MAX;
+  std::map<size_t, std::shared_ptr<size_t>> parts;  // window pages by their number, and the block
+
+  void write(const PagePool& pool, size_t first_row, size_t rows) {
+    const size_t pages = divide_up(rows, kPageRows);
+    parts[kBlock] = std::make_shared<size_t>(pool.state_block_cost());
+    for (size_t page = first_row / kPageRows; page < pages; ++page) {
+      parts[page] = std::make_shared<size_t>(pool.window_page_cost());
+    }
+    std::erase_if(parts, [&](const auto& part) { return part.first < pages - pool.window_pages_for(rows); });
+  }
+};
+
 // With ample memory and one request at a time, the models foretell every figure. Without, they bound them. In both,
 // every result is that of an engine that computes it afresh.
 class MixedTrial {
@@ -77,18 +93,23 @@ class MixedTrial {
     EXPECT_LE(now.context + now.prefixes + now.scratch + now.experts, engine_.plan().pool);
     EXPECT_LE(memory().prefixes().bytes(), *engine_.plan().options.prefix_cache);
     EXPECT_LE(memory().prefixes().entries(), engine_.plan().options.prefix_entries);
-    std::set<const uint32_t*> pages, states;
+    std::set<const uint32_t*> pages;
+    std::set<const size_t*> states;
+    size_t state_pages = 0;
     for (size_t i = 0; i < twins_.size(); ++i) {
       ASSERT_EQ(sequences_[i].tokens(), twins_[i].rows.size());
-      size_t own = states_[i].use_count() == 1 ? pool().state_pages() : 0;
+      size_t own = 0;
       for (const auto& page : twins_[i].pages) {
         own += page.use_count() == 1 ? 1 : 0;
         pages.insert(page.get());
       }
-      if (states_[i]) states.insert(states_[i].get());
+      for (const auto& [number, cost] : states_[i].parts) {
+        own += cost.use_count() == 1 ? *cost : 0;
+        if (states.insert(cost.get()).second) state_pages += *cost;
+      }
       EXPECT_EQ(sequences_[i].memory().own, pool().page_bytes() * own);
     }
-    const Bytes held = pool().page_bytes() * (pages.size() + pool().state_pages() * states.size());
+    const Bytes held = pool().page_bytes() * (pages.size() + state_pages);
     EXPECT_TRUE(now.running == 0 ? now.context == held : now.context >= held);
   }
 
@@ -128,7 +149,7 @@ class MixedTrial {
     Logits logits, expected;
     if (!had_room(feed(engine_, sequences_[i], tokens, &logits))) return;
     for (const Token token : tokens) twins_[i].append(token, twins_[i].next_position());
-    states_[i] = std::make_shared<uint32_t>();
+    states_[i].write(pool(), twins_[i].rows.size() - tokens.size(), twins_[i].rows.size());
     if (std::ranges::any_of(twins_[i].rows, &Twin::Row::moved)) return;
     Sequence fresh = oracle_.new_sequence();
     must(feed(oracle_, fresh, tokens_of(i), &expected));
@@ -148,7 +169,8 @@ class MixedTrial {
       twin = {};
       for (const Twin::Row& row : rows) twin.append(row.token, row.position);
       twin.rows = rows;
-      states_[i] = std::make_shared<uint32_t>();
+      states_[i] = {};
+      states_[i].write(pool(), 0, rows.size());
     } else if (kind == 2 && cache_.stateful) {
       EXPECT_FALSE(sequences_[i].shift({}, 5).ok());
     } else if (kind == 2 && had_room(sequences_[i].shift({}, 5))) {
@@ -158,7 +180,7 @@ class MixedTrial {
       EXPECT_EQ(sequences_[i].truncate(count).ok(), possible);
       if (possible) twin.truncate(count);
     }
-    if (twin.rows.empty()) states_[i].reset();
+    if (twin.rows.empty()) states_[i] = {};
   }
 
   // Like an earlier request, or like a caller's sequence, whose rows it must never be given.
@@ -217,7 +239,7 @@ class MixedTrial {
   CacheTwin cache_;
   std::vector<Sequence> sequences_;
   std::vector<Twin> twins_;
-  std::vector<std::shared_ptr<uint32_t>> states_;  // which sequences share one
+  std::vector<StateTwin> states_;
   std::vector<Tokens> asked_ = {{1}};
   std::set<RequestId> open_;
   std::vector<std::pair<Request, Reply>> ended_;
@@ -253,7 +275,7 @@ TEST_P(MixedOperations, AgreeWithASimpleModelWhereMemoryIsAmple) {
 TEST_P(MixedOperations, KeepTheirResultsAndLimitsWhereItIsShort) {
   const ScratchFolder folder;
   const PageLayout layout(model_.parts().spec, {});
-  const Bytes sequence = layout.page_bytes() * 5 + layout.state_bytes();
+  const Bytes sequence = layout.page_bytes() * 5 + layout.state_bytes() + layout.window().kv_bytes * 2;
   options_.parallel = 3;
   options_.prefix_cache = sequence * 2;
   options_.prefix_entries = 6;

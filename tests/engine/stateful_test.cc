@@ -1,4 +1,4 @@
-// Models with a state block: their sequences, their snapshots in memory and on disk, and their plans.
+// Models with a state: their sequences, their snapshots in memory and on disk, and their plans.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -69,6 +69,8 @@ class Stateful : public testing::TestWithParam<const char*> {
 
   Model model_ = tiny_model(GetParam());
   Options options_ = roomy_options();
+  const PageLayout layout_{model_.parts().spec, {}};
+  const Bytes state_ = layout_.state_bytes() + layout_.window().kv_bytes * 2;  // the tiny window takes two pages
   const Tokens prompt_ = random_tokens(1, 200);
   const Tokens half_ = {prompt_.begin(), prompt_.begin() + 100};
 };
@@ -122,8 +124,13 @@ TEST_P(Stateful, FallsBackToAnEarlierSnapshotWhateverIsDamaged) {
     found.insert(reply.cached_tokens);
     fs::remove_all(entries);
   }
-  // Two pages; the logits and the state at the prompt's end; and three states that it does not need.
-  EXPECT_THAT(found, testing::ElementsAre(0, 40, 70, 70, 100, 100, 100));
+  // Two pages; the logits and the state at the prompt's end; and three states that it does not need. Windows have one
+  // more entry, the full first page, which is a state of its own.
+  if (layout_.window().tokens > 0) {
+    EXPECT_THAT(found, testing::ElementsAre(0, 64, 70, 70, 100, 100, 100, 100));
+  } else {
+    EXPECT_THAT(found, testing::ElementsAre(0, 40, 70, 70, 100, 100, 100));
+  }
 }
 
 TEST_P(Stateful, RequestsShareWhatTheyHaveInCommon) {
@@ -185,7 +192,7 @@ TEST_P(Stateful, ASequenceForksSavesAndLoadsButNeverGoesBack) {
   EXPECT_EQ(saved(sequence), state);
 
   const SequenceMemory memory = sequence.memory();
-  EXPECT_EQ(memory.state, engine.parts().runner->layout().state_bytes());
+  EXPECT_EQ(memory.state, state_);
   EXPECT_EQ(memory.keys + memory.values + memory.state + memory.headers, engine.statistics().context);
   Sequence fork = sequence.fork();
   EXPECT_EQ(fork.memory().own, Bytes());
@@ -218,7 +225,7 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
   for (const char* name : {"sequence state", "state snapshot", "further state snapshots"}) {
     const auto item = std::ranges::find(plan.items, name, &PlanItem::name);
     ASSERT_NE(item, plan.items.end()) << name;
-    EXPECT_GE(item->bytes, PageLayout(model_.parts().spec, {}).state_bytes());
+    EXPECT_GE(item->bytes, state_);
   }
   EXPECT_EQ(plan.drafts, 0);
   options_.draft = 1;
@@ -226,6 +233,45 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Stateful, testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya"));
+
+using SlidingWindows = Stateful;
+
+TEST_P(SlidingWindows, AChunkOfManyWindowsLeavesTheSnapshotsThatItStartsFrom) {
+  Engine engine = start();
+  for (const uint32_t rows : {30, 64, 100, 128, 191}) {
+    const Tokens head = random_tokens(rows, rows);
+    expect_reuse(engine, request_for(head), 0);
+    for (const uint32_t more : {400, 70, 1})
+      expect_reuse(engine, request_for(joined(head, Tokens(more, more % 9))), rows);
+  }
+}
+
+TEST_P(SlidingWindows, ASequenceOfAnyLengthIsSavedWhole) {
+  Engine engine = start();
+  const Logits whole = all_logits(engine, prompt_);
+  for (const size_t rows : {1, 64, 65, 128, 129, 193}) {
+    Sequence sequence = engine.new_sequence(), loaded = engine.new_sequence();
+    must(feed(engine, sequence, std::span(prompt_).first(rows)));
+    must(load(loaded, saved(sequence)));
+    Logits logits;
+    must(feed(engine, loaded, std::span(prompt_).subspan(rows, 1), &logits));
+    EXPECT_THAT(logits, testing::ElementsAreArray(&whole[rows * logits.size()], logits.size())) << rows;
+  }
+}
+
+TEST_P(SlidingWindows, SnapshotsOnDiskShareTheirFullPages) {
+  const ScratchFolder folder;
+  options_.cache_dir = folder.path();
+  const auto entries_after = [&](size_t rows, uint32_t cached_tokens) {
+    expect_after_restart(sampled_request({prompt_.data(), prompt_.data() + rows}, 1), cached_tokens);
+    return std::ranges::count_if(fs::directory_iterator(folder.path() + "/plimsoll-prefixes"),
+                                 [](const fs::directory_entry& entry) { return entry.is_regular_file(); });
+  };
+  EXPECT_EQ(entries_after(130, 0), 3 + 2 + 1);  // context pages, window pages and logits
+  EXPECT_EQ(entries_after(140, 130), 3 + 3 + 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf"));
 
 using StatefulInDepth = Stateful;
 

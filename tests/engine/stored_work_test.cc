@@ -106,7 +106,7 @@ class FirstVersion : public testing::TestWithParam<Fixture> {
     std::array<char, sizeof(Digest)> bytes{};
     state_.copy(bytes.data(), bytes.size(), 24);
     const auto identity = std::bit_cast<Digest>(bytes);
-    auto runner = must(Runner::load(model_, plan, must(open_disk(model_.parts().catalogue.files)), {}, nullptr));
+    auto runner = must(Runner::load(model_, plan, must(open_disk(model_.parts().catalogue.files)), {}));
     Batcher batcher(*runner, must(Mapping::create(Bytes(sampler_scratch_bytes(model_.vocabulary_size())))),
                     must(DiskTier::open(model_, plan, identity)));
     batcher.flush();
@@ -153,6 +153,37 @@ TEST_P(FirstVersion, ASavedSequenceGoesOn) {
   must(feed(engine, sequence, std::span(tokens).subspan(70), &logits));
   const std::vector<float> whole = all_logits(engine, tokens);
   EXPECT_TRUE(!logits.empty() && std::ranges::equal(logits, std::span(whole).last(logits.size())));
+}
+
+// There gpt-oss's windows are rings in a state block. Its sequences have the tokens 0 to 149, which is more than a
+// ring holds. `sequence2` is of version 2, by commit 41acbaf.
+using WindowsAsRings = FirstVersion;
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, WindowsAsRings, testing::Values(Fixture{"windows", "gptoss.gguf", 0}));
+
+TEST_P(WindowsAsRings, CacheEntriesAreAMissAndAreWrittenAgain) {
+  const Request request = sampled_request(first_tokens(70), 4);
+  const Reply expected = must(must(Engine::load(model_, roomy_options())).generate(request));
+  for (const uint32_t found : {0, 70}) {
+    const Reply reply = must(start().generate(request));
+    EXPECT_EQ(reply.cached_tokens, found);
+    EXPECT_TRUE(same_bits(reply, expected));
+  }
+}
+
+TEST_P(WindowsAsRings, SavedSequencesLoadWhole) {
+  Engine engine = start();
+  const std::vector<Token> tokens = first_tokens(152);
+  const std::vector<float> whole = all_logits(engine, tokens);
+  const std::string second_version = contents_of(folder_ + "/sequence2");
+  for (const std::string& state : {state_, second_version}) {
+    Sequence sequence = engine.new_sequence();
+    must(load(sequence, state));
+    EXPECT_TRUE(saved(sequence) == second_version);
+    Logits logits;
+    must(feed(engine, sequence, std::span(tokens).subspan(150), &logits));
+    EXPECT_TRUE(!logits.empty() && std::ranges::equal(logits, std::span(whole).last(logits.size())));
+  }
 }
 
 TEST(ModelIdentity, IsThatOfTheFirstVersion) {

@@ -1,4 +1,4 @@
-// The families whose sequences have a state block: what is read from their headers, and what is refused.
+// The families whose sequences have a state: what is read from their headers, and what is refused.
 #include "model/blocks/cca.h"
 #include "model/blocks/delta_net.h"
 #include "model/page_layout.h"
@@ -71,12 +71,14 @@ TEST(StateBlock, OfQwen35At35B) {
   EXPECT_EQ(layout.contents().kv, Bytes(20'480) * kPageRows);
 }
 
-TEST(StateBlock, OfGptOssAt20B) {
+TEST(WindowPages, OfGptOssAt20B) {
   const Gqa sliding{.heads = 64, .kv_heads = 8, .head_size = 64, .window = 128};
   const Gqa full{.heads = 64, .kv_heads = 8, .head_size = 64};
   const ModelSpec spec = stack_of({sliding, full}, 12);
   const PageLayout layout(spec, kHalves);
-  EXPECT_EQ(layout.state_bytes(), Bytes(24'576) * 192);
+  EXPECT_EQ(layout.state_bytes(), Bytes());
+  EXPECT_EQ(layout.window().kv_bytes, Bytes(24'576) * kPageRows);
+  EXPECT_EQ(layout.make_pool().state_cost(4096), 3);
   EXPECT_EQ(layout.contents().kv, Bytes(24'576) * kPageRows);
   Bytes in_planes;
   for (const RowPlane& plane : planes_of(spec, layout)) in_planes += Bytes(plane.bytes());

@@ -73,22 +73,22 @@ TEST_F(Prefixes, AStateIsCopiedOnWriteAndLostByCuttingBack) {
   PageTable table(stateful_, Holder::kRequest);
   EXPECT_EQ(table.pages_to_append(1), 4);
   ASSERT_TRUE(table.append(Tokens{1, 2}, 0).ok());
-  *table.state() = std::byte{7};
+  *table.recurrent_state() = std::byte{7};
   EXPECT_EQ(table.pages_to_append(1), 0);
 
   PageTable::Checkpoint checkpoint = table.checkpoint();
   EXPECT_EQ(table.pages_to_append(1), 3);
   ASSERT_TRUE(table.append(Tokens{3}, 2).ok());
-  EXPECT_EQ(std::exchange(*table.state(), std::byte{8}), std::byte{7});
+  EXPECT_EQ(std::exchange(*table.recurrent_state(), std::byte{8}), std::byte{7});
   EXPECT_EQ(stateful_.in_use(), 7);
 
   table.truncate(2);
-  EXPECT_FALSE(table.can_go_on());
+  EXPECT_FALSE(table.can_resume());
   PrefixCache cache(stateful_, {.bytes = page_ * 100, .entries = 8});
   cache.insert(table);
   EXPECT_EQ(cache.entries(), 0);
   table.roll_back(std::move(checkpoint));
-  EXPECT_EQ(*table.state(), std::byte{7});
+  EXPECT_EQ(*table.recurrent_state(), std::byte{7});
   EXPECT_EQ(stateful_.in_use(), 4);
 }
 

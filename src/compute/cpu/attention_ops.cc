@@ -13,7 +13,7 @@ std::byte* page_of(const RowPlace& place) { return place.context->pages()[place.
 }  // namespace
 
 void CpuDevice::store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) {
-  CHECK(context.ring.window == 0);
+  CHECK(context.window == 0);
   store_rows(context, keys, values, 0, rows_);
 }
 
@@ -24,9 +24,7 @@ void CpuDevice::store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloa
   pool_.for_each(count, [&](uint32_t index) {
     const uint32_t row = first + index;
     const RowPlace& place = scratch_.places[row];
-    std::byte* page = context.ring.window > 0
-                          ? place.state_block + context.ring_offset + context.ring.tile_offset(place.row)
-                          : page_of(place);
+    std::byte* page = context.window > 0 ? place.context->window_page(place.row / kPageRows) : page_of(place);
     for (uint32_t head = 0; head < context.count; ++head) {
       store_key_and_value(context[head], page, place.row % kPageRows, key_rows.at(row, head), value_rows.at(row, head));
     }
@@ -45,8 +43,8 @@ void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats
 void CpuDevice::attend(const KvHeads& context, const Attention& attention) {
   const Profile::Scope scope(Activity::kAttention);
   const uint32_t group = attention.queries.heads / context.count;
-  // More rows at once would overwrite some in a ring that the first of them still see.
-  const uint32_t most_rows = context.ring.window > 0 ? kPageRows : rows_;
+  // More rows at once would reuse a window page that the first of them still see.
+  const uint32_t most_rows = context.window > 0 ? kPageRows : rows_;
   for (uint32_t first_row = 0; first_row < rows_; first_row += most_rows) {
     const uint32_t rows = std::min(most_rows, rows_ - first_row);
     store_rows(context, attention.keys, attention.values, first_row, rows);
@@ -77,9 +75,9 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
     query = {values.at(row, head), out.at(row, head), place.position, place.row + 1};
     if (sinks != nullptr) query.sink = sinks[head];
     if (i + 1 < end && scratch_.places[(i + 1) / group].context == place.context) continue;
-    if (context.ring.window > 0) {
-      attend_in_ring(context[kv_head], place.state_block + context.ring_offset, context.ring, attention.score_scale,
-                     std::span(queries).first(count));
+    if (context.window > 0) {
+      attend_in_window(context[kv_head], place.context->window_pages(), context.window, attention.score_scale,
+                       std::span(queries).first(count));
     } else {
       plimsoll::attend(context[kv_head], place.context->pages(), attention.score_scale,
                        std::span(queries).first(count));

@@ -50,7 +50,7 @@ void CpuDevice::begin(Batch batch) {
   for (const Segment& segment : batch) {
     const uint32_t end = segment.context->rows();
     for (uint32_t row = end - static_cast<uint32_t>(segment.tokens.size()); row < end; ++row) {
-      *place++ = {segment.context, row, segment.context->position(row), segment.state_block};
+      *place++ = {segment.context, row, segment.context->position(row)};
     }
   }
 }

@@ -12,7 +12,6 @@ struct RowPlace {
   const PageTable* context;
   uint32_t row;
   int32_t position;
-  std::byte* state_block = nullptr;
 };
 
 // For each row of a step: a count, and that many rows of its context in their order. A count of 0 stands for all.

@@ -13,19 +13,21 @@ constexpr float kScale = 0.3F, kSink = 2;
 struct WindowCase {
   std::vector<float> run(uint32_t window, uint32_t chunk, KvType type) const {
     const KvHead head{0, kSize, {type, type}};
-    const Ring ring{window, head.bytes()};
-    std::vector<std::byte> tiles(ring.bytes());
+    std::vector<std::vector<std::byte>> pages(pages_in_window(window), std::vector<std::byte>(head.bytes()));
+    std::vector<std::byte*> ring;
+    ring.reserve(pages.size());
+    for (std::vector<std::byte>& page : pages) ring.push_back(page.data());
     std::vector<float> out(queries.size());
     for (uint32_t first = 0; first < kRows; first += chunk) {
       std::vector<Query> pending;
       for (uint32_t row = first; row < std::min(kRows, first + chunk); ++row) {
         const size_t at = size_t{row} * kSize;
-        store_key_and_value(head, &tiles[ring.tile_offset(row)], row % kPageRows, &keys[at], &values[at]);
+        store_key_and_value(head, ring[row / kPageRows % ring.size()], row % kPageRows, &keys[at], &values[at]);
         pending.push_back({&queries[at], &out[at], 0, row + 1, kSink});
       }
       for (std::span<const Query> left = pending; !left.empty();) {
         const size_t count = std::min<size_t>(left.size(), kAttendMostQueries);
-        attend_in_ring(head, tiles.data(), ring, kScale, left.first(count));
+        attend_in_window(head, ring, window, kScale, left.first(count));
         left = left.subspan(count);
       }
     }
@@ -53,8 +55,8 @@ struct WindowCase {
   std::vector<float> keys = random_floats(random, queries.size()), values = random_floats(random, queries.size());
 };
 
-// The windows lie on both sides of where a ring gets another tile.
-TEST(RingAttention, MatchesItsDefinitionInAnyChunks) {
+// The windows lie on both sides of where a ring gets another page.
+TEST(WindowAttention, MatchesItsDefinitionInAnyChunks) {
   const WindowCase test;
   for (const uint32_t window : {1, 2, 65, 66, 128}) {
     SCOPED_TRACE(window);
