@@ -154,6 +154,56 @@ TEST(Tokenizer, GivesSentencePiecesIdsFromGguf) {
   EXPECT_TRUE(tokenizer.ends_reply(id_of(tokenizer, "</s>")));
 }
 
+// The merges, and not the scores, make "ab c" of "abc".
+Catalogue gemma4_gguf() {
+  Catalogue catalogue = gguf_with("gemma4",
+                                  {"<eos>", "<bos>", "<turn|>", "<|tool_response>", "<think>", "a", "b", "c", "\u2581",
+                                   "bc", "ab", "\u2581c", "\n", "\n\n", "<0xC3>", "<0xA9>"},
+                                  {3, 3, 3, 4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 1, 6, 6});
+  catalogue.metadata.set("tokenizer.ggml.merges", string_list({"\n \n", "a b", "b c", "\u2581 c"}));
+  catalogue.metadata.set("tokenizer.ggml.scores", std::vector<double>{0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0});
+  catalogue.metadata.set("tokenizer.ggml.bos_token_id", int64_t{1});
+  catalogue.metadata.set("tokenizer.ggml.add_bos_token", false);
+  return catalogue;
+}
+
+TEST(Tokenizer, MergesCharactersByTheListOfGemma4) {
+  const Tokenizer tokenizer = load(gemma4_gguf());
+  const Tokens tokens = {10, 7, 11, 13, 12, 14, 15};
+  EXPECT_EQ(value_of(tokenizer.encode("abc c\n\n\n\u00e9")), tokens);
+  EXPECT_EQ(decode(tokenizer, tokens), "abc c\n\n\n\u00e9");
+  EXPECT_TRUE(tokenizer.ends_reply(0) && tokenizer.ends_reply(2) && tokenizer.ends_reply(3));
+  EXPECT_EQ(decode(tokenizer, {3, 4}), "<think>");
+}
+
+TEST(Tokenizer, GivesGemmaItsBosWhateverTheFilesSay) {
+  EXPECT_TRUE(load(gemma4_gguf()).adds_bos());
+  Catalogue folder = as_folder(fixture("pieces.json"), {{"add_bos_token", false}, {"bos_token", "<s>"}});
+  EXPECT_FALSE(load(folder).adds_bos());
+  folder.metadata.set("model_type", std::string("gemma4"));
+  EXPECT_TRUE(load(folder).adds_bos());
+}
+
+TEST(Tokenizer, StripsSpaceAfterTheTokensOfPhi3) {
+  const auto encode = [](const std::string& sign) {
+    const Tokenizer tokenizer = load(
+        gguf_with("llama", {"<unk>", "<s>", "</s>", "<|user|>", sign, "\u2581", "\n", "a"}, {2, 3, 4, 3, 3, 1, 1, 1}));
+    return value_of(tokenizer.encode(MarkedText{{"<s>\n<|user|>\n", true}, {" a", false}}));
+  };
+  EXPECT_EQ(encode("<|placeholder1|>"), (Tokens{1, 5, 6, 3, 5, 7}));
+  EXPECT_EQ(encode("<|other|>"), (Tokens{1, 5, 6, 3, 5, 6, 5, 7}));
+}
+
+TEST(Tokenizer, TakesTheHtmlTokensOfGemma3FromAnyText) {
+  const auto encode = [](const std::string& sign) {
+    const Tokenizer tokenizer =
+        load(gguf_with("llama", {"<unk>", "<bos>", "<eos>", "<td>", "<think>", sign, "\u2581"}, {2, 3, 3, 4, 4, 4, 1}));
+    return value_of(tokenizer.encode(MarkedText{{"<td><think>", false}}));
+  };
+  EXPECT_EQ(encode("</blockquote>"), (Tokens{3, 6, 0}));
+  EXPECT_EQ(encode("</other>"), (Tokens{6, 0}));
+}
+
 TEST(Tokenizer, MergesByIdWhereTheFileHasNoMerges) {
   Catalogue catalogue = gguf_with("gpt2", {"a", "b", "c", "bc", "ab"}, {1, 1, 1, 1, 1});
   catalogue.metadata.set("tokenizer.ggml.pre", std::string("kimi-k2"));

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares `plimsoll tokenize` with the `tokenizers` package."""
+"""Compares `plimsoll tokenize` with the `tokenizers` package, or with the cases in llama.cpp's folder `models`."""
 
 import argparse
 import json
@@ -58,12 +58,32 @@ def check(plimsoll: str, model: str) -> bool:
     return True
 
 
+def check_cases(plimsoll: str, vocabulary: Path) -> bool:
+    texts = Path(f"{vocabulary}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    lines = Path(f"{vocabulary}.out").read_text().splitlines()
+    for text, line in zip(texts, lines, strict=True):
+        expected, actual = [int(word) for word in line.split()], plimsoll_tokens(plimsoll, str(vocabulary), text)
+        if actual != expected:
+            print(f"{vocabulary}: differs for {text!a}: expected {expected}, got {actual}")
+            return False
+    print(f"{vocabulary}: {len(texts)} cases agree")
+    return bool(texts)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plimsoll", help="the executable")
-    parser.add_argument("models", nargs="+", metavar="model", help="a folder with tokenizer.json, or hf:OWNER/NAME")
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="model",
+        help="a folder with tokenizer.json, hf:OWNER/NAME, or NAME.gguf with NAME.gguf.inp and NAME.gguf.out beside it",
+    )
     arguments = parser.parse_args()
-    agreed = [check(arguments.plimsoll, model) for model in arguments.models]
+    agreed = [
+        check_cases(arguments.plimsoll, Path(model)) if model.endswith(".gguf") else check(arguments.plimsoll, model)
+        for model in arguments.models
+    ]
     return 0 if all(agreed) else 1
 
 

@@ -43,7 +43,7 @@ AddedTokens AddedTokens::for_normalized_text(const std::vector<AddedToken>& toke
 
 void AddedTokens::add(const AddedToken& token, std::string_view text) {
   entries_.push_back({static_cast<uint32_t>(texts_.size()), static_cast<uint32_t>(text.size()), token.id, token.control,
-                      looks_like_tag(token.text), token.strips_left, token.strips_right});
+                      looks_like_tag(token.text) && !token.is_html, token.strips_left, token.strips_right});
   texts_ += text;
   first_bytes_.set(static_cast<unsigned char>(text[0]));
 }

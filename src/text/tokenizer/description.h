@@ -43,6 +43,7 @@ struct AddedToken {
   bool normalized = false;  // looked for after normalising
   bool strips_left = false;
   bool strips_right = false;
+  bool is_html = false;  // it looks like a tag, but any text may yield it
 };
 
 // Whether a spelling has the form of markup, such as <think> or [INST].

@@ -30,12 +30,13 @@ class GgufReader {
   Result<Description> read() && {
     const std::optional<std::string_view> model = metadata_.text(full_key("model"));
     if (!model) return bad_model("the file has no tokenizer.ggml.model");
-    if (model != "gpt2" && model != "llama") {
-      return bad_model("the tokenizer model {:?} is not supported; byte-level BPE (gpt2) and SentencePiece (llama) are",
-                       model->substr(0, 80));
+    if (model != "gpt2" && model != "llama" && model != "gemma4") {
+      return bad_model(
+          "the tokenizer model {:?} is not supported; byte-level BPE (gpt2), SentencePiece (llama) and gemma4 are",
+          model->substr(0, 80));
     }
     TRY(read_tokens());
-    TRY(model == "gpt2" ? read_byte_level() : read_sentencepiece());
+    TRY(model == "gpt2" ? read_byte_level() : model == "llama" ? read_sentencepiece() : read_gemma4());
     TRY(read_id("bos_token_id", out_.bos));
     TRY(read_id("eos_token_id", out_.eos));
     for (const std::string_view key : {"eot_token_id", "eom_token_id"}) {
@@ -44,7 +45,8 @@ class GgufReader {
       if (ending) out_.other_endings.push_back(*ending);
     }
     TRY(read_further_endings());
-    out_.adds_bos = metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
+    // Early files of Gemma 4 say that it takes no BOS, and it writes nonsense without one.
+    out_.adds_bos = model == "gemma4" || metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
     const Bytes token_types = heap_block(out_.kinds.size() * sizeof(double));
     out_.reading_heap_bytes = buffer_bytes_ + token_types;
     return std::move(out_);
@@ -158,6 +160,7 @@ class GgufReader {
       out_.eos = 2;
     }
     TRY(read_id("unknown_token_id", out_.merge_options.unknown));
+    mark_phi3_strips();
     if (!has("scores")) {
       score_by_id();
       return {};
@@ -166,6 +169,32 @@ class GgufReader {
     if (std::ranges::any_of(out_.scores, [](double score) { return std::isnan(score); })) {
       return bad_model("tokenizer.ggml.scores holds a value that is not a number");
     }
+    return {};
+  }
+
+  // GGUF cannot say that a token swallows the white space after it, so Phi-3's vocabulary is known by a token.
+  void mark_phi3_strips() {
+    if (std::ranges::count(out_.added, "<|placeholder1|>", &AddedToken::text) == 0) return;
+    for (AddedToken& token : out_.added) {
+      token.strips_right = token.text != "<unk>" && token.text != "<s>" && token.text != "<|endoftext|>";
+    }
+  }
+
+  // SentencePiece's alphabet, with a list of merges. Its scores mean nothing.
+  Status read_gemma4() {
+    out_.alphabet = Alphabet::kCharacters;
+    out_.byte_fallback = true;
+    out_.normalizer = {.marks_spaces = true,
+                       .prefixes_mark = metadata_.flag(full_key("add_space_prefix")).value_or(false)};
+    out_.merge_options.fuses_unknown = true;
+    TRY(read_id("unknown_token_id", out_.merge_options.unknown));
+    // The converter marks the control tokens of reasoning and calls as text, for the sake of llama.cpp's parser.
+    for (AddedToken& token : out_.added) {
+      if (!token.text.starts_with("<|") && !token.text.ends_with("|>")) continue;
+      token.control = true;
+      out_.kinds[token.id] = TokenKind::kControl;
+    }
+    TRY_ASSIGN(out_.merges, strings("merges", kMostMerges));
     return {};
   }
 

@@ -138,6 +138,8 @@ Status read_bos(const Catalogue& catalogue, const JsonNode& root, const JsonNode
                 Description& out) {
   out.bos = leading_token(root["post_processor"], out);
   out.adds_bos = config.flag("add_bos_token").value_or(out.bos.has_value());
+  // Gemma writes nonsense without one, and early folders of Gemma 4 leave it to the chat template.
+  if (catalogue.metadata.text("model_type").value_or("").starts_with("gemma")) out.adds_bos = true;
   if (!out.bos) out.bos = id_named(config, "bos_token", out);
   if (!out.bos) out.bos = id_named(names, "bos_token", out);
   TRY_ASSIGN(const std::vector<Token> beginnings, configured_ids(catalogue, "bos_token_id", out.kinds.size()));

@@ -7,6 +7,7 @@
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/endings.h"
 #include "text/tokenizer/heap_use.h"
+#include "text/tokenizer/html_tokens.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/word_encoder.h"
 
@@ -81,6 +82,7 @@ struct Tokenizer::Parts {
 
 Status Tokenizer::Parts::build(Description description) {
   mark_controls(description);
+  mark_html(description);
   TRY_ASSIGN(pre_tokenizer, PreTokenizer::compile(std::move(description.steps)));
   TRY_ASSIGN(vocabulary, Vocabulary::build(description));
   TRY_ASSIGN(merges, MergeTable::build(description, vocabulary));
