@@ -67,6 +67,14 @@ def templates(_: Path) -> Iterator[bytes]:
         yield json.loads(line)["source"].encode()
 
 
+def with_bare_keys(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{with_bare_keys(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(with_bare_keys, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else json.dumps(value)
+
+
 def calls_in_each_syntax() -> list[str]:
     """In the order of call_syntaxes()."""
     whole = json.dumps(ARGUMENTS)
@@ -94,6 +102,7 @@ def calls_in_each_syntax() -> list[str]:
         f'[TOOL_CALLS][{{"name": "find", "arguments": {whole}, "id": "a1b2c3d4e"}}]',
         f'<|tool_call|>[{{"name": "find", "arguments": {whole}}}]',
         f'{{"name": "find", "parameters": {whole}}}',
+        f"<|tool_call>call:find{with_bare_keys(ARGUMENTS)}<tool_call|>",
     ]
 
 
@@ -104,6 +113,7 @@ def tool_calls(_: Path) -> Iterator[bytes]:
         2: "Hm. ",
         3: "Hm.[/THINK]",
         2 + 32: "Hm.</think> EN D! ",
+        1 + 64: "<|channel>thought\nUse <|tool_call>.\n<channel|>",
     }
     for (syntax, call), (switches, opening) in product(enumerate(calls_in_each_syntax()), openings.items()):
         yield bytes([syntax, switches]) + f"{SCHEMA}\n{opening}{call}\n{call}".encode()
@@ -123,6 +133,7 @@ def schemas(_: Path) -> Iterator[bytes]:
             yield b"\0\4" + f"{json.dumps(case['schema'])}\n{text}".encode()
         tool = json.dumps({"properties": {"a": case["schema"]}})
         yield b"\3\0" + f"{tool}\n<tool_call>find<arg_key>a</arg_key><arg_value>{text}</arg_value></tool_call>".encode()
+        yield b"\15\0" + f"{tool}\n<|tool_call>call:find{with_bare_keys({'a': json.loads(text)})}".encode()
 
 
 def disk_cache(_: Path) -> Iterator[bytes]:

@@ -55,7 +55,7 @@ void reply(std::string_view input) {
   const uint8_t switches = take_byte(input);
   const std::string schema(take_until(input, "\n"));
   ReplyForm form{.reasoning = static_cast<Reasoning>(std::min(switches & 3, 2)),
-                 .reasoning_syntax = &reasoning_syntaxes()[(switches & 3) / 3],
+                 .reasoning_syntax = &reasoning_syntaxes()[syntax.notation == Notation::kJson ? (switches & 3) / 3 : 2],
                  .answer = (switches & 4) != 0 ? Answer::kJson : Answer::kFree,
                  .in_channels = in_channels,
                  .ends_reply = [](Token token) { return token == kEndOfTurn; }};

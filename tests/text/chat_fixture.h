@@ -60,7 +60,12 @@ inline const Tokenizer& byte_tokenizer() {
                             "<|tool_call_begin|>",
                             "<|tool_call_argument_begin|>",
                             "<|tool_call_end|>",
-                            "<|tool_call|>"}) {
+                            "<|tool_call|>",
+                            "<|tool_call>",
+                            "<tool_call|>",
+                            "<|\"|>",
+                            "<|channel>",
+                            "<channel|>"}) {
       file["added_tokens"].push_back({{"id", id++}, {"content", tag}, {"special", true}, {"normalized", false}});
     }
     return *Tokenizer::load(folder_catalogue({{"tokenizer.json", file.dump()}}));
@@ -115,6 +120,11 @@ inline std::vector<Dialect> dialects() {
   const std::string dsml = "<｜DSML｜invoke name=\"{{ f.name }}\">\n" + each +
                            "<｜DSML｜parameter name=\"{{ k }}\" string=\"{{ (v is string) | tojson }}\">" + value +
                            "</｜DSML｜parameter>\n{% endfor %}</｜DSML｜invoke>\n";
+  const std::string bare =
+      R"({% macro bare(v) %}{% if v is string %}<|"|>{{ v }}<|"|>{% elif v is mapping %}{{ '{' }})"
+      "{% for k, x in v.items() %}{{ k }}:{{ bare(x) }}{{ ',' if not loop.last }}{% endfor %}}"
+      "{% elif v is sequence %}[{% for x in v %}{{ bare(x) }}{{ ',' if not loop.last }}{% endfor %}]"
+      "{% else %}{{ v | tojson }}{% endif %}{% endmacro %}";
   return {
       {"QwenJson", "<tool_call>\n{\"name\": \"{{ f.name }}\", \"arguments\": " + json + "}\n</tool_call>"},
       {"QwenXml", "<tool_call>" + xml + "</tool_call>"},
@@ -137,6 +147,7 @@ inline std::vector<Dialect> dialects() {
        "{\"name\": \"{{ f.name }}\", \"arguments\": " + json +
            ", \"id\": \"a1b2c3d4e\"}{{ '' if loop.last else ', ' }}",
        "[TOOL_CALLS][", "]"},
+      {"Gemma4", "<|tool_call>call:{{ f.name }}{{ bare(f.arguments) }}<tool_call|>", bare},
       {"Llama3", "{\"name\": \"{{ f.name }}\", \"parameters\": " + json + "}"},
   };
 }

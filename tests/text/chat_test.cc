@@ -365,7 +365,8 @@ TEST(PublishedTemplates, LoseNothingAndHaveTheirOwnCallsUnderstood) {
     const std::string text = prompt(source, called);
     bool understood = false;
     const ChatRequest fresh = prepared(source, conversation);
-    const size_t end = text.rfind("\"a\"") + 4;
+    const std::string_view last = text.find(kQuoteToken) == std::string::npos ? "\"a\"" : "a<|\"|>";
+    const size_t end = text.rfind(last) + last.size() + 1;
     for (size_t start = text.rfind("Go."); start < end && !understood; ++start) {
       ChatRequest chat = fresh;
       const Parsed parsed = parse_reply(chat, tokens_of(text.substr(start, end - start)));

@@ -35,6 +35,9 @@ class CallGrammar {
     size_t tool_bytes = 0;
     for (const Tool& tool : conversation_.tools) {
       if (!may_call(conversation_, tool)) continue;
+      if (syntax_.notation == Notation::kBareKeys && tool.name.find('{') != std::string::npos) {
+        return bad_usage("this model's format cannot spell a tool's name that holds a brace; rename {}", tool.name);
+      }
       TRY_ASSIGN(const StateId rule, arguments(tool));
       names.push_back({tool.name, builder_.call(after_name, builder_.call(rule, tail))});
       tool_bytes += form_.tools.back().heap_bytes();
@@ -66,7 +69,7 @@ class CallGrammar {
   }
 
   Result<StateId> compile(const Json& schema, const Tool& tool) {
-    SchemaCompiler compiler(json_, schema, SchemaCompiler::Use::kArguments);
+    SchemaCompiler compiler(json_, schema, SchemaCompiler::Use::kArguments, syntax_.notation);
     CallableTool callable(tool.name);
     GrammarBuilder::Members members{.any_order = true};
     for (const Parameter& parameter :

@@ -76,7 +76,7 @@ bool CallParser::step(std::vector<ReplyEvent>& events) {
     case Place::kName:
       return read_name(events);
     case Place::kJson:
-      return read_json(events);
+      return syntax_->notation == Notation::kJson ? read_json(events) : read_bare_keys(events);
     case Place::kKey:
       return read_key(events);
     case Place::kString:
@@ -112,7 +112,8 @@ bool CallParser::read_name(std::vector<ReplyEvent>& events) {
   for (const CallableTool& tool : form_->tools) {
     if (!text_.starts_with(tool.name())) continue;
     const std::string_view rest = std::string_view(text_).substr(tool.name().size());
-    const bool may_go_on = syntax_->after_name.empty() && (rest.empty() || is_name_byte(rest[0]));
+    const bool may_go_on = syntax_->after_name.empty() &&
+                           (syntax_->tagged() ? rest.empty() || is_name_byte(rest[0]) : !rest.starts_with('{'));
     const SyntaxMatch after = match_syntax(rest, syntax_->after_name);
     if (may_go_on || !after.size) continue;
     text_.erase(0, tool.name().size() + *after.size);
@@ -138,6 +139,19 @@ bool CallParser::read_json(std::vector<ReplyEvent>& events) {
   if (!json_.done()) return false;
   place_ = Place::kValueClose;
   if (!syntax_->tagged()) end_call(events);
+  return true;
+}
+
+bool CallParser::read_bare_keys(std::vector<ReplyEvent>& events) {
+  size_t size = 0;
+  while (size < text_.size() && !json_.done()) {
+    const std::string json = bare_keys_.add(text_[size++]);
+    json_.add(json);
+    add_event(Kind::kArguments, json, events);
+  }
+  text_.erase(0, size);
+  if (!json_.done()) return false;
+  end_call(events);
   return true;
 }
 

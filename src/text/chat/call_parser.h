@@ -45,6 +45,7 @@ class CallParser {
   bool read_opening();
   bool read_name(std::vector<ReplyEvent>& events);
   bool read_json(std::vector<ReplyEvent>& events);
+  bool read_bare_keys(std::vector<ReplyEvent>& events);
   bool read_key(std::vector<ReplyEvent>& events);
   bool read_string(std::vector<ReplyEvent>& events);
   bool read_string_or_json(std::vector<ReplyEvent>& events);
@@ -60,6 +61,7 @@ class CallParser {
   uint32_t calls_ = 0;
   const CallableTool* tool_ = nullptr;  // of the call in hand
   JsonStream json_;
+  BareKeysReader bare_keys_;
   bool has_member_ = false;
   std::string lead_;  // the comma and the key before the value in hand
   JsonTypes value_types_ = 0;

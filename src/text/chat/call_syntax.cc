@@ -8,6 +8,7 @@ namespace {
 constexpr auto kReasoningSyntaxes = std::to_array<ReasoningSyntax>({
     {.open = "<think>", .close = "</think>", .sign = "think>", .before_close = "\n", .after_close = "\n\n"},
     {.open = "[THINK]", .close = "[/THINK]", .sign = "[THINK]"},
+    {.open = "<|channel>thought", .close = "<channel|>", .sign = "<channel|>", .before_close = "\n"},
 });
 
 constexpr CallSyntax kQwenJson{.open = "<tool_call>",
@@ -112,9 +113,15 @@ constexpr CallSyntax kLlama3{.open = R"({"name":)",
                              .again = R"(~{"name":)",
                              .silent_token = "<|python_tag|>"};
 
+constexpr CallSyntax kGemma4{.open = "<|tool_call>",
+                             .head = "~call:",
+                             .tail = "(~<tool_call|>)",
+                             .again = "~<|tool_call>",
+                             .notation = Notation::kBareKeys};
+
 constexpr std::array kSyntaxes = {kQwenJson,    kQwenXml,     kZaya,       kGlm,    kDeepSeekV3,
                                   kDeepSeekV31, kDeepSeekV32, kDeepSeekV4, kKimiK2, kMistral,
-                                  kMistralList, kGranite,     kLlama3};
+                                  kMistralList, kGranite,     kLlama3,     kGemma4};
 
 // With a space after a colon or a comma, a line break between a tag and a brace, and no id that may be left out.
 void append_spaced(std::string_view pattern, std::string& out) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/grammar/bare_keys.h"
+
 namespace plimsoll {
 
 inline constexpr std::string_view kWhiteSpace = " \t\n\r";
@@ -24,7 +26,7 @@ std::span<const ReasoningSyntax> reasoning_syntaxes();
 
 // A reply's calls are
 //   open  head NAME after_name ARGUMENTS tail  (again head NAME after_name ARGUMENTS tail)*  close
-// where the arguments are a JSON object or, if there is a key_open, any number of
+// where the arguments are an object in the syntax's notation or, if there is a key_open, any number of
 //   key_open KEY key_close padding VALUE padding value_close
 // All parts but the openings, `padding` and `value_close` are patterns. In a pattern, ~ stands for white space or none,
 // # for an id of letters and digits, and (...) for something that the model may leave out.
@@ -41,6 +43,7 @@ struct CallSyntax {
   std::string_view tail;
   std::string_view again;
   std::string_view close;
+  Notation notation = Notation::kJson;
 
   std::string_view key_open;
   std::string_view key_close;
@@ -62,7 +65,7 @@ struct WrittenCall {
   std::string_view name;
   std::string_view arguments;
 };
-// As a model would write them, in a syntax that is not tagged.
+// As a model would write them, in a syntax that is not tagged. The arguments are in its notation.
 std::string write_calls(const CallSyntax& syntax, std::span<const WrittenCall> calls);
 std::string write_call(const CallSyntax& syntax, std::string_view name, std::string_view arguments);
 

@@ -197,6 +197,7 @@ Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const 
         syntax.key_close, syntax.value_close, syntax.silent_token}) {
     markers += part;
   }
+  if (syntax.notation == Notation::kBareKeys) markers += kQuoteToken;
   TRY_ASSIGN(const std::vector<Token> tokens, tokenizer.encode(MarkedText{{markers, true}}));
   StructureTokens structure;
   for (const Token token : tokens) {

@@ -146,15 +146,15 @@ class MessageList {
     const std::span<const ChatMessage* const> answers = std::span(matched).first(calls.size());
     const bool fills_gaps = is_regular_ || std::ranges::any_of(answers, [](auto* it) { return it != nullptr; });
     const size_t group = habits_.takes_several_calls ? calls.size() : std::min<size_t>(calls.size(), 1);
-    if (habits_.has_channels && !calls.empty()) {
+    const char* key = habits_.has_channels ? "thinking" : "reasoning_content";
+    if ((habits_.has_channels || (habits_.puts_content_after_results && shows_calls())) && !calls.empty()) {
       // Beside a call there is room for one text, which is shown as reasoning.
       std::string text = message.reasoning;
       append_paragraph(text, message.content);
       add_calls("", calls.first(group), calls_);
-      if (!text.empty()) append_paragraph(text_of(list_.back(), "thinking"), text);
+      if (!text.empty()) append_paragraph(text_of(list_.back(), key), text);
     } else {
       add_calls(message.content, calls.first(group), calls_);
-      const char* key = habits_.has_channels ? "thinking" : "reasoning_content";
       if (!message.reasoning.empty()) append_paragraph(text_of(list_.back(), key), message.reasoning);
     }
     for (size_t i = 0; i < calls.size(); ++i, ++calls_) {

@@ -48,7 +48,8 @@ std::string render_calls(const ChatTemplate& chat_template, const TemplateHabits
 
 bool shows_call(std::string_view text, const CallSyntax& syntax) {
   std::string start = std::string(syntax.open).append(syntax.head).append("probe").append(syntax.after_name);
-  start.append(syntax.tagged() ? syntax.key_open : "{~\"").append("key");
+  const std::string_view object_start = syntax.notation == Notation::kJson ? "{~\"" : "{~";
+  start.append(syntax.tagged() ? syntax.key_open : object_start).append("key");
   for (size_t at = text.find(syntax.open); at < text.size(); at = text.find(syntax.open, at + 1)) {
     if (match_syntax(text.substr(at), start).size) return shows_in_order(text.substr(at), {"VALUE0", "RESULT"});
   }
@@ -105,7 +106,9 @@ void find_syntax_in_words(const ChatTemplate& chat_template, TemplateHabits& hab
 void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits) {
   if (!find_syntax(chat_template, habits)) return find_syntax_in_words(chat_template, habits);
   habits.takes_several_calls = shows_in_order(render_calls(chat_template, habits, 2), {"VALUE0", "VALUE1"});
-  habits.takes_content_with_calls = shows_call(render_calls(chat_template, habits, 1, "SAY"), *habits.calls);
+  const std::string with_content = render_calls(chat_template, habits, 1, "SAY");
+  habits.takes_content_with_calls = shows_call(with_content, *habits.calls);
+  habits.puts_content_after_results = shows_in_order(with_content, {"RESULT", "SAY"});
 }
 
 // Mistral's templates read reasoning only there. Others print a list as it is, or pass over that part.

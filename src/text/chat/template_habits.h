@@ -30,6 +30,7 @@ struct TemplateHabits {
   bool wants_argument_text = false;  // instead of an object
   bool wants_null_content = false;   // beside calls
   bool takes_content_with_calls = true;
+  bool puts_content_after_results = false;  // and so ends the turn, as Gemma 4's does
   CallIds call_ids = CallIds::kAny;
   std::string_view result_role = "tool";
 

@@ -32,8 +32,10 @@ std::string tool_instructions(const Json& tools, const CallSyntax& syntax) {
   for (const Json& tool : tools) {
     text += tool["function"].dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   }
-  text += "</tools>\n\nTo call one, write its name and its arguments, a JSON object, like this:\n";
-  return text + write_call(syntax, "tool_name", R"({"parameter": "value"})") +
+  const bool is_json = syntax.notation == Notation::kJson;
+  text.append("</tools>\n\nTo call one, write its name and its arguments").append(is_json ? ", a JSON object," : "");
+  return text + " like this:\n" +
+         write_call(syntax, "tool_name", is_json ? R"({"parameter": "value"})" : R"({parameter:<|"|>value<|"|>})") +
          "\nIts result will then be given to you.";
 }
 

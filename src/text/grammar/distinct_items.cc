@@ -86,12 +86,18 @@ bool DistinctItems::Cursor::may_repeat() const {
 }
 
 void DistinctItems::leave(Cursor& cursor, bool for_good) {
+  cursor.reader_ = {};
   cursor.depth_ = 0;
   cursor.in_string_ = cursor.escaped_ = false;
   if (for_good) cursor.text_size_ = cursor.item_count_ = 0;
 }
 
 bool DistinctItems::take(Cursor& cursor, char byte, bool opens_set, bool for_good) {
+  return std::ranges::all_of(cursor.reader_.add(byte),
+                             [&](char json) { return take_json(cursor, json, opens_set, for_good); });
+}
+
+bool DistinctItems::take_json(Cursor& cursor, char byte, bool opens_set, bool for_good) {
   if (cursor.in_string_) {
     record(cursor, byte);
     cursor.in_string_ = cursor.escaped_ || byte != '"';

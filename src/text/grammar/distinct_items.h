@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <string_view>
 
+#include "text/grammar/bare_keys.h"
+
 namespace plimsoll {
 
-// Refuses a second equal item in a set, which no automaton can. It reads JSON that the grammar has already allowed,
-// from the bracket that opens a set. Every object in it is a set of keys.
+// Refuses a second equal item in a set, which no automaton can. It reads a value that the grammar has already allowed,
+// in either notation, from the bracket that opens a set. Every object in it is a set of keys.
 //
 // Text is tried with a copy of the cursor. That writes only past what the original has taken for good.
 class DistinctItems {
@@ -39,6 +41,7 @@ class DistinctItems {
    private:
     friend DistinctItems;
 
+    BareKeysReader reader_;
     std::array<Level, kMostDepth> levels_{};
     uint16_t depth_ = 0;
     uint16_t text_size_ = 0;
@@ -59,6 +62,7 @@ class DistinctItems {
     uint16_t previous;  // in its set
   };
 
+  bool take_json(Cursor& cursor, char byte, bool opens_set, bool for_good);
   void record(Cursor& cursor, char byte);
   bool end_item(Cursor& cursor, Level& level);
   bool begin_item(Cursor& cursor, Level& level) const;

@@ -130,7 +130,7 @@ bool Matcher::track(DistinctItems::Cursor& cursor, uint8_t byte, PositionId posi
 std::optional<bool> Matcher::can_differ(PositionId position, const DistinctItems::Cursor& cursor, uint32_t depth) {
   if (!cursor.may_repeat() || depth == kMostLookahead || token_steps_left_ < kMostStepsForToken / 2) return true;
   token_steps_left_ -= 32;
-  for (int byte = cursor.in_string() ? ' ' : ' ' + 1; byte < 256; ++byte) {
+  for (int byte = cursor.in_string() ? 0 : ' ' + 1; byte < 256; ++byte) {
     const PositionId next = move(position, byte);
     if (next == kUnknown) return std::nullopt;
     if (next == kNowhere) continue;

@@ -26,10 +26,11 @@ std::vector<const Json*> unwanted(const Shape& shape, JsonTypes types, Budget& b
 
 }  // namespace
 
-SchemaCompiler::SchemaCompiler(const JsonRules& rules, const Json& schema, Use use)
+SchemaCompiler::SchemaCompiler(const JsonRules& rules, const Json& schema, Use use, Notation notation)
     : json_(rules),
       builder_(rules.builder),
       use_(use),
+      notation_(notation),
       budget_(builder_.steps()),
       reader_(schema, budget_),
       solver_(reader_, budget_, use == Use::kArguments) {}
@@ -60,7 +61,9 @@ StateId SchemaCompiler::rule(const Terms& terms, JsonTypes types) {
     const StateId all = build(terms, types);
     return budget_.exceeded() ? kDeadState : builder_.define(known.start, all);  // half a rule must not be shared
   };
-  const StateId start = terms.empty() && types == kAnyType ? builder_.shared(RuleKey('v'), make) : make();
+  const StateId start = terms.empty() && types == kAnyType
+                            ? builder_.shared(RuleKey(notation_ == Notation::kJson ? 'v' : 'V'), make)
+                            : make();
   --depth_;
   known = {start, true};
   return start;
@@ -78,7 +81,9 @@ StateId SchemaCompiler::build(const Terms& terms, JsonTypes types) {
     }
     for (const Json* value : solver_.constants(shape)) {
       if ((type_of(*value) & types) == 0 || budget_.exceeded()) continue;
-      lease.push(constants, {value->dump(), kReturnState});
+      std::optional<std::string> text = notation_ == Notation::kJson ? value->dump() : with_bare_keys(*value);
+      if (!text) continue;
+      lease.push(constants, {*std::move(text), kReturnState});
       lease.grow(constants.back().text.capacity());
     }
   }
@@ -93,7 +98,7 @@ StateId SchemaCompiler::alternative(const Shape& shape, JsonTypes types) {
   StateId all = words(shape, types);
   const auto allow = [&](StateId state) { all = builder_.either(state, all); };
   if ((types & kNumberTypes) != 0) allow(number(shape, types & kNumberTypes));
-  if ((types & kStringType) != 0) allow(string(shape, Quoting::kJson));
+  if ((types & kStringType) != 0) allow(string_value(shape));
   if ((types & kArrayType) != 0) allow(array(shape));
   if ((types & kObjectType) != 0) allow(object(shape));
   return all;
@@ -162,6 +167,20 @@ StateId SchemaCompiler::string(const Shape& shape, Quoting quoting, std::vector<
   if (quoting == Quoting::kJson) return *make({});
   rule = make(given);
   return rule.ok() ? *rule : kDeadState;
+}
+
+StateId SchemaCompiler::string_value(const Shape& shape) {
+  return notation_ == Notation::kJson ? string(shape, Quoting::kJson) : between_quote_tokens(shape, {});
+}
+
+StateId SchemaCompiler::between_quote_tokens(const Shape& shape, std::vector<TextCondition> conditions) {
+  if (conditions.empty() && !shape.limits_text()) {
+    return builder_.shared(RuleKey('q'),
+                           [&] { return builder_.literal(kQuoteToken, builder_.until(kQuoteToken, kReturnState)); });
+  }
+  conditions.push_back({TextCondition::Kind::kContains, kQuoteToken, false});
+  const StateId text = string(shape, Quoting::kPlain, std::move(conditions));
+  return builder_.literal(kQuoteToken, builder_.call(text, builder_.literal(kQuoteToken, kReturnState)));
 }
 
 // No fewer than the different values that fit.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plimsoll/bytes.h"
+#include "text/grammar/bare_keys.h"
 #include "text/grammar/schema_solver.h"
 #include "text/grammar/text_rule.h"
 
@@ -31,7 +32,7 @@ class SchemaCompiler {
     StateId key = kDeadState;   // a rule for its names, if it has no one name
   };
 
-  SchemaCompiler(const JsonRules& rules, const Json& schema, Use use);
+  SchemaCompiler(const JsonRules& rules, const Json& schema, Use use, Notation notation = Notation::kJson);
 
   // A rule for the schema's values of these types.
   StateId rule(JsonTypes types);
@@ -62,12 +63,15 @@ class SchemaCompiler {
   StateId words(const Shape& shape, JsonTypes types);
   StateId number(const Shape& shape, JsonTypes types);
   StateId string(const Shape& shape, Quoting quoting, std::vector<TextCondition> conditions = {});
+  StateId string_value(const Shape& shape);
+  StateId between_quote_tokens(const Shape& shape, std::vector<TextCondition> conditions);
   StateId array(const Shape& shape);
   StateId item_loops(CountRange size, const std::vector<StateId>& items, StateId needed);
   double count_values(const Terms& terms);
 
   // In schema_objects.cc.
   StateId object(const Shape& shape);
+  StateId listed_key(std::string_view name, StateId next);
   StateId after_key(const Terms& value);
   std::vector<Property> properties(const Shape& shape);
   bool takes_others(const Shape& shape, bool is_top);
@@ -80,6 +84,7 @@ class SchemaCompiler {
   const JsonRules& json_;
   GrammarBuilder& builder_;
   Use use_;
+  Notation notation_;
   Budget budget_;
   Lease lease_{budget_};  // for the rules, and the strings of parameters
   SchemaReader reader_;

@@ -1,5 +1,6 @@
 // The part of SchemaCompiler that makes objects, as JSON and as parameters in tags.
 #include <algorithm>
+#include <cctype>
 
 #include "text/grammar/schema_compiler.h"
 
@@ -10,14 +11,16 @@ namespace {
 constexpr size_t kMostOverlappingPatterns = 4;
 constexpr size_t kMostPlainNameBytes = 128;
 constexpr std::string_view kNameInTags = R"([^\x00-\x20"<>\\\x7F]+)";
+constexpr std::string_view kBareName = R"([^\x00-\x20"'<>:,{}\[\]][^\x00-\x1F"<>:,{}\[\]]*)";
 
 bool is_plain(std::string_view name) {
   return name.size() <= kMostPlainNameBytes &&
          std::ranges::all_of(name, [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; });
 }
 
-bool limits_text(const Shape& shape) {
-  return shape.length.bounds() || !shape.patterns.empty() || !shape.formats.empty() || !shape.unwanted.empty();
+bool is_identifier(std::string_view name) {
+  return std::ranges::all_of(name,
+                             [](char byte) { return std::isalnum(static_cast<uint8_t>(byte)) != 0 || byte == '_'; });
 }
 
 }  // namespace
@@ -50,6 +53,15 @@ bool SchemaCompiler::takes_others(const Shape& shape, bool is_top) {
          has("patternProperties") || has("propertyNames") || shape.members.least > 0;
 }
 
+// Gemma 4's template leaves every key bare, and the model quotes those that are no identifiers.
+StateId SchemaCompiler::listed_key(std::string_view name, StateId next) {
+  if (notation_ == Notation::kJson) return builder_.literal(Json(name).dump(), next);
+  const StateId bare = can_be_bare(name) ? builder_.literal(name, next) : kDeadState;
+  if (can_be_bare(name) && is_identifier(name)) return bare;
+  const std::optional<std::string> quoted = with_bare_keys(Json(name));
+  return builder_.either(bare, quoted ? builder_.literal(*quoted, next) : kDeadState);
+}
+
 StateId SchemaCompiler::after_key(const Terms& value) { return builder_.literal(":", builder_.gap(rule(value))); }
 
 StateId SchemaCompiler::object(const Shape& shape) {
@@ -61,7 +73,7 @@ StateId SchemaCompiler::object(const Shape& shape) {
   for (const auto& [name, required, absent] : listed) {
     if (!budget_.spend(20 + name.size())) return kDeadState;
     const StateId value = absent ? kDeadState : after_key(reader_.property(shape, name));
-    members.listed.push_back({builder_.literal(Json(name).dump(), value), required});
+    members.listed.push_back({listed_key(name, value), required});
   }
   if (takes_others(shape, depth_ == 1)) {
     for (const Others& kind : others(shape, listed, Quoting::kJson)) {
@@ -109,10 +121,16 @@ StateId SchemaCompiler::other_key(const Shape& names, std::vector<TextCondition>
     if (budget_.spend(1 + property.name.size()) && std::ranges::all_of(conditions, could_match))
       taken.push_back(property.name);
   }
-  if (conditions.empty() && !limits_text(names) && std::ranges::all_of(taken, is_plain)) {
+  if (notation_ == Notation::kJson && conditions.empty() && !names.limits_text() &&
+      std::ranges::all_of(taken, is_plain)) {
     return any_key_but(std::move(taken), quoting);
   }
   for (const std::string_view name : taken) conditions.push_back({TextCondition::Kind::kEquals, name, false});
+  if (notation_ == Notation::kBareKeys) {
+    const StateId quoted = between_quote_tokens(names, conditions);
+    conditions.push_back({TextCondition::Kind::kMatch, kBareName});
+    return builder_.either(string(names, Quoting::kPlain, std::move(conditions)), quoted);
+  }
   if (quoting == Quoting::kPlain) conditions.push_back({TextCondition::Kind::kMatch, kNameInTags});
   return string(names, quoting, std::move(conditions));
 }
@@ -153,8 +171,8 @@ void SchemaCompiler::add_values(Parameter& parameter, const Terms& terms, std::s
     }
     parameter.types |= shape.types;
     if ((shape.types & kStringType) == 0) continue;
-    parameter.any_string = parameter.any_string || !limits_text(shape);
-    if (limits_text(shape)) parameter.text = builder_.either(string(shape, Quoting::kPlain, closed), parameter.text);
+    parameter.any_string = parameter.any_string || !shape.limits_text();
+    if (shape.limits_text()) parameter.text = builder_.either(string(shape, Quoting::kPlain, closed), parameter.text);
   }
 }
 

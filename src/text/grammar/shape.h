@@ -51,6 +51,8 @@ struct Shape {
 
   explicit Shape(Budget& budget) : lease(budget, 2 * sizeof(Shape)) {}
 
+  bool limits_text() const { return length.bounds() || !patterns.empty() || !formats.empty() || !unwanted.empty(); }
+
   Lease lease;
   JsonTypes types = kAnyType;
   JsonTypes hinted = 0;              // the types that its keywords speak of
