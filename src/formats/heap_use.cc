@@ -17,12 +17,8 @@ Bytes heap_of(const std::string& key, const MetadataValue& value) {
   constexpr uint64_t kNodeBytes = 4 * sizeof(void*) + sizeof(std::string) + sizeof(MetadataValue);
   Bytes total = heap_block(kNodeBytes) + heap_of(key);
   if (const auto* text = std::get_if<std::string>(&value)) total += heap_of(*text);
-  if (const auto* numbers = std::get_if<std::vector<double>>(&value)) {
-    total += heap_block(numbers->capacity() * sizeof(double));
-  }
-  if (const auto* list = std::get_if<StringList>(&value)) {
-    total += heap_of(list->text) + heap_block(list->ends.capacity() * sizeof(uint32_t));
-  }
+  if (const auto* numbers = std::get_if<std::vector<double>>(&value)) total += heap_of(*numbers);
+  if (const auto* list = std::get_if<StringList>(&value)) total += heap_of(*list);
   if (const auto* array = std::get_if<LongArray>(&value)) total += heap_of_path(array->elements.path);
   return total;
 }

@@ -1,4 +1,4 @@
-// Upper bounds on the heap that the parts of a catalogue hold.
+// Upper bounds on the heap that containers hold.
 #pragma once
 
 #include <string>
@@ -16,5 +16,15 @@ Bytes heap_of(const std::string& text);
 Bytes heap_of_path(const std::string& path);
 Bytes heap_of(const std::string& key, const MetadataValue& value);
 Bytes heap_of(const Metadata& metadata);
+
+template <class T>
+Bytes heap_of(const std::vector<T>& items) {
+  return heap_block(items.capacity() * sizeof(T));
+}
+
+inline Bytes heap_of(const StringList& list) { return heap_of(list.text) + heap_of(list.ends); }
+
+// While a container doubles, it holds its old block too.
+inline Bytes while_growing(Bytes grown) { return grown + heap_block(grown.count() / 2); }
 
 }  // namespace plimsoll

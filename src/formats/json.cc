@@ -14,12 +14,8 @@ namespace {
 
 namespace json = simdjson::ondemand;
 
-constexpr uint64_t kMostSettingsBytes = 16 << 20;
 constexpr uint64_t kMostIndexBytes = 128 << 20;
-constexpr size_t kMostKeys = 1 << 18;
-constexpr Bytes kMostKeyText = MiB(32);  // each key repeats those around it, so a small file can spell much more
 constexpr size_t kMostShards = 1 << 14;
-constexpr int kMostNesting = 32;
 
 Error malformed(const std::string& path, std::string_view key, simdjson::error_code code) {
   const std::string_view cause = simdjson::error_message(code);
@@ -57,120 +53,6 @@ Status with_top_object(const std::string& text, const std::string& path, Use use
   if (!document.at_end()) return malformed(path, "", simdjson::TRAILING_CONTENT);
   return {};
 }
-
-class Flattener {
- public:
-  Flattener(const std::string& path, Metadata& metadata) : path_(path), metadata_(metadata) {}
-
-  Status add_members(json::object& object, const std::string& prefix, int depth) {
-    return for_each_member(object, path_, prefix, [&](std::string_view name, json::value& value) {
-      return add(value, prefix + std::string(name.substr(0, kMostNameBytes + 1)), depth + 1);
-    });
-  }
-
- private:
-  Status add(json::value& value, const std::string& key, int depth) {
-    if (depth > kMostNesting) return bad_model("{}: nests over {} deep", path_, kMostNesting);
-    if (key.size() > kMostNameBytes) return bad_model("{}: a key is over {} bytes long", path_, kMostNameBytes);
-    if (metadata_.values().size() >= kMostKeys) return bad_model("{}: has over {} keys", path_, kMostKeys);
-    if ((key_text_ += Bytes(key.size())) > kMostKeyText) {
-      return bad_model("{}: its keys, spelled in full, take over {}", path_, kMostKeyText);
-    }
-    TRY(refuse_non_finite(value, key));
-    json::json_type type{};
-    TRY_JSON(path_, key, value.type().get(type));
-    if (type == json::json_type::array) return add_array(value, key, depth);
-    if (type != json::json_type::object) return add_scalar(value, type, key);
-    json::object object;
-    TRY_JSON(path_, key, value.get_object().get(object));
-    return add_members(object, key + ".", depth);
-  }
-
-  // Python writes these.
-  Status refuse_non_finite(json::value& value, const std::string& key) const {
-    const std::string_view token = value.raw_json_token();
-    if (token.starts_with("NaN") || token.starts_with("Infinity") || token.starts_with("-Infinity")) {
-      return bad_model("{}: {:?} is Infinity or NaN, which JSON does not allow; write a finite number", path_, key);
-    }
-    return {};
-  }
-
-  template <class Parsed, class Kept = Parsed>
-  Status add_as(json::value& value, const std::string& key) {
-    Parsed parsed{};
-    TRY_JSON(path_, key, value.get(parsed));
-    metadata_.set(key, Kept(parsed));
-    return {};
-  }
-
-  Status add_scalar(json::value& value, json::json_type type, const std::string& key) {
-    if (type == json::json_type::string) return add_as<std::string_view, std::string>(value, key);
-    if (type == json::json_type::boolean) return add_as<bool>(value, key);
-    if (type == json::json_type::number) {
-      int64_t integer = 0;
-      if (value.get(integer) != simdjson::SUCCESS) return add_as<double>(value, key);
-      metadata_.set(key, integer);
-      return {};
-    }
-    bool is_null = false;
-    TRY_JSON(path_, key, value.is_null().get(is_null));
-    if (!is_null) return malformed(path_, key, simdjson::TAPE_ERROR);
-    return {};
-  }
-
-  Status add_array(json::value& value, const std::string& key, int depth) {
-    json::array array;
-    TRY_JSON(path_, key, value.get_array().get(array));
-    size_t count = 0;
-    bool all_numbers = true;
-    bool all_strings = true;
-    for (auto element : array) {
-      json::value item;
-      json::json_type type{};
-      TRY_JSON(path_, key, element.get(item));
-      TRY(refuse_non_finite(item, key));
-      TRY_JSON(path_, key, item.type().get(type));
-      all_numbers = all_numbers && type == json::json_type::number;
-      all_strings = all_strings && type == json::json_type::string;
-      ++count;
-    }
-    TRY_JSON(path_, key, array.reset().error());
-    if (all_numbers) return add_numbers(array, count, key);
-    if (all_strings) return add_strings(array, count, key);
-    size_t index = 0;
-    for (auto element : array) {
-      json::value item;
-      TRY_JSON(path_, key, element.get(item));
-      TRY(add(item, key + "." + std::to_string(index++), depth + 1));
-    }
-    return {};
-  }
-
-  Status add_numbers(json::array& array, size_t count, const std::string& key) {
-    std::vector<double> numbers;
-    numbers.reserve(count);
-    for (auto element : array) TRY_JSON(path_, key, element.get(numbers.emplace_back()));
-    metadata_.set(key, std::move(numbers));
-    return {};
-  }
-
-  Status add_strings(json::array& array, size_t count, const std::string& key) {
-    StringList strings;
-    strings.ends.reserve(count);
-    for (auto element : array) {
-      std::string_view text;
-      TRY_JSON(path_, key, element.get(text));
-      strings.text += text;
-      strings.ends.push_back(static_cast<uint32_t>(strings.text.size()));
-    }
-    metadata_.set(key, std::move(strings));
-    return {};
-  }
-
-  const std::string& path_;
-  Metadata& metadata_;
-  Bytes key_text_;
-};
 
 // Safetensors gives the contiguous dimension last. Any beyond four are folded into the outermost.
 simdjson::error_code read_shape(json::value& value, std::array<uint64_t, 4>& shape) {
@@ -256,18 +138,6 @@ Status add_shard_names(json::value& weight_map, const std::string& path, std::se
 
 // For each byte, simdjson takes 4 for its index and 5/3 for unescaped strings. The rest is the text itself.
 Bytes json_reading_bytes(uint64_t document_bytes) { return Bytes(document_bytes) * 7 + KiB(128); }
-
-Status add_json_metadata(const Source& source, const std::string& path, const std::string& prefix, Metadata& metadata) {
-  TRY_ASSIGN(const std::string text, read_text_file(source, path, kMostSettingsBytes));
-  return with_top_object(
-      text, path, [&](json::object& object) { return Flattener(path, metadata).add_members(object, prefix, 0); });
-}
-
-Result<Metadata> read_json_metadata(const Source& source, const std::string& path) {
-  Metadata metadata;
-  TRY(add_json_metadata(source, path, "", metadata));
-  return metadata;
-}
 
 Result<std::set<std::string, std::less<>>> read_shard_names(const Source& source, const std::string& index_path) {
   TRY_ASSIGN(const std::string text, read_text_file(source, index_path, kMostIndexBytes));

@@ -1,4 +1,4 @@
-// The JSON documents of a safetensors folder.
+// The index and the headers of safetensors files.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,6 @@ namespace plimsoll {
 
 // The most heap that reading and parsing a document takes, besides the result.
 Bytes json_reading_bytes(uint64_t document_bytes);
-
-// As read_json_metadata, with `prefix` before each key.
-Status add_json_metadata(const Source& source, const std::string& path, const std::string& prefix, Metadata& metadata);
 
 // The files that an index names, each checked to lie below the index's folder.
 Result<std::set<std::string, std::less<>>> read_shard_names(const Source& source, const std::string& index_path);

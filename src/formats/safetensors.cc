@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "formats/colibri.h"
 #include "formats/json.h"
+#include "formats/json_flattener.h"
 #include "formats/paths.h"
 #include "formats/tensor_table.h"
 
@@ -80,10 +81,7 @@ Result<Bytes> add_shard(const Source& source, const std::string& path, TensorTab
 
 // Gives the heap that parsing took.
 Result<Bytes> add_settings(const std::string& path, const std::string& prefix, Catalogue& catalogue) {
-  TRY_ASSIGN(const uint64_t size, catalogue.source->size(path));
-  TRY(add_json_metadata(*catalogue.source, path, prefix, catalogue.metadata));
-  // A value that a repeated key replaced took up to four bytes for each of its own.
-  return json_reading_bytes(size) + Bytes(size) * 4;
+  return flatten_json(*catalogue.source, path, catalogue.metadata, {.prefix = prefix});
 }
 
 bool needs_index(std::span<const std::string> names) {

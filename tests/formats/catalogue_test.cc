@@ -333,6 +333,17 @@ TEST(JsonMetadata, FlattensWhatPeopleSave) {
   EXPECT_THAT(*metadata->numbers("ids", unused), ElementsAre(-1, 2.5));
 }
 
+TEST(JsonMetadata, GivesEachElementOfAMixedArrayAKey) {
+  const auto metadata = flattened(R"({"a": [1, 2, "x", null, [], 3], "b": ["y", "z", 4], "": {"c": [["w"]]}})");
+  ASSERT_EQ(refusal(metadata), "");
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : metadata->values()) keys.push_back(key);
+  EXPECT_THAT(keys, ElementsAre(".c.0", "a.0", "a.1", "a.2", "a.4", "a.5", "b.0", "b.1", "b.2"));
+  EXPECT_EQ(metadata->integer("a.1"), 2);
+  EXPECT_EQ(metadata->integer("a.5"), 3);
+  EXPECT_EQ(metadata->text("b.1"), "z");
+}
+
 TEST(JsonMetadata, RefusesWithTheCause) {
   EXPECT_THAT(refusal(flattened("")), HasSubstr("m/c.json: the file is empty"));
   for (const char* text : {"[]", "{\"a\": 1", "{\"a\": 1} {}", "{\"a\": nul}", "{\"a\": 1,}", "{\"a\": \"\xff\"}"}) {

@@ -429,7 +429,7 @@ TEST(Tokenizer, RefusesABadTokenizerJsonByCause) {
       {"/added_tokens/0/single_word", true, "single_word"},
       {"/added_tokens/0/content", std::string(5000, 'a'), "5000 bytes"},
       {"/comment", std::string(4 << 20, 'a'), "a value of more than"},
-      {"/comment", Json::parse(std::string(40, '[') + std::string(40, ']')), "nested"},
+      {"/comment", Json::parse(std::string(40, '[') + std::string(40, ']')), "nests over"},
   };
   const Json clean = file_of("qwen2");
   for (const auto& [pointer, value, cause] : faults) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/tokenizer/heap_use.h"
+#include "formats/heap_use.h"
 #include "text/tokenizer/unicode.h"
 
 namespace plimsoll::tokenizing {

@@ -5,8 +5,8 @@
 
 #include "base/errors.h"
 #include "formats/file_cursor.h"
+#include "formats/heap_use.h"
 #include "text/tokenizer/description.h"
-#include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/published_styles.h"
 
 namespace plimsoll::tokenizing {

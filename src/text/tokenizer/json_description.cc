@@ -3,9 +3,9 @@
 #include <charconv>
 
 #include "base/errors.h"
+#include "formats/heap_use.h"
 #include "formats/paths.h"
 #include "text/tokenizer/description.h"
-#include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/json_file.h"
 #include "text/tokenizer/json_pipeline.h"
 

@@ -1,4 +1,4 @@
-// Reads a tokenizer's JSON file a chunk at a time: a parsed tree of it would take ten times the tokenizer's own memory.
+// A tokenizer's JSON file, with its vocabulary and merges in compact lists.
 #pragma once
 
 #include <string>

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "text/tokenizer/heap_use.h"
+#include "formats/heap_use.h"
 
 namespace plimsoll::tokenizing {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "text/tokenizer/heap_use.h"
+#include "formats/heap_use.h"
 #include "text/tokenizer/unicode.h"
 
 namespace plimsoll::tokenizing {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "formats/heap_use.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/endings.h"
-#include "text/tokenizer/heap_use.h"
 #include "text/tokenizer/html_tokens.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/word_encoder.h"

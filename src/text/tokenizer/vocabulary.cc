@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "base/errors.h"
-#include "text/tokenizer/heap_use.h"
+#include "formats/heap_use.h"
 #include "text/tokenizer/unicode.h"
 
 namespace plimsoll::tokenizing {
