@@ -34,6 +34,7 @@ Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions
       options.chat_template ? ChatTemplate::read(*options.chat_template, special_tokens(catalogue, tokenizer))
                             : own_chat_template(catalogue, tokenizer);
   if (options.chat_template) TRY(chat_template);
+  if (chat_template.ok()) chat_template->habits();
   return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), std::move(chat_template)));
 }
 
@@ -107,7 +108,8 @@ Result<Plan> make_plan(const Model& model, const Options& options) {
   const Bytes others =
       model.parts().catalogue.heap_bytes() + (text.chat_template.ok() ? text.chat_template->heap_bytes() : Bytes());
   const TextCost cost{.held = others + text.tokenizer.heap_bytes(),
-                      .opening = others + text.tokenizer.loading_heap_bytes(),
+                      .opening = others + std::max(text.tokenizer.loading_heap_bytes(),
+                                                   text.tokenizer.heap_bytes() + ChatTemplate::probing_heap_bytes()),
                       .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
   TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine));
   const SamplingDefaults defaults = read_sampling_defaults(model.parts().catalogue.metadata);

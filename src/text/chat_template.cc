@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <utility>
 
 #include "base/errors.h"
+#include "text/chat/template_habits.h"
 #include "text/jinja/access.h"
 #include "text/jinja/parser.h"
 #include "text/jinja/render.h"
@@ -19,7 +21,6 @@ using jinja::Value;
 using Json = nlohmann::ordered_json;
 
 constexpr uint32_t kMostVariableDepth = 128;
-constexpr Bytes kMostProbeBytes = KiB(32);
 
 // Templates build control tokens from these, as in '<|' + message.role + '|>'.
 constexpr auto kUsualRoles = std::to_array<std::string_view>(
@@ -126,6 +127,8 @@ std::optional<std::string> template_in(const Metadata& settings, const std::stri
 struct ChatTemplate::Parts {
   jinja::Program program;
   SpecialTokens special_tokens;
+  std::mutex mutex;  // guards what follows, until it is set
+  std::optional<TemplateHabits> habits;
 };
 
 ChatTemplate::ChatTemplate(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -182,6 +185,12 @@ Result<MarkedText> ChatTemplate::render(const Json& variables, Bytes most_output
 Json ChatTemplate::with_trusted_start(std::string_view text, size_t trusted_bytes) {
   CHECK(trusted_bytes <= text.size());
   return Json::binary(std::vector<uint8_t>(text.begin(), text.end()), trusted_bytes);
+}
+
+const TemplateHabits& ChatTemplate::habits() const {
+  const std::scoped_lock lock(parts_->mutex);
+  if (!parts_->habits) parts_->habits = find_habits(*this);
+  return *parts_->habits;
 }
 
 std::string ChatTemplate::probe(const Json& variables) const {

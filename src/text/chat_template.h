@@ -14,12 +14,16 @@
 
 namespace plimsoll {
 
+struct TemplateHabits;
+
 // The model's own Jinja chat template, rendered as transformers renders it. Safe to share between threads.
 //
 // Limits: 256 KiB of source, with 100,000 parts nested 64 deep; variables nested 128 deep; recursion 400 deep, which
 // fits a 512 KiB stack; ranges of 100,000; steps that grow with `most_output` and with the square of the messages.
 class ChatTemplate {
  public:
+  static constexpr Bytes kMostProbeBytes = KiB(32);
+
   // How the model spells them; the template sees them as trusted `bos_token` and `eos_token`.
   struct SpecialTokens {
     std::string bos;
@@ -44,6 +48,10 @@ class ChatTemplate {
   Result<MarkedText> render(const nlohmann::ordered_json& variables, Bytes most_output) const;
   // A string for `variables` whose first bytes are trusted. No JSON text parses to one.
   static nlohmann::ordered_json with_trusted_start(std::string_view text, size_t trusted_bytes);
+  // Found by the first call, which opening a model makes.
+  const TemplateHabits& habits() const;
+  // The most heap that finding them takes.
+  static Bytes probing_heap_bytes() { return rendering_heap_bytes(kMostProbeBytes) + kMostProbeBytes * 8; }
   // The text of a small conversation, to learn the template's ways by; empty if it refuses.
   std::string probe(const nlohmann::ordered_json& variables) const;
   // Whether it fails on null `tools` and not on an empty list, as those do that are published for tool use alone.

@@ -46,7 +46,7 @@ void render(std::string_view source) {
                                                {Role::kAssistant, "", "Why?", {{"1", "find", R"({"code": "007"})"}}},
                                                {.role = Role::kTool, .content = "Found.", .call_id = "1"}},
                                   .tools = {{"find", "Finds an agent.", R"({"properties": {"code": {}}})"}}};
-  TemplateHabits habits = find_habits(*parsed, conversation);
+  TemplateHabits habits = habits_for(*parsed, conversation);
   if (!habits.lists_tools) habits.calls = nullptr;
   check(render_conversation(*parsed, habits, conversation, kMostOutput, {conversation.messages}));
 }

@@ -213,8 +213,8 @@ Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const 
 Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
                                  const Conversation& conversation, Bytes most_prompt_bytes, bool wants_boundaries) {
   TRY(check(conversation, most_prompt_bytes));
-  TemplateHabits habits = find_habits(chat_template, conversation);
-  const ReasoningSyntax* reasoning = find_reasoning_syntax(chat_template);
+  TemplateHabits habits = habits_for(chat_template, conversation);
+  const ReasoningSyntax* reasoning = habits.reasoning;
   ReplyForm form{.answer = answer_of(conversation),
                  .in_channels = habits.has_channels,
                  .answer_is_open = !conversation.answer_start.empty(),

@@ -14,11 +14,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Settings = std::vector<TemplateSetting>;
 
-constexpr auto kLevels = std::to_array<std::string_view>({"minimal", "low", "medium", "high", "xhigh", "max"});
-using Levels = std::bitset<kLevels.size()>;
 constexpr size_t kMedium = 2;
 constexpr size_t kHigh = 3;
-constexpr Levels kUsualLevels(0b001110);                                             // low, medium and high
+constexpr EffortLevels kUsualLevels = EffortScale().taken;
 constexpr auto kBudgetsOfLevels = std::to_array<int64_t>({512, 1024, 4096, 16384});  // the rest have no bound
 constexpr auto kOffLevels = std::to_array<std::string_view>({"none", "no_think", "off"});
 constexpr std::string_view kNoLevel = "31415";  // digits, which a change of case leaves alone
@@ -29,12 +27,12 @@ constexpr auto kRareSwitches =
 constexpr auto kOffAndOn =
     std::to_array<std::array<std::string_view, 2>>({{"disabled", "enabled"}, {"chat", "thinking"}, {"off", "on"}});
 
-size_t level_of(std::string_view word) { return std::ranges::find(kLevels, word) - kLevels.begin(); }
+size_t level_of(std::string_view word) { return std::ranges::find(kEffortLevels, word) - kEffortLevels.begin(); }
 
 // Of two that are as near, the higher.
-size_t nearest(Levels taken, size_t wanted) {
-  for (size_t distance = 0; distance < kLevels.size(); ++distance) {
-    if (wanted + distance < kLevels.size() && taken[wanted + distance]) return wanted + distance;
+size_t nearest(EffortLevels taken, size_t wanted) {
+  for (size_t distance = 0; distance < kEffortLevels.size(); ++distance) {
+    if (wanted + distance < kEffortLevels.size() && taken[wanted + distance]) return wanted + distance;
     if (distance <= wanted && taken[wanted - distance]) return wanted - distance;
   }
   return wanted;
@@ -52,7 +50,7 @@ std::string prompt_with(const ChatTemplate& chat_template, const Settings& setti
 }
 
 // Templates use these names for their own ends too, so one counts only if nothing usual switches thinking and it does.
-std::optional<TemplateSetting> rare_switch(const ChatTemplate& chat_template, bool thinking) {
+std::optional<ThinkingSwitch> find_rare_switch(const ChatTemplate& chat_template) {
   const auto differ = [&](const Settings& off, const Settings& on) {
     const std::string first = prompt_with(chat_template, off);
     const std::string second = prompt_with(chat_template, on);
@@ -62,19 +60,12 @@ std::optional<TemplateSetting> rare_switch(const ChatTemplate& chat_template, bo
     if (!chat_template.has_name(name)) continue;
     if (differ(usual_switches(false), usual_switches(true))) break;
     for (const auto& [off, on] : kOffAndOn) {
-      if (differ({{name, off}}, {{name, on}})) return TemplateSetting{name, thinking ? on : off};
+      if (differ({{name, off}}, {{name, on}})) return ThinkingSwitch{name, off, on};
     }
-    if (differ({{name, false}}, {{name, true}})) return TemplateSetting{name, thinking};
+    if (differ({{name, false}}, {{name, true}})) return ThinkingSwitch{name, false, true};
   }
   return std::nullopt;
 }
-
-struct EffortScale {
-  std::string_view name;
-  Levels taken = kUsualLevels;
-  std::string_view off;  // the level that means no thinking, if there is one
-  bool is_off_by_default = false;
-};
 
 // A template refuses a word that it does not know, prints it, or falls back on a level of its own. Nothing if the
 // variable makes no difference.
@@ -85,10 +76,10 @@ std::optional<EffortScale> find_scale(const ChatTemplate& chat_template, std::st
     return prompt_with(chat_template, settings);
   };
   const std::string fallback = prompt_at(kNoLevel);
-  Levels spelled, distinct, falling_back;
-  for (size_t level = 0; level < kLevels.size(); ++level) {
-    spelled[level] = chat_template.has_literal(kLevels[level]);
-    const std::string prompt = prompt_at(kLevels[level]);
+  EffortLevels spelled, distinct, falling_back;
+  for (size_t level = 0; level < kEffortLevels.size(); ++level) {
+    spelled[level] = chat_template.has_literal(kEffortLevels[level]);
+    const std::string prompt = prompt_at(kEffortLevels[level]);
     if (!prompt.empty()) (prompt == fallback ? falling_back : distinct).set(level);
   }
   if (fallback.find(kNoLevel) != std::string::npos) return EffortScale{name, distinct & (kUsualLevels | spelled)};
@@ -134,18 +125,14 @@ std::optional<TemplateSetting> setting_on(const EffortScale& scale, const Conver
   const bool has_effort = is_effort_level(conversation.effort);
   if (!has_effort && !(conversation.thinking == true && scale.is_off_by_default)) return std::nullopt;
   return TemplateSetting{scale.name,
-                         kLevels[nearest(scale.taken, has_effort ? level_of(conversation.effort) : kMedium)]};
+                         kEffortLevels[nearest(scale.taken, has_effort ? level_of(conversation.effort) : kMedium)]};
 }
 
 // Without its flags, such a template is at the level high.
-std::optional<TemplateSetting> effort_flag(const ChatTemplate& chat_template, size_t wanted) {
-  std::array<std::string_view, kLevels.size()> flags;
-  Levels taken = Levels().set(kHigh);
-  for (const std::string_view name : chat_template.names([](auto it) { return flagged_level(it).has_value(); })) {
-    flags[*flagged_level(name)] = name;
-    taken.set(*flagged_level(name));
-  }
-  const std::string_view flag = flags[nearest(taken, wanted)];
+std::optional<TemplateSetting> effort_flag(const ReasoningControls& controls, size_t wanted) {
+  EffortLevels taken = EffortLevels().set(kHigh);
+  for (size_t level = 0; level < kHigh; ++level) taken[level] = !controls.effort_flags[level].empty();
+  const std::string_view flag = controls.effort_flags[nearest(taken, wanted)];
   return flag.empty() ? std::nullopt : std::optional(TemplateSetting{flag, true});
 }
 
@@ -158,25 +145,34 @@ std::optional<int64_t> budget_of(const Conversation& conversation, bool stands_f
 
 }  // namespace
 
-Settings find_reasoning_settings(const ChatTemplate& chat_template, const Conversation& conversation) {
+ReasoningControls find_reasoning_controls(const ChatTemplate& chat_template) {
+  ReasoningControls controls{.rare_switch = find_rare_switch(chat_template),
+                             .scale = find_scale(chat_template),
+                             .takes_budget = chat_template.has_name("thinking_budget")};
+  for (const std::string_view name : chat_template.names([](auto it) { return flagged_level(it).has_value(); })) {
+    controls.effort_flags[*flagged_level(name)] = name;
+  }
+  return controls;
+}
+
+Settings reasoning_settings(const ReasoningControls& controls, const Conversation& conversation) {
   Settings settings;
   const auto add = [&](const std::optional<TemplateSetting>& setting) {
     if (setting) settings.push_back(*setting);
   };
   if (conversation.thinking) {
     settings = usual_switches(*conversation.thinking);
-    add(rare_switch(chat_template, *conversation.thinking));
+    if (const auto& rare = controls.rare_switch)
+      settings.push_back({rare->name, *conversation.thinking ? rare->on : rare->off});
   }
-  const bool has_effort = is_effort_level(conversation.effort);
-  const std::optional<EffortScale> scale =
-      conversation.thinking || has_effort ? find_scale(chat_template) : std::nullopt;
+  const std::optional<EffortScale>& scale = controls.scale;
   if (scale) add(setting_on(*scale, conversation));
-  if (!scale && has_effort) add(effort_flag(chat_template, level_of(conversation.effort)));
+  if (!scale && is_effort_level(conversation.effort)) add(effort_flag(controls, level_of(conversation.effort)));
   const std::optional<int64_t> budget = budget_of(conversation, !scale);
-  if (budget && chat_template.has_name("thinking_budget")) settings.push_back({"thinking_budget", *budget});
+  if (budget && controls.takes_budget) settings.push_back({"thinking_budget", *budget});
   return settings;
 }
 
-bool is_effort_level(std::string_view word) { return level_of(word) < kLevels.size(); }
+bool is_effort_level(std::string_view word) { return level_of(word) < kEffortLevels.size(); }
 
 }  // namespace plimsoll

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "text/chat/channels.h"
+#include "text/chat/reasoning_start.h"
 
 namespace plimsoll {
 namespace {
@@ -131,20 +132,31 @@ bool loses_system_after_answer(const ChatTemplate& chat_template) {
   return !text.empty() && !shows_in_order(text, {"RULE"});
 }
 
+// One that runs out of steps or room on a single question would do so on every probe, slowly.
+bool is_beyond_probing(const ChatTemplate& chat_template) {
+  const Json question = {{"messages", Json::array({message("user", "ASK")})}, {"add_generation_prompt", true}};
+  const Result<MarkedText> prompt = chat_template.render(question, ChatTemplate::kMostProbeBytes);
+  return !prompt.ok() && prompt.error().kind == ErrorKind::kDoesNotFit;
+}
+
 }  // namespace
 
-TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation& conversation) {
+TemplateHabits find_habits(const ChatTemplate& chat_template) {
   const auto shows = [&](std::initializer_list<std::pair<std::string_view, std::string_view>> turns,
                          std::initializer_list<std::string_view> parts) {
     Json messages = Json::array();
     for (const auto& [role, content] : turns) messages.push_back(message(role, content));
     return shows_in_order(render(chat_template, std::move(messages)), parts);
   };
-  TemplateHabits habits{.reasoning_settings = find_reasoning_settings(chat_template, conversation)};
-  const bool is_all_system =
-      std::ranges::all_of(conversation.messages, [](const ChatMessage& it) { return it.role == Role::kSystem; });
-  habits.takes_system =
-      is_all_system ? shows({{"system", "RULE"}}, {"RULE"}) : shows({{"system", "RULE"}, {"user", "ASK"}}, {"RULE"});
+  TemplateHabits habits{.reasoning = find_reasoning_syntax(chat_template)};
+  if (is_beyond_probing(chat_template)) {
+    habits.takes_system = habits.takes_system_alone = habits.takes_later_system = habits.takes_repeated_roles = false;
+    return habits;
+  }
+  habits.needs_tool_list = chat_template.needs_tool_list();
+  habits.reasoning_controls = find_reasoning_controls(chat_template);
+  habits.takes_system = shows({{"system", "RULE"}, {"user", "ASK"}}, {"RULE"});
+  habits.takes_system_alone = shows({{"system", "RULE"}}, {"RULE"});
   habits.takes_later_system =
       shows({{"system", "RULE"}, {"user", "ASK"}, {"assistant", "SAY"}, {"system", "LATER"}, {"user", "AGAIN"}},
             {"RULE", "SAY", "LATER", "AGAIN"});
@@ -156,18 +168,26 @@ TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation
     habits.takes_several_calls = false;
     return habits;
   }
+  find_call_habits(chat_template, habits);
+  habits.keeps_system_after_answer = !loses_system_after_answer(chat_template);
+  habits.wants_reasoning_part = wants_reasoning_part(chat_template);
+  return habits;
+}
+
+TemplateHabits habits_for(const ChatTemplate& chat_template, const Conversation& conversation) {
+  TemplateHabits habits = chat_template.habits();
+  const std::vector<ChatMessage>& messages = conversation.messages;
   const auto uses_tools = [](const ChatMessage& it) { return it.role == Role::kTool || !it.calls.empty(); };
-  if (!conversation.tools.empty() || std::ranges::any_of(conversation.messages, uses_tools)) {
-    find_call_habits(chat_template, habits);
+  if (conversation.tools.empty() && std::ranges::none_of(messages, uses_tools) && !habits.has_channels) {
+    habits.calls = nullptr;
   }
-  const Role last = conversation.messages.empty() ? Role::kUser : conversation.messages.back().role;
+  if (std::ranges::all_of(messages, [](const ChatMessage& it) { return it.role == Role::kSystem; })) {
+    habits.takes_system = habits.takes_system_alone;
+  }
+  const Role last = messages.empty() ? Role::kUser : messages.back().role;
   if (last == Role::kAssistant || !conversation.answer_start.empty() ||
       (last == Role::kTool && habits.calls != nullptr)) {
-    habits.takes_system = habits.takes_system && !loses_system_after_answer(chat_template);
-  }
-  const auto has_reasoning = [](const ChatMessage& it) { return !it.reasoning.empty(); };
-  if (!conversation.answer_reasoning.empty() || std::ranges::any_of(conversation.messages, has_reasoning)) {
-    habits.wants_reasoning_part = wants_reasoning_part(chat_template);
+    habits.takes_system = habits.takes_system && habits.keeps_system_after_answer;
   }
   return habits;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "plimsoll/conversation.h"
 #include "text/chat/call_syntax.h"
@@ -19,13 +18,16 @@ enum class CallIds : uint8_t {
 
 struct TemplateHabits {
   bool takes_system = true;
-  bool takes_later_system = true;  // and leaves it in its place
+  bool takes_system_alone = true;
+  bool keeps_system_after_answer = true;  // when the last message is not the user's
+  bool takes_later_system = true;         // and leaves it in its place
   bool takes_repeated_roles = true;
   bool wants_reasoning_part = false;  // in a list of content, instead of reasoning_content
   bool has_channels = false;          // see channels.h
 
   const CallSyntax* calls = nullptr;  // how it writes calls, if in a known way, and if it shows their results
   bool lists_tools = false;
+  bool needs_tool_list = false;  // see ChatTemplate
   bool takes_several_calls = true;
   bool wants_argument_text = false;  // instead of an object
   bool wants_null_content = false;   // beside calls
@@ -34,10 +36,14 @@ struct TemplateHabits {
   CallIds call_ids = CallIds::kAny;
   std::string_view result_role = "tool";
 
-  std::vector<TemplateSetting> reasoning_settings;
+  const ReasoningSyntax* reasoning = nullptr;  // if the template knows of any
+  ReasoningControls reasoning_controls;
 };
 
-// It looks only into what the conversation needs.
-TemplateHabits find_habits(const ChatTemplate& chat_template, const Conversation& conversation);
+// This takes dozens of renderings. ChatTemplate::habits() keeps the result.
+TemplateHabits find_habits(const ChatTemplate& chat_template);
+
+// The template's habits, as they bear on one conversation.
+TemplateHabits habits_for(const ChatTemplate& chat_template, const Conversation& conversation);
 
 }  // namespace plimsoll

@@ -59,7 +59,7 @@ Result<Json> settings_of(const TemplateHabits& habits, const Conversation& conve
                      conversation.effort.substr(0, 60));
   }
   TRY_ASSIGN(Json variables, own_arguments(conversation));
-  for (const TemplateSetting& setting : habits.reasoning_settings) {
+  for (const TemplateSetting& setting : reasoning_settings(habits.reasoning_controls, conversation)) {
     std::visit([&](const auto& value) { variables.emplace(std::string(setting.name), value); }, setting.value);
   }
   return variables;
@@ -106,7 +106,7 @@ Result<MarkedText> render_conversation(const ChatTemplate& chat_template, const 
   variables["add_generation_prompt"] = !continues;
   // Growing an object copies its members, so the large ones are filled in last.
   variables["messages"] = nullptr;
-  if (!tools.empty() || chat_template.needs_tool_list()) variables["tools"] = std::move(tools);
+  if (!tools.empty() || habits.needs_tool_list) variables["tools"] = std::move(tools);
 
   std::optional<Error> refusal;
   for (const HistoryShape shape : {HistoryShape::kAsSent, HistoryShape::kRegular, HistoryShape::kPlain}) {
