@@ -47,7 +47,7 @@ Value to_value(const Json& json, uint32_t depth) {
   if (json.is_number_float()) return Value::real(json.get<double>());
   if (!json.is_structured()) return Value::none();
   if (depth == kMostVariableDepth) {
-    throw jinja::Failure(bad_usage("the messages or tools nest more than {} deep", kMostVariableDepth));
+    throw jinja::TemplateError(bad_usage("the messages or tools nest more than {} deep", kMostVariableDepth));
   }
   Value container = Value::container(json.is_object() ? Kind::kDict : Kind::kList);
   container.items().reserve(json.size() * (json.is_object() ? 2 : 1));
@@ -236,6 +236,6 @@ Bytes ChatTemplate::heap_bytes() const {
   return jinja::heap_bytes(parts_->program) + Bytes(sizeof(Parts) + tokens.bos.capacity() + tokens.eos.capacity());
 }
 
-Bytes ChatTemplate::rendering_heap_bytes(Bytes most_output) { return jinja::Budget::most_heap(most_output); }
+Bytes ChatTemplate::rendering_heap_bytes(Bytes most_output) { return jinja::RenderBudget::most_heap(most_output); }
 
 }  // namespace plimsoll

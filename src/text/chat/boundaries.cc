@@ -35,7 +35,8 @@ std::vector<uint32_t> find_boundaries(const Tokenizer& tokenizer, const ChatTemp
   // Some templates drop a turn's reasoning as soon as it has an answer, so this one goes on with a call.
   const std::array<ChatMessage, 2> step = {{{.role = Role::kAssistant, .calls = {{"call00000", "next", "{}"}}},
                                             {.role = Role::kTool, .content = "§", .call_id = "call00000"}}};
-  if (const uint32_t rows = common_tokens(messages, step); rows >= turn + kLeastTokensSaved) boundaries.push_back(rows);
+  if (const uint32_t shared = common_tokens(messages, step); shared >= turn + kLeastTokensSaved)
+    boundaries.push_back(shared);
   return boundaries;
 }
 

@@ -20,7 +20,7 @@ namespace plimsoll {
 namespace {
 
 constexpr size_t kMostTools = 512;
-constexpr size_t kMostNameBytes = 128;
+constexpr size_t kMostToolNameBytes = 128;
 constexpr size_t kMostCallsInMessage = 1024;
 constexpr size_t kMostStopStrings = 256;
 constexpr size_t kMostStopBytes = 256;
@@ -42,10 +42,10 @@ Status check_tools(const Conversation& conversation) {
   if (conversation.tools.size() > kMostTools) return bad_usage("there are more than {} tools; send fewer", kMostTools);
   std::set<std::string_view> names;
   for (const Tool& tool : conversation.tools) {
-    if (tool.name.empty() || tool.name.size() > kMostNameBytes || !std::ranges::all_of(tool.name, is_name_byte) ||
+    if (tool.name.empty() || tool.name.size() > kMostToolNameBytes || !std::ranges::all_of(tool.name, is_name_byte) ||
         !is_utf8(tool.name)) {
       return bad_usage("a tool's name must be 1 to {} bytes of text, without white space or any of \" < > \\",
-                       kMostNameBytes);
+                       kMostToolNameBytes);
     }
     if (!names.insert(tool.name).second) return bad_usage("two tools are named {}; rename one", tool.name);
   }

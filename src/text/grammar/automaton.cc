@@ -58,7 +58,7 @@ CountRange take_length(Regex& regex) {
 
 class Maker {
  public:
-  explicit Maker(Budget& budget) : budget_(budget) {
+  explicit Maker(SchemaBudget& budget) : budget_(budget) {
     formula({kConstant, kFalse});
     formula({kConstant, kTrue});
   }
@@ -294,7 +294,7 @@ class Maker {
     bool may_end = false;
   };
 
-  Budget& budget_;
+  SchemaBudget& budget_;
   std::vector<Test> tests_ = std::vector<Test>(2);
   std::map<CharSet, Id> sets_;
   std::vector<std::bitset<kMostClasses>> members_;  // the classes of each set
@@ -308,7 +308,7 @@ class Maker {
 
 }  // namespace
 
-Result<Automaton> Automaton::make(std::span<const TextCondition> conditions, Budget& budget) {
+Result<Automaton> Automaton::make(std::span<const TextCondition> conditions, SchemaBudget& budget) {
   return Maker(budget).make(conditions);
 }
 

@@ -34,7 +34,7 @@ struct Automaton {
   static constexpr size_t kMostHeap = size_t{6} << 20;
 
   // An error's message says what a pattern has or is.
-  static Result<Automaton> make(std::span<const TextCondition> conditions, Budget& budget);
+  static Result<Automaton> make(std::span<const TextCondition> conditions, SchemaBudget& budget);
 
   size_t size() const { return accepting.size(); }
   uint16_t next(size_t state, size_t kind) const { return moves[state * classes.size() + kind]; }

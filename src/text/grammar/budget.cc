@@ -12,24 +12,24 @@ constexpr size_t kMostQuotedBytes = 300;
 
 }  // namespace
 
-bool Budget::spend(size_t steps) {
+bool SchemaBudget::spend(size_t steps) {
   steps_ += steps;
   all_steps_ += steps;
   if (steps_ > kMostSteps || all_steps_ > kMostStepsInAll) exceed("takes too long to compile");
   return !exceeded();
 }
 
-bool Budget::hold(size_t bytes) {
+bool SchemaBudget::hold(size_t bytes) {
   held_ += bytes;
   if (held_ > kMostHeld) exceed("takes too much memory to compile");
   return !exceeded();
 }
 
-void Budget::exceed(std::string_view limit) {
+void SchemaBudget::exceed(std::string_view limit) {
   if (!excess_) excess_ = bad_usage("the schema {}; simplify it", limit);
 }
 
-void Budget::cannot_enforce(std::string_view what) {
+void SchemaBudget::cannot_enforce(std::string_view what) {
   if (passed_over_ || excess_) return;
   what = what.substr(0, valid_utf8_size(what.substr(0, kMostQuotedBytes)));
   passed_over_ = bad_usage("the schema's {} cannot be enforced while sampling; leave it out", what);

@@ -13,12 +13,12 @@ namespace plimsoll {
 
 // The time and the heap that compiling one schema may take, and the first trouble that it met. Work goes on past any
 // trouble, and winds down once a limit is passed.
-class Budget {
+class SchemaBudget {
  public:
   static constexpr size_t kMostHeld = size_t{4} << 20;
 
   // `all_steps` is shared by the schemas of one grammar.
-  explicit Budget(size_t& all_steps) : all_steps_(all_steps) {}
+  explicit SchemaBudget(size_t& all_steps) : all_steps_(all_steps) {}
 
   // These are false once any limit is passed.
   bool spend(size_t steps);
@@ -40,17 +40,17 @@ class Budget {
 };
 
 // Heap that counts against a budget for as long as its holder lives. A copy counts again.
-class Lease {
+class HeapCharge {
  public:
-  explicit Lease(Budget& budget, size_t bytes = 0) : budget_(&budget) { grow(bytes); }
-  Lease(const Lease& other) : Lease(*other.budget_, other.bytes_) {}
-  Lease(Lease&& other) noexcept : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
-  Lease& operator=(Lease other) noexcept {
+  explicit HeapCharge(SchemaBudget& budget, size_t bytes = 0) : budget_(&budget) { grow(bytes); }
+  HeapCharge(const HeapCharge& other) : HeapCharge(*other.budget_, other.bytes_) {}
+  HeapCharge(HeapCharge&& other) noexcept : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+  HeapCharge& operator=(HeapCharge other) noexcept {
     std::swap(budget_, other.budget_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Lease() { budget_->release(bytes_); }
+  ~HeapCharge() { budget_->release(bytes_); }
 
   bool grow(size_t bytes) {
     bytes_ += bytes;
@@ -64,7 +64,7 @@ class Lease {
   }
 
  private:
-  Budget* budget_;
+  SchemaBudget* budget_;
   size_t bytes_ = 0;
 };
 

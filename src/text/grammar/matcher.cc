@@ -153,11 +153,11 @@ void Matcher::step(PositionId from, int symbol) {
   out_of_frames_ = false;
   byte_steps_left_ = kMostStepsForByte;
   const Position position = positions_[from];
-  for (const Thread thread : std::span(threads_).subspan(position.first, position.count)) run(thread, symbol, 0);
+  for (const MatchThread thread : std::span(threads_).subspan(position.first, position.count)) run(thread, symbol, 0);
   token_steps_left_ -= kMostStepsForByte - byte_steps_left_;
 }
 
-void Matcher::run(Thread thread, int symbol, uint32_t fork_depth) {
+void Matcher::run(MatchThread thread, int symbol, uint32_t fork_depth) {
   while (thread.state != kDeadState && fork_depth < kMostForkDepth && --byte_steps_left_ > 0) {
     const StateId id = thread.state;
     const State& state = grammar_.states[id];
@@ -195,7 +195,7 @@ void Matcher::run(Thread thread, int symbol, uint32_t fork_depth) {
   }
 }
 
-bool Matcher::take_text(Thread& thread, StateId id, int symbol) {
+bool Matcher::take_text(MatchThread& thread, StateId id, int symbol) {
   const State& state = grammar_.states[id];
   const char* const text = grammar_.data.data() + state.operand / 256;
   const size_t size = state.operand % 256 - (state.op == Op::kTextOr ? sizeof(StateId) : 0);
@@ -212,7 +212,7 @@ bool Matcher::take_text(Thread& thread, StateId id, int symbol) {
   return true;
 }
 
-bool Matcher::enter(Thread& thread, const State& call) {
+bool Matcher::enter(MatchThread& thread, const State& call) {
   const Frame& caller = frames_[thread.caller];
   const auto depth = static_cast<uint8_t>(caller.depth + 1);
   if (depth > kMostCallDepth) return false;
@@ -229,7 +229,7 @@ bool Matcher::enter(Thread& thread, const State& call) {
   return true;
 }
 
-void Matcher::keep(Thread thread) {
+void Matcher::keep(MatchThread thread) {
   const auto found = std::span(found_).first(found_count_);
   token_steps_left_ -= static_cast<int64_t>(found_count_) / 8;
   if (found_count_ < kMostThreads && std::ranges::find(found, thread) == found.end()) found_[found_count_++] = thread;
@@ -244,7 +244,7 @@ Matcher::PositionId Matcher::store_found() {
   if (position_count_ == kMostPositions || thread_count_ + found.size() > kThreadRoom) return kUnknown;
   Position& position = positions_[position_count_];
   position = {static_cast<uint16_t>(thread_count_), static_cast<uint16_t>(found.size())};
-  for (const Thread thread : found) {
+  for (const MatchThread thread : found) {
     position.is_set = position.is_set || frames_[thread.caller].is_set;
     position.within_set = position.within_set || frames_[thread.caller].within_set;
   }
@@ -257,7 +257,7 @@ Matcher::PositionId Matcher::store_found() {
 void Matcher::compact() {
   const auto live = std::span(threads_).subspan(positions_[current_].first, positions_[current_].count);
   std::array<FrameId, kFrameRoom> new_ids{};  // at first, just whether each is in use
-  for (const Thread thread : live) {
+  for (const MatchThread thread : live) {
     for (FrameId id = thread.caller; id != 0 && new_ids[id] == 0; id = frames_[id].resume.caller) new_ids[id] = 1;
   }
   FrameId kept = 1;
@@ -268,7 +268,7 @@ void Matcher::compact() {
     new_ids[id] = kept++;
   }
   found_count_ = 0;
-  for (const Thread thread : live)
+  for (const MatchThread thread : live)
     found_[found_count_++] = {thread.state, new_ids[thread.caller], thread.at, thread.value};
   frame_count_ = kept;
   thread_count_ = 0;

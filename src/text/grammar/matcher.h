@@ -46,17 +46,17 @@ class Matcher {
   static constexpr int64_t kMostStepsForToken = 20'000'000;  // between one advance() and the next
   static constexpr int kEndOfReply = -1;
 
-  struct Thread {
+  struct MatchThread {
     StateId state = kDeadState;
     FrameId caller : 11 = 0;
     uint16_t at : 5 = 0;  // in the state's text
     uint32_t value = 0;   // of the register
 
-    bool operator==(const Thread&) const = default;
+    bool operator==(const MatchThread&) const = default;
   };
   // A caller comes before its callees, and no two frames are equal. Frame 0 is the bottom of every stack.
   struct Frame {
-    Thread resume;
+    MatchThread resume;
     uint8_t depth = 0;
     bool is_set = false;
     bool within_set = false;  // itself or a caller
@@ -81,11 +81,11 @@ class Matcher {
   std::optional<bool> can_differ(PositionId position, const DistinctItems::Cursor& cursor, uint32_t depth);
   PositionId find_move(PositionId from, uint8_t byte);
   void step(PositionId from, int symbol);
-  void run(Thread thread, int symbol, uint32_t fork_depth);
+  void run(MatchThread thread, int symbol, uint32_t fork_depth);
   // Whether the thread goes on, at another state and with the same symbol.
-  bool take_text(Thread& thread, StateId id, int symbol);
-  bool enter(Thread& thread, const State& call);
-  void keep(Thread thread);
+  bool take_text(MatchThread& thread, StateId id, int symbol);
+  bool enter(MatchThread& thread, const State& call);
+  void keep(MatchThread thread);
   PositionId store_found();
   // Forgets all but the current position.
   void compact();
@@ -93,9 +93,9 @@ class Matcher {
   const Grammar& grammar_;
   std::array<std::array<PositionId, 256>, kMostPositions> moves_;
   std::array<Position, kMostPositions> positions_;
-  std::array<Thread, kThreadRoom> threads_;
+  std::array<MatchThread, kThreadRoom> threads_;
   std::array<Frame, kFrameRoom> frames_;
-  std::array<Thread, kMostThreads> found_;
+  std::array<MatchThread, kMostThreads> found_;
   DistinctItems sets_;
   DistinctItems::Cursor cursor_;
   size_t position_count_ = kNowhere + 1;

@@ -40,7 +40,7 @@ Regex named_class(char32_t letter) {
 
 class Parser {
  public:
-  Parser(std::string_view pattern, Budget& budget) : rest_(pattern), budget_(budget) {}
+  Parser(std::string_view pattern, SchemaBudget& budget) : rest_(pattern), budget_(budget) {}
 
   Result<Regex> parse() {
     require(rest_.size() <= kMostPatternBytes, "is longer than 4,096 bytes");
@@ -245,7 +245,7 @@ class Parser {
   }
 
   std::string_view rest_;
-  Budget& budget_;
+  SchemaBudget& budget_;
   const char* trouble_ = nullptr;
   size_t edges_ = 0;
   bool ignores_case_ = false;
@@ -254,6 +254,6 @@ class Parser {
 
 }  // namespace
 
-Result<Regex> parse_regex(std::string_view pattern, Budget& budget) { return Parser(pattern, budget).parse(); }
+Result<Regex> parse_regex(std::string_view pattern, SchemaBudget& budget) { return Parser(pattern, budget).parse(); }
 
 }  // namespace plimsoll

@@ -22,6 +22,6 @@ struct Regex {
 };
 
 // An error's message is only what the pattern has or is, such as "has a backreference".
-Result<Regex> parse_regex(std::string_view pattern, Budget& budget);
+Result<Regex> parse_regex(std::string_view pattern, SchemaBudget& budget);
 
 }  // namespace plimsoll

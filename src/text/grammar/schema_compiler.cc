@@ -13,7 +13,7 @@ using Word = GrammarBuilder::Word;
 constexpr uint32_t kMostDepth = 40;
 constexpr size_t kRuleEntryBytes = 128;
 
-std::vector<const Json*> unwanted(const Shape& shape, JsonTypes types, Budget& budget) {
+std::vector<const Json*> unwanted(const SchemaShape& shape, JsonTypes types, SchemaBudget& budget) {
   std::vector<const Json*> values;
   for (const JsonList list : shape.unwanted) {
     if (!budget.spend(list.size())) break;
@@ -54,7 +54,7 @@ StateId SchemaCompiler::rule(const Terms& terms, JsonTypes types) {
   Rule& known = entry->second;
   if (!is_new && !known.is_built && known.start == kDeadState) known.start = builder_.placeholder();
   if (!is_new) return known.start;
-  lease_.grow(kRuleEntryBytes + terms.size() * sizeof(Term));
+  charge_.grow(kRuleEntryBytes + terms.size() * sizeof(Term));
   if (depth_ == kMostDepth) budget_.exceed("nests more than 40 deep");
   ++depth_;
   const auto make = [&] {
@@ -73,8 +73,8 @@ StateId SchemaCompiler::rule(const Terms& terms, JsonTypes types) {
 StateId SchemaCompiler::build(const Terms& terms, JsonTypes types) {
   StateId all = kDeadState;
   std::vector<Word> constants;
-  Lease lease(budget_);
-  for (const Shape& shape : solver_.alternatives(terms)) {
+  HeapCharge charge(budget_);
+  for (const SchemaShape& shape : solver_.alternatives(terms)) {
     if (shape.constants.empty()) {
       all = builder_.either(alternative(shape, shape.types & types), all);
       continue;
@@ -83,14 +83,14 @@ StateId SchemaCompiler::build(const Terms& terms, JsonTypes types) {
       if ((type_of(*value) & types) == 0 || budget_.exceeded()) continue;
       std::optional<std::string> text = notation_ == Notation::kJson ? value->dump() : with_bare_keys(*value);
       if (!text) continue;
-      lease.push(constants, {*std::move(text), kReturnState});
-      lease.grow(constants.back().text.capacity());
+      charge.push(constants, {*std::move(text), kReturnState});
+      charge.grow(constants.back().text.capacity());
     }
   }
   return builder_.either(builder_.one_of(std::move(constants)), all);
 }
 
-StateId SchemaCompiler::alternative(const Shape& shape, JsonTypes types) {
+StateId SchemaCompiler::alternative(const SchemaShape& shape, JsonTypes types) {
   if (builder_.full() || budget_.exceeded()) return kDeadState;
   if (!unwanted(shape, types & (kArrayType | kObjectType), budget_).empty()) {
     budget_.cannot_enforce("exclusion of one array or object");
@@ -104,7 +104,7 @@ StateId SchemaCompiler::alternative(const Shape& shape, JsonTypes types) {
   return all;
 }
 
-StateId SchemaCompiler::words(const Shape& shape, JsonTypes types) {
+StateId SchemaCompiler::words(const SchemaShape& shape, JsonTypes types) {
   const std::vector<const Json*> taken = unwanted(shape, kNullType | kBooleanType, budget_);
   std::vector<Word> words;
   for (const Json& value : {Json(), Json(true), Json(false)}) {
@@ -115,7 +115,7 @@ StateId SchemaCompiler::words(const Shape& shape, JsonTypes types) {
   return builder_.one_of(std::move(words));
 }
 
-StateId SchemaCompiler::number(const Shape& shape, JsonTypes types) {
+StateId SchemaCompiler::number(const SchemaShape& shape, JsonTypes types) {
   std::vector<double> holes;
   for (const Json* value : unwanted(shape, kNumberTypes, budget_)) holes.push_back(value->get<double>());
   if (!shape.range.bounds() && !shape.step && holes.empty() && types != kFractionType) {
@@ -141,13 +141,13 @@ StateId SchemaCompiler::number(const Shape& shape, JsonTypes types) {
   return all;
 }
 
-StateId SchemaCompiler::string(const Shape& shape, Quoting quoting, std::vector<TextCondition> conditions) {
+StateId SchemaCompiler::string(const SchemaShape& shape, Quoting quoting, std::vector<TextCondition> conditions) {
   const std::vector<TextCondition> given = conditions;
   conditions.insert(conditions.end(), shape.patterns.begin(), shape.patterns.end());
   for (const Json* value : unwanted(shape, kStringType, budget_)) {
     conditions.push_back({TextCondition::Kind::kEquals, text_of(*value), false});
   }
-  const Lease lease(budget_, (given.size() + conditions.capacity()) * sizeof(TextCondition));
+  const HeapCharge charge(budget_, (given.size() + conditions.capacity()) * sizeof(TextCondition));
   const size_t before_formats = conditions.size();
   for (const StringFormat* format : shape.formats) conditions.push_back({TextCondition::Kind::kMatch, format->narrow});
   const auto make = [&](std::span<const TextCondition> all) -> Result<StateId> {
@@ -169,11 +169,11 @@ StateId SchemaCompiler::string(const Shape& shape, Quoting quoting, std::vector<
   return rule.ok() ? *rule : kDeadState;
 }
 
-StateId SchemaCompiler::string_value(const Shape& shape) {
+StateId SchemaCompiler::string_value(const SchemaShape& shape) {
   return notation_ == Notation::kJson ? string(shape, Quoting::kJson) : between_quote_tokens(shape, {});
 }
 
-StateId SchemaCompiler::between_quote_tokens(const Shape& shape, std::vector<TextCondition> conditions) {
+StateId SchemaCompiler::between_quote_tokens(const SchemaShape& shape, std::vector<TextCondition> conditions) {
   if (conditions.empty() && !shape.limits_text()) {
     return builder_.shared(RuleKey('q'),
                            [&] { return builder_.literal(kQuoteToken, builder_.until(kQuoteToken, kReturnState)); });
@@ -186,7 +186,7 @@ StateId SchemaCompiler::between_quote_tokens(const Shape& shape, std::vector<Tex
 // No fewer than the different values that fit.
 double SchemaCompiler::count_values(const Terms& terms) {
   double count = 0;
-  for (const Shape& shape : solver_.alternatives(terms)) {
+  for (const SchemaShape& shape : solver_.alternatives(terms)) {
     if (!shape.constants.empty()) {
       count += static_cast<double>(solver_.constants(shape).size());
       continue;
@@ -199,7 +199,7 @@ double SchemaCompiler::count_values(const Terms& terms) {
   return count;
 }
 
-StateId SchemaCompiler::array(const Shape& shape) {
+StateId SchemaCompiler::array(const SchemaShape& shape) {
   CountRange size = shape.items;
   std::vector<StateId> items(reader_.prefix_items(shape) + 1);
   for (uint32_t i = 0; i < items.size(); ++i) {

@@ -43,7 +43,7 @@ class SchemaCompiler {
   Status enforced();
 
   // The most that compiling takes, besides the schema.
-  static constexpr Bytes kMostHeap = Bytes(Budget::kMostHeld + Automaton::kMostHeap + GrammarBuilder::kMostHeap);
+  static constexpr Bytes kMostHeap = Bytes(SchemaBudget::kMostHeld + Automaton::kMostHeap + GrammarBuilder::kMostHeap);
 
  private:
   using Property = SchemaReader::Property;
@@ -59,25 +59,25 @@ class SchemaCompiler {
 
   StateId rule(const Terms& terms, JsonTypes types = kAnyType);
   StateId build(const Terms& terms, JsonTypes types);
-  StateId alternative(const Shape& shape, JsonTypes types);
-  StateId words(const Shape& shape, JsonTypes types);
-  StateId number(const Shape& shape, JsonTypes types);
-  StateId string(const Shape& shape, Quoting quoting, std::vector<TextCondition> conditions = {});
-  StateId string_value(const Shape& shape);
-  StateId between_quote_tokens(const Shape& shape, std::vector<TextCondition> conditions);
-  StateId array(const Shape& shape);
+  StateId alternative(const SchemaShape& shape, JsonTypes types);
+  StateId words(const SchemaShape& shape, JsonTypes types);
+  StateId number(const SchemaShape& shape, JsonTypes types);
+  StateId string(const SchemaShape& shape, Quoting quoting, std::vector<TextCondition> conditions = {});
+  StateId string_value(const SchemaShape& shape);
+  StateId between_quote_tokens(const SchemaShape& shape, std::vector<TextCondition> conditions);
+  StateId array(const SchemaShape& shape);
   StateId item_loops(CountRange size, const std::vector<StateId>& items, StateId needed);
   double count_values(const Terms& terms);
 
   // In schema_objects.cc.
-  StateId object(const Shape& shape);
+  StateId object(const SchemaShape& shape);
   StateId listed_key(std::string_view name, StateId next);
   StateId after_key(const Terms& value);
-  std::vector<Property> properties(const Shape& shape);
-  bool takes_others(const Shape& shape, bool is_top);
-  std::vector<Others> others(const Shape& shape, const std::vector<Property>& listed, Quoting quoting);
-  StateId other_key(const Shape& names, std::vector<TextCondition> conditions, const std::vector<Property>& listed,
-                    Quoting quoting);
+  std::vector<Property> properties(const SchemaShape& shape);
+  bool takes_others(const SchemaShape& shape, bool is_top);
+  std::vector<Others> others(const SchemaShape& shape, const std::vector<Property>& listed, Quoting quoting);
+  StateId other_key(const SchemaShape& names, std::vector<TextCondition> conditions,
+                    const std::vector<Property>& listed, Quoting quoting);
   StateId any_key_but(std::vector<std::string_view> taken, Quoting quoting);
   void add_values(Parameter& parameter, const Terms& terms, std::string_view value_close);
 
@@ -85,8 +85,8 @@ class SchemaCompiler {
   GrammarBuilder& builder_;
   Use use_;
   Notation notation_;
-  Budget budget_;
-  Lease lease_{budget_};  // for the rules, and the strings of parameters
+  SchemaBudget budget_;
+  HeapCharge charge_{budget_};  // for the rules, and the strings of parameters
   SchemaReader reader_;
   SchemaSolver solver_;
   std::map<std::pair<Terms, JsonTypes>, Rule> rules_;

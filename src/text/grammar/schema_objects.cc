@@ -26,13 +26,13 @@ bool is_identifier(std::string_view name) {
 }  // namespace
 
 // With the names that propertyNames spells out, and without those that it refuses.
-std::vector<SchemaCompiler::Property> SchemaCompiler::properties(const Shape& shape) {
+std::vector<SchemaCompiler::Property> SchemaCompiler::properties(const SchemaShape& shape) {
   std::vector<Property> listed = reader_.properties(shape);
   const Terms names = reader_.property_names(shape);
   if (names.empty()) return listed;
   for (Property& property : listed) property.absent = property.absent || !solver_.fits(Json(property.name), names);
   if (!reader_.invites_other_properties(shape)) return listed;
-  for (const Shape& name : solver_.alternatives(names, kStringType)) {
+  for (const SchemaShape& name : solver_.alternatives(names, kStringType)) {
     if (name.constants.empty()) continue;
     for (const Json* value : solver_.constants(name)) {
       if (!budget_.spend(listed.size() / 4)) break;
@@ -44,7 +44,7 @@ std::vector<SchemaCompiler::Property> SchemaCompiler::properties(const Shape& sh
 }
 
 // An empty list of properties is how a tool says that it has no arguments. Anywhere else it is a free-form object.
-bool SchemaCompiler::takes_others(const Shape& shape, bool is_top) {
+bool SchemaCompiler::takes_others(const SchemaShape& shape, bool is_top) {
   const auto has = [&](std::string_view keyword) {
     return std::ranges::any_of(shape.schemas, [&](const Json* it) { return reader_.find(*it, keyword) != nullptr; });
   };
@@ -64,9 +64,9 @@ StateId SchemaCompiler::listed_key(std::string_view name, StateId next) {
 
 StateId SchemaCompiler::after_key(const Terms& value) { return builder_.literal(":", builder_.gap(rule(value))); }
 
-StateId SchemaCompiler::object(const Shape& shape) {
+StateId SchemaCompiler::object(const SchemaShape& shape) {
   const std::vector<Property> listed = properties(shape);
-  const Lease lease(budget_, listed.capacity() * (sizeof(Property) + 2 * sizeof(GrammarBuilder::Member)));
+  const HeapCharge charge(budget_, listed.capacity() * (sizeof(Property) + 2 * sizeof(GrammarBuilder::Member)));
   // The order of an enum of names is not that of the properties.
   const bool has_order = use_ == Use::kAnswer && reader_.property_names(shape).empty();
   GrammarBuilder::Members members{.separator = json_.comma, .any_order = !has_order, .count = shape.members};
@@ -87,10 +87,10 @@ StateId SchemaCompiler::object(const Shape& shape) {
   return counts_keys ? builder_.add(State::Op::kCallSet, whole, kReturnState) : whole;
 }
 
-std::vector<SchemaCompiler::Others> SchemaCompiler::others(const Shape& shape, const std::vector<Property>& listed,
-                                                           Quoting quoting) {
+std::vector<SchemaCompiler::Others> SchemaCompiler::others(const SchemaShape& shape,
+                                                           const std::vector<Property>& listed, Quoting quoting) {
   const std::vector<std::string_view> patterns = reader_.name_patterns(shape);
-  const std::vector<Shape> names = solver_.alternatives(reader_.property_names(shape), kStringType);
+  const std::vector<SchemaShape> names = solver_.alternatives(reader_.property_names(shape), kStringType);
   const bool overlap = patterns.size() <= kMostOverlappingPatterns;
   const size_t kinds = overlap ? size_t{1} << patterns.size() : patterns.size() + 1;
   std::vector<Others> all;
@@ -104,7 +104,7 @@ std::vector<SchemaCompiler::Others> SchemaCompiler::others(const Shape& shape, c
     }
     Others others{kDeadState, reader_.other_property(shape, matched)};
     if (std::ranges::any_of(others.value, [](Term term) { return *term.schema == false; })) continue;
-    for (const Shape& name : names) {
+    for (const SchemaShape& name : names) {
       if (name.constants.empty())
         others.key = builder_.either(other_key(name, conditions, listed, quoting), others.key);
     }
@@ -113,7 +113,7 @@ std::vector<SchemaCompiler::Others> SchemaCompiler::others(const Shape& shape, c
   return all;
 }
 
-StateId SchemaCompiler::other_key(const Shape& names, std::vector<TextCondition> conditions,
+StateId SchemaCompiler::other_key(const SchemaShape& names, std::vector<TextCondition> conditions,
                                   const std::vector<Property>& listed, Quoting quoting) {
   std::vector<std::string_view> taken;
   for (const Property& property : listed) {
@@ -160,12 +160,12 @@ void SchemaCompiler::add_values(Parameter& parameter, const Terms& terms, std::s
   --depth_;
   std::vector<TextCondition> closed;
   if (!value_close.empty()) closed.push_back({TextCondition::Kind::kContains, value_close, false});
-  for (const Shape& shape : solver_.alternatives(terms)) {
+  for (const SchemaShape& shape : solver_.alternatives(terms)) {
     if (!shape.constants.empty()) {
       for (const Json* value : solver_.constants(shape)) {
         parameter.types |= type_of(*value);
-        if (value->is_string() && lease_.grow(text_of(*value).size()))
-          lease_.push(parameter.strings, std::string(text_of(*value)));
+        if (value->is_string() && charge_.grow(text_of(*value).size()))
+          charge_.push(parameter.strings, std::string(text_of(*value)));
       }
       continue;
     }
@@ -178,26 +178,26 @@ void SchemaCompiler::add_values(Parameter& parameter, const Terms& terms, std::s
 
 // Where the top object has alternatives, their properties are pooled, and required only if all of them require it.
 std::vector<SchemaCompiler::Parameter> SchemaCompiler::parameters(std::string_view value_close) {
-  const std::vector<Shape> objects = solver_.alternatives(reader_.root(), kObjectType);
+  const std::vector<SchemaShape> objects = solver_.alternatives(reader_.root(), kObjectType);
   if (objects.size() > 1) budget_.cannot_enforce("choice between sets of arguments, which this model writes in tags,");
   std::vector<Parameter> all;
   std::map<std::string_view, std::pair<size_t, size_t>> known;  // its place, and how many require it
-  for (const Shape& object : objects) {
+  for (const SchemaShape& object : objects) {
     if (object.members.bounds() || !object.constants.empty() || !object.unwanted.empty()) {
       budget_.cannot_enforce("limit on the arguments as a whole, which this model writes in tags,");
     }
     const std::vector<Property> listed = properties(object);
     for (const auto& [name, required, absent] : listed) {
-      if (absent || !lease_.grow(kMostPlainNameBytes + name.size())) continue;
+      if (absent || !charge_.grow(kMostPlainNameBytes + name.size())) continue;
       const auto [entry, is_new] = known.try_emplace(name, all.size(), 0);
-      if (is_new) lease_.push(all, {.name = std::string(name)});
+      if (is_new) charge_.push(all, {.name = std::string(name)});
       auto& [place, times_required] = entry->second;
       all[place].required = required && ++times_required == objects.size();
       add_values(all[place], reader_.property(object, name), value_close);
     }
     if (!takes_others(object, true)) continue;
     for (const Others& kind : others(object, listed, Quoting::kPlain)) {
-      lease_.push(all, {.key = kind.key});
+      charge_.push(all, {.key = kind.key});
       add_values(all.back(), kind.value, value_close);
     }
   }

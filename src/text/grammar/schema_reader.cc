@@ -10,7 +10,7 @@
 namespace plimsoll {
 namespace {
 
-using Choice = Shape::Choice;
+using Choice = SchemaShape::Choice;
 
 constexpr size_t kMostCombined = 256;
 constexpr uint32_t kMostCombinedDepth = 32;
@@ -28,7 +28,7 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
   return std::ranges::find(words, word) != words.end();
 }
 
-CountRange* counted_by(Shape& shape, std::string_view keyword) {
+CountRange* counted_by(SchemaShape& shape, std::string_view keyword) {
   if (!keyword.starts_with("min") && !keyword.starts_with("max")) return nullptr;
   if (keyword.substr(3) == "Length") return &shape.length;
   if (keyword.substr(3) == "Items") return &shape.items;
@@ -55,7 +55,7 @@ JsonTypes type_of(const Json& value) {
   return value.is_boolean() ? kBooleanType : kNullType;
 }
 
-SchemaReader::SchemaReader(const Json& root, Budget& budget) : root_(root), budget_(budget), lease_(budget) {
+SchemaReader::SchemaReader(const Json& root, SchemaBudget& budget) : root_(root), budget_(budget), charge_(budget) {
   const Json* draft = find(root, "$schema");
   is_old_draft_ = draft != nullptr && draft->is_string() && text_of(*draft).find("/draft-0") != std::string_view::npos;
   follow_embedded(root, nullptr, 0);
@@ -104,7 +104,7 @@ void SchemaReader::follow_embedded(const Json& value, const Json* resource, uint
   // Before 2019, whatever stands beside a reference is ignored.
   if (reference != nullptr && reference->is_string() && !(is_old_draft_ && resource == &value)) {
     const Json* named = follow(*resource, text_of(*reference));
-    if (named != nullptr && lease_.grow(kMapEntryBytes)) targets_[reference] = named;
+    if (named != nullptr && charge_.grow(kMapEntryBytes)) targets_[reference] = named;
   }
   for (const Json& member : value) follow_embedded(member, resource, depth + 1);
 }
@@ -113,7 +113,7 @@ const Json* SchemaReader::target(const Json& schema) {
   const Json* reference = find(schema, "$ref");
   if (reference == nullptr || !expect(reference->is_string(), "$ref")) return nullptr;
   const auto [entry, is_new] = targets_.try_emplace(reference);
-  if (is_new && lease_.grow(kMapEntryBytes)) entry->second = follow(root_, text_of(*reference));
+  if (is_new && charge_.grow(kMapEntryBytes)) entry->second = follow(root_, text_of(*reference));
   if (is_new && entry->second == nullptr)
     budget_.cannot_enforce("$ref " + reference->dump() + ", which is no part of it,");
   return entry->second;
@@ -142,15 +142,15 @@ Terms SchemaReader::root() {
   return terms;
 }
 
-Shape SchemaReader::shape(const Terms& terms) {
-  Shape shape(budget_);
+SchemaShape SchemaReader::shape(const Terms& terms) {
+  SchemaShape shape(budget_);
   for (const Term term : terms) {
-    term.holds ? add(shape, *term.schema) : shape.lease.push(shape.exclusions, {{term.schema, 1}});
+    term.holds ? add(shape, *term.schema) : shape.charge.push(shape.exclusions, {{term.schema, 1}});
   }
   return shape;
 }
 
-void SchemaReader::add(Shape& shape, const Json& schema) {
+void SchemaReader::add(SchemaShape& shape, const Json& schema) {
   if (schema == false) shape.types = 0;
   if (schema.is_boolean() || !budget_.spend(1 + 2 * schema.size() + shape.schemas.size() / 8)) return;
   if (!schema.is_object()) return budget_.cannot_enforce(std::string(schema.type_name()) + " in place of a schema");
@@ -160,7 +160,7 @@ void SchemaReader::add(Shape& shape, const Json& schema) {
   }
   ++depth_;
   const bool has_keywords = !is_only_reference(schema);
-  if (has_keywords) shape.lease.push(shape.schemas, &schema);
+  if (has_keywords) shape.charge.push(shape.schemas, &schema);
   if (const Json* named = target(schema)) add(shape, *named);
   for (auto entry = schema.begin(); has_keywords && entry != schema.end(); ++entry) {
     add_keyword(shape, schema, entry.key(), *entry);
@@ -168,7 +168,7 @@ void SchemaReader::add(Shape& shape, const Json& schema) {
   --depth_;
 }
 
-void SchemaReader::add_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+void SchemaReader::add_keyword(SchemaShape& shape, const Json& schema, const std::string& keyword, const Json& value) {
   if (keyword == "type") {
     add_types(shape, value);
   } else if (is_among(keyword,
@@ -179,21 +179,21 @@ void SchemaReader::add_keyword(Shape& shape, const Json& schema, const std::stri
   } else if (keyword == "allOf" && expect(value.is_array(), keyword)) {
     for (const Json& part : value) add(shape, part);
   } else if ((keyword == "anyOf" || keyword == "oneOf") && expect(value.is_array(), keyword)) {
-    shape.lease.push(shape.choices, {keyword == "anyOf" ? Choice::Kind::kAnyOf : Choice::Kind::kOneOf, &value});
+    shape.charge.push(shape.choices, {keyword == "anyOf" ? Choice::Kind::kAnyOf : Choice::Kind::kOneOf, &value});
   } else if (keyword == "not") {
-    shape.lease.push(shape.exclusions, {{&value, 1}});
+    shape.charge.push(shape.exclusions, {{&value, 1}});
   } else if (keyword == "if") {
-    shape.lease.push(shape.choices, {Choice::Kind::kIf, &schema});
+    shape.charge.push(shape.choices, {Choice::Kind::kIf, &schema});
   } else if (is_among(keyword, {"dependencies", "dependentRequired", "dependentSchemas"}) &&
              expect(value.is_object(), keyword)) {
     for (auto it = value.begin(); it != value.end(); ++it) {
-      shape.lease.push(shape.choices, {Choice::Kind::kDependency, &*it, it.key()});
+      shape.charge.push(shape.choices, {Choice::Kind::kDependency, &*it, it.key()});
     }
   } else if (keyword == "uniqueItems" && expect(value.is_boolean(), keyword)) {
     shape.unique_items = shape.unique_items || value == true;
   } else if (keyword == "contains") {
     const Json* least = find(schema, "minContains");
-    if (least == nullptr || *least != 0) shape.lease.push(shape.contained, {&value});
+    if (least == nullptr || *least != 0) shape.charge.push(shape.contained, {&value});
   } else if (is_among(keyword, {"$dynamicRef", "$recursiveRef", "maxContains"}) ||
              (keyword == "minContains" && value != 0 && value != 1) ||
              (is_among(keyword, {"unevaluatedItems", "unevaluatedProperties"}) && value != true)) {
@@ -203,20 +203,21 @@ void SchemaReader::add_keyword(Shape& shape, const Json& schema, const std::stri
   }
 }
 
-void SchemaReader::add_plain(Shape& shape, const Json& schema) {
+void SchemaReader::add_plain(SchemaShape& shape, const Json& schema) {
   for (auto entry = schema.begin(); entry != schema.end(); ++entry)
     add_plain_keyword(shape, schema, entry.key(), *entry);
 }
 
-void SchemaReader::add_plain_keyword(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+void SchemaReader::add_plain_keyword(SchemaShape& shape, const Json& schema, const std::string& keyword,
+                                     const Json& value) {
   if (keyword == "const") {
-    shape.lease.push(shape.constants, {&value, 1});
+    shape.charge.push(shape.constants, {&value, 1});
   } else if (keyword == "enum" && expect(value.is_array(), keyword)) {
-    shape.lease.push(shape.constants, list_of(value));
+    shape.charge.push(shape.constants, list_of(value));
   } else if (keyword == "pattern" && expect(value.is_string(), keyword)) {
-    shape.lease.push(shape.patterns, {TextCondition::Kind::kSearch, text_of(value)});
+    shape.charge.push(shape.patterns, {TextCondition::Kind::kSearch, text_of(value)});
   } else if (keyword == "format" && value.is_string()) {
-    if (const StringFormat* format = find_format(text_of(value))) shape.lease.push(shape.formats, format);
+    if (const StringFormat* format = find_format(text_of(value))) shape.charge.push(shape.formats, format);
   } else if (keyword == "multipleOf" && expect(value.is_number(), keyword)) {
     add_step(shape, value);
   } else if (is_among(keyword, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})) {
@@ -228,7 +229,7 @@ void SchemaReader::add_plain_keyword(Shape& shape, const Json& schema, const std
 }
 
 // In draft 4, exclusiveMinimum is a switch on the minimum.
-void SchemaReader::add_bound(Shape& shape, const Json& schema, const std::string& keyword, const Json& value) {
+void SchemaReader::add_bound(SchemaShape& shape, const Json& schema, const std::string& keyword, const Json& value) {
   const bool is_exclusive = keyword.starts_with("exclusive");
   if ((is_exclusive && value.is_boolean()) || !expect(value.is_number(), keyword)) return;
   const bool is_lower = keyword.ends_with("inimum");
@@ -239,14 +240,14 @@ void SchemaReader::add_bound(Shape& shape, const Json& schema, const std::string
   shape.range = shape.range & (is_lower ? NumberRange{.least = bound} : NumberRange{.most = bound});
 }
 
-void SchemaReader::add_step(Shape& shape, const Json& value) {
+void SchemaReader::add_step(SchemaShape& shape, const Json& value) {
   std::optional<NumberStep> step = NumberStep::of(value.get<double>());
   if (step && shape.step) step = step->common_multiple(*shape.step);
   if (!step) return budget_.cannot_enforce("\"multipleOf\" of " + value.dump());
   shape.step = step;
 }
 
-void SchemaReader::add_types(Shape& shape, const Json& names) {
+void SchemaReader::add_types(SchemaShape& shape, const Json& names) {
   JsonTypes named = 0;
   for (const Json& name : names) {  // a lone name is its own list
     for (const auto& [known, types] : kTypeNames) {
@@ -257,9 +258,9 @@ void SchemaReader::add_types(Shape& shape, const Json& names) {
   shape.types &= named;
 }
 
-void SchemaReader::add_required(Shape& shape, const Json& names) {
+void SchemaReader::add_required(SchemaShape& shape, const Json& names) {
   for (const Json& name : names) {
-    if (expect(name.is_string(), "dependencies")) shape.lease.push(shape.demands, {text_of(name)});
+    if (expect(name.is_string(), "dependencies")) shape.charge.push(shape.demands, {text_of(name)});
   }
 }
 
@@ -274,7 +275,7 @@ bool SchemaReader::same_value(const Json& a, const Json& b) {
   });
 }
 
-std::vector<const Json*> SchemaReader::constants(const Shape& shape) {
+std::vector<const Json*> SchemaReader::constants(const SchemaShape& shape) {
   std::vector<const Json*> values;
   for (const Json& value : shape.constants[0]) {
     const auto has_it = [&](JsonList list) {
@@ -293,7 +294,7 @@ bool SchemaReader::meets(std::string_view text, const TextCondition& condition) 
   if (is_new) {
     Result<Automaton> made = Automaton::make({&condition, 1}, budget_);
     if (made.ok()) entry->second = std::move(*made);
-    lease_.grow(2 * kMapEntryBytes + (entry->second ? entry->second->heap_bytes() : 0));
+    charge_.grow(2 * kMapEntryBytes + (entry->second ? entry->second->heap_bytes() : 0));
     if (!made.ok())
       budget_.cannot_enforce(fmt::format("pattern {}, which {},", condition.source, made.error().message));
   }
@@ -312,13 +313,13 @@ size_t SchemaReader::prefix_items(const Json& schema) {
   return prefix == nullptr ? 0 : prefix->size();
 }
 
-size_t SchemaReader::prefix_items(const Shape& shape) {
+size_t SchemaReader::prefix_items(const SchemaShape& shape) {
   size_t count = 0;
   for (const Json* schema : shape.schemas) count = std::max(count, prefix_items(*schema));
   return count;
 }
 
-Terms SchemaReader::item(const Shape& shape, size_t index) {
+Terms SchemaReader::item(const SchemaShape& shape, size_t index) {
   Terms terms;
   for (const Json* schema : shape.schemas) {
     const Json* prefix = find_prefix(*schema);
@@ -330,13 +331,13 @@ Terms SchemaReader::item(const Shape& shape, size_t index) {
   return terms;
 }
 
-std::vector<SchemaReader::Property> SchemaReader::properties(const Shape& shape) {
+std::vector<SchemaReader::Property> SchemaReader::properties(const SchemaShape& shape) {
   std::vector<Property> all;
   std::map<std::string_view, size_t> places;
-  Lease lease(budget_);
+  HeapCharge charge(budget_);
   const auto note = [&](std::string_view name) -> Property& {
     budget_.spend(4 + name.size() / 64);
-    lease.grow(kMapEntryBytes);
+    charge.grow(kMapEntryBytes);
     const auto [place, is_new] = places.try_emplace(name, all.size());
     return is_new ? all.emplace_back(name) : all[place->second];
   };
@@ -352,7 +353,7 @@ std::vector<SchemaReader::Property> SchemaReader::properties(const Shape& shape)
       if (expect(name.is_string(), "required")) note(text_of(name)).required = true;
     }
   }
-  for (const Shape::Demand& demand : shape.demands) {
+  for (const SchemaShape::Demand& demand : shape.demands) {
     Property& property = note(demand.name);
     (demand.present ? property.required : property.absent) = true;
   }
@@ -388,17 +389,17 @@ void SchemaReader::add_property(Terms& terms, const Json& schema, std::string_vi
   add_unlisted(terms, schema, own != nullptr, [&](std::string_view pattern) { return name_matches(name, pattern); });
 }
 
-Terms SchemaReader::property(const Shape& shape, std::string_view name) {
+Terms SchemaReader::property(const SchemaShape& shape, std::string_view name) {
   Terms terms;
   for (const Json* schema : shape.schemas) add_property(terms, *schema, name);
   budget_.spend(shape.demands.size() / 4);
-  for (const Shape::Demand& demand : shape.demands) {
+  for (const SchemaShape::Demand& demand : shape.demands) {
     if (demand.unfit != nullptr && demand.name == name) add_term(terms, {demand.unfit, false});
   }
   return terms;
 }
 
-std::vector<std::string_view> SchemaReader::name_patterns(const Shape& shape) {
+std::vector<std::string_view> SchemaReader::name_patterns(const SchemaShape& shape) {
   std::vector<std::string_view> all;
   for (const Json* schema : shape.schemas) {
     const Json* patterns = find_object(*schema, "patternProperties");
@@ -410,14 +411,14 @@ std::vector<std::string_view> SchemaReader::name_patterns(const Shape& shape) {
   return all;
 }
 
-Terms SchemaReader::other_property(const Shape& shape, std::span<const std::string_view> matched) {
+Terms SchemaReader::other_property(const SchemaShape& shape, std::span<const std::string_view> matched) {
   Terms terms;
   const auto matches = [&](std::string_view pattern) { return std::ranges::find(matched, pattern) != matched.end(); };
   for (const Json* schema : shape.schemas) add_unlisted(terms, *schema, false, matches);
   return terms;
 }
 
-Terms SchemaReader::property_names(const Shape& shape) {
+Terms SchemaReader::property_names(const SchemaShape& shape) {
   Terms terms;
   for (const Json* schema : shape.schemas) {
     if (const Json* names = find(*schema, "propertyNames")) add_term(terms, {names});
@@ -425,7 +426,7 @@ Terms SchemaReader::property_names(const Shape& shape) {
   return terms;
 }
 
-bool SchemaReader::invites_other_properties(const Shape& shape) {
+bool SchemaReader::invites_other_properties(const SchemaShape& shape) {
   size_t listed = 0;
   for (const Json* schema : shape.schemas) {
     const Json* other = find(*schema, "additionalProperties");

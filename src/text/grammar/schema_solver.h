@@ -10,43 +10,43 @@ namespace plimsoll {
 class SchemaSolver {
  public:
   // If `keeps_branches`, an exclusion that would leave nothing of a branch is passed over.
-  SchemaSolver(SchemaReader& reader, Budget& budget, bool keeps_branches)
+  SchemaSolver(SchemaReader& reader, SchemaBudget& budget, bool keeps_branches)
       : reader_(reader), budget_(budget), keeps_branches_(keeps_branches) {}
 
   // Shapes without choices or exclusions. Where no type is named, they have those that their keywords speak of.
-  std::vector<Shape> alternatives(const Terms& terms, JsonTypes types = kAnyType);
+  std::vector<SchemaShape> alternatives(const Terms& terms, JsonTypes types = kAnyType);
   // What is left of an alternative's constants by its other keywords.
-  std::vector<const Json*> constants(const Shape& shape);
+  std::vector<const Json*> constants(const SchemaShape& shape);
   bool fits(const Json& value, const Terms& terms);
 
  private:
-  using Shapes = std::vector<Shape>;
+  using Shapes = std::vector<SchemaShape>;
 
-  Shapes choose(Shape shape);
-  void branch(const Shape& shape, const Shape::Choice& choice, Shapes& out);
-  Shapes exclude(Shape shape);
-  Shapes solve(Shape shape);
+  Shapes choose(SchemaShape shape);
+  void branch(const SchemaShape& shape, const SchemaShape::Choice& choice, Shapes& out);
+  Shapes exclude(SchemaShape shape);
+  Shapes solve(SchemaShape shape);
 
   // These add the ways for a value of the shape not to fit `other`.
-  void escape(Shape shape, const Json& other, Shapes& out);
-  void escape_by_parts(const Shape& shape, const Json& other, Shapes& out);
-  void escape_by_bounds(const Shape& shape, const Json& other, Shapes& out);
-  void escape_by_items(const Shape& shape, const Json& other, Shapes& out);
-  void escape_by_properties(const Shape& shape, const Json& other, Shapes& out);
-  bool escapes_unaided(const Shape& shape, const Json& other, Shapes& out);
-  void offer(const Shape& shape, JsonTypes types, Shapes& out, FunctionRef<void(Shape&)> change);
-  void keep(Shape shape, Shapes& out);
+  void escape(SchemaShape shape, const Json& other, Shapes& out);
+  void escape_by_parts(const SchemaShape& shape, const Json& other, Shapes& out);
+  void escape_by_bounds(const SchemaShape& shape, const Json& other, Shapes& out);
+  void escape_by_items(const SchemaShape& shape, const Json& other, Shapes& out);
+  void escape_by_properties(const SchemaShape& shape, const Json& other, Shapes& out);
+  bool escapes_unaided(const SchemaShape& shape, const Json& other, Shapes& out);
+  void offer(const SchemaShape& shape, JsonTypes types, Shapes& out, FunctionRef<void(SchemaShape&)> change);
+  void keep(SchemaShape shape, Shapes& out);
   bool is_possible(const Terms& terms);
 
   // Leaves out only the types of which no value can fit.
-  JsonTypes possible_types(const Shape& shape, uint32_t levels = 2);
-  bool fits(const Json& value, const Shape& shape);
-  bool fits_string(std::string_view text, const Shape& shape);
-  bool fits_array(const Json& array, const Shape& shape);
-  bool fits_object(const Json& object, const Shape& shape);
+  JsonTypes possible_types(const SchemaShape& shape, uint32_t levels = 2);
+  bool fits(const Json& value, const SchemaShape& shape);
+  bool fits_string(std::string_view text, const SchemaShape& shape);
+  bool fits_array(const Json& array, const SchemaShape& shape);
+  bool fits_object(const Json& object, const SchemaShape& shape);
 
   SchemaReader& reader_;
-  Budget& budget_;
+  SchemaBudget& budget_;
   bool keeps_branches_;
   bool left_out_ = false;  // some way to escape
   uint32_t escape_depth_ = 0;

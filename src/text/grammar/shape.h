@@ -28,7 +28,7 @@ struct Term {
 };
 using Terms = std::vector<Term>;
 
-struct Shape {
+struct SchemaShape {
   // A keyword that can be met in more than one way.
   struct Choice {
     enum class Kind : uint8_t { kAnyOf, kOneOf, kIf, kDependency };
@@ -49,11 +49,11 @@ struct Shape {
     const Json* unfit = nullptr;  // a schema that its value must not fit
   };
 
-  explicit Shape(Budget& budget) : lease(budget, 2 * sizeof(Shape)) {}
+  explicit SchemaShape(SchemaBudget& budget) : charge(budget, 2 * sizeof(SchemaShape)) {}
 
   bool limits_text() const { return length.bounds() || !patterns.empty() || !formats.empty() || !unwanted.empty(); }
 
-  Lease lease;
+  HeapCharge charge;
   JsonTypes types = kAnyType;
   JsonTypes hinted = 0;              // the types that its keywords speak of
   std::vector<const Json*> schemas;  // with $ref and allOf followed; properties and items are looked up in them

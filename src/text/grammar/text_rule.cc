@@ -16,7 +16,7 @@ using Classes = std::bitset<256>;
 // Leaves out every move after which the text could not end, or not at an allowed length.
 class Emitter {
  public:
-  Emitter(GrammarBuilder& builder, const Automaton& automaton, CountRange length, Quoting quoting, Budget& budget)
+  Emitter(GrammarBuilder& builder, const Automaton& automaton, CountRange length, Quoting quoting, SchemaBudget& budget)
       : builder_(builder),
         automaton_(automaton),
         length_(length & automaton.length),
@@ -128,7 +128,7 @@ class Emitter {
   const Automaton& automaton_;
   CountRange length_;
   Quoting quoting_;
-  Budget& budget_;
+  SchemaBudget& budget_;
   Classes writable_;
   std::vector<uint32_t> shortest_ = std::vector<uint32_t>(automaton_.size(), kEndless);
   std::vector<uint32_t> longest_ = shortest_;
@@ -138,7 +138,7 @@ class Emitter {
 }  // namespace
 
 Result<StateId> text_rule(GrammarBuilder& builder, std::span<const TextCondition> conditions, CountRange length,
-                          Quoting quoting, Budget& budget) {
+                          Quoting quoting, SchemaBudget& budget) {
   RuleKey key(quoting == Quoting::kJson ? 'T' : 't');
   key.add(length);
   for (const TextCondition& it : conditions) {
@@ -155,7 +155,7 @@ Result<StateId> text_rule(GrammarBuilder& builder, std::span<const TextCondition
 }
 
 Result<StateId> regex_rule(GrammarBuilder& builder, std::string_view pattern) {
-  Budget budget(builder.steps());
+  SchemaBudget budget(builder.steps());
   const TextCondition whole{TextCondition::Kind::kMatch, pattern};
   const Result<StateId> rule = text_rule(builder, {&whole, 1}, {}, Quoting::kPlain, budget);
   if (!rule.ok()) return bad_usage("the regular expression {}; rewrite it", rule.error().message);

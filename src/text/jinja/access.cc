@@ -68,12 +68,12 @@ Value slice_string(const Value& string, const Stride& stride) {
 
 const Value* find_entry(const Value& mapping, std::string_view key) {
   const Vector<Value>& items = mapping.items();
-  Budget::spend(1 + items.size() / 8);
+  RenderBudget::spend(1 + items.size() / 8);
   for (size_t i = 0; i < items.size(); i += 2) {
     if (!items[i].is(Kind::kString)) continue;
     const std::string_view candidate = items[i].bytes();
     if (candidate.size() != key.size()) continue;
-    Budget::spend(key.size() / 128);
+    RenderBudget::spend(key.size() / 128);
     if (candidate == key) return &items[i + 1];
   }
   return nullptr;
@@ -139,7 +139,7 @@ Value get_slice(const Value& object, const Value& start, const Value& stop, cons
   const Stride stride = resolve_slice(static_cast<int64_t>(length(object)), start, stop, step);
   if (object.is(Kind::kString)) return slice_string(object, stride);
   Value part = Value::container(object.kind());
-  Budget::spend(static_cast<uint64_t>(stride.count) / 4);
+  RenderBudget::spend(static_cast<uint64_t>(stride.count) / 4);
   part.items().reserve(static_cast<size_t>(stride.count));
   for (int64_t i = 0; i < stride.count; ++i) part.items().push_back(object.begin()[stride.first + i * stride.step]);
   return part;
@@ -150,7 +150,7 @@ size_t length(const Value& value) {
   if (value.is_array()) return value.items().size();
   if (value.is(Kind::kDict)) return value.items().size() / 2;
   if (!value.is(Kind::kString)) value.fail_as_not("something with a length");
-  Budget::spend_on_scan(value.text().size());
+  RenderBudget::spend_on_scan(value.text().size());
   return count_characters(value.bytes());
 }
 
@@ -168,7 +168,7 @@ Value iterate(const Value& value) {
     return list;
   }
   items.reserve(length(value));
-  Budget::spend(items.capacity());
+  RenderBudget::spend(items.capacity());
   if (value.is(Kind::kDict)) {
     for (size_t i = 0; i < value.items().size(); i += 2) items.push_back(value.items()[i]);
   } else if (value.is(Kind::kString)) {
@@ -187,7 +187,7 @@ Value collect(Kind kind, const Value& value) {
 }
 
 void append_items(const Value& target, const Value& array) {
-  Budget::spend(1 + array.items().size() / 4);
+  RenderBudget::spend(1 + array.items().size() / 4);
   target.items().insert(target.items().end(), array.begin(), array.end());
 }
 

@@ -23,10 +23,10 @@ uint64_t most_steps(uint64_t most_text, uint64_t messages) {
 }  // namespace
 
 void throw_failure(ErrorKind kind, fmt::string_view format, fmt::format_args arguments) {
-  throw Failure(format_error(kind, format, arguments));
+  throw TemplateError(format_error(kind, format, arguments));
 }
 
-Budget::Budget(Bytes most_output, uint64_t messages)
+RenderBudget::RenderBudget(Bytes most_output, uint64_t messages)
     : most_text_(std::min(most_output, kLongestText).count()),
       most_heap_(most_heap(most_output).count()),
       most_steps_(most_steps(most_text_, messages)) {
@@ -34,30 +34,30 @@ Budget::Budget(Bytes most_output, uint64_t messages)
   current_ = this;
 }
 
-Budget::~Budget() { current_ = nullptr; }
+RenderBudget::~RenderBudget() { current_ = nullptr; }
 
-Bytes Budget::most_heap(Bytes most_output) {
+Bytes RenderBudget::most_heap(Bytes most_output) {
   return kBaseHeap + std::min(most_output, kLongestText) * kHeapPerOutputByte;
 }
 
-void Budget::check_text(uint64_t size) {
+void RenderBudget::check_text(uint64_t size) {
   if (size <= most_text()) return;
-  throw Failure(does_not_fit("the prompt is longer than {}; shorten the conversation", Bytes(most_text())));
+  throw TemplateError(does_not_fit("the prompt is longer than {}; shorten the conversation", Bytes(most_text())));
 }
 
-void Budget::take_heap(size_t bytes) {
+void RenderBudget::take_heap(size_t bytes) {
   if (with_overhead(bytes) > current_->most_heap_ - current_->heap_) {
-    throw Failure(does_not_fit("it needs more than {} of memory; shorten the conversation or send fewer tools",
-                               Bytes(current_->most_heap_)));
+    throw TemplateError(does_not_fit("it needs more than {} of memory; shorten the conversation or send fewer tools",
+                                     Bytes(current_->most_heap_)));
   }
   current_->heap_ += with_overhead(bytes);
 }
 
-void Budget::out_of_steps() {
-  throw Failure(does_not_fit("it takes more than {} steps; shorten the conversation, or use a simpler template",
-                             current_->most_steps_));
+void RenderBudget::out_of_steps() {
+  throw TemplateError(does_not_fit("it takes more than {} steps; shorten the conversation, or use a simpler template",
+                                   current_->most_steps_));
 }
 
-void Budget::too_deep() { fail("calls, expressions or values nest more than {} deep", kMostRenderDepth); }
+void RenderBudget::too_deep() { fail("calls, expressions or values nest more than {} deep", kMostRenderDepth); }
 
 }  // namespace plimsoll::jinja

@@ -19,8 +19,8 @@ inline constexpr uint32_t kMostRenderDepth = 400;
 inline constexpr int64_t kMostRangeItems = 100'000;
 
 // Thrown inside the interpreter; `parse` and `render` turn it into an Error with the line.
-struct Failure : std::exception {
-  explicit Failure(Error cause) : error(std::move(cause)) {}
+struct TemplateError : std::exception {
+  explicit TemplateError(Error cause) : error(std::move(cause)) {}
   Error error;
 };
 
@@ -33,12 +33,12 @@ template <class... Args>
 }
 
 // The steps, heap and depth left to the one rendering on this thread. It outlives every Value.
-class Budget {
+class RenderBudget {
  public:
-  Budget(Bytes most_output, uint64_t messages);
-  Budget(const Budget&) = delete;
-  Budget& operator=(const Budget&) = delete;
-  ~Budget();
+  RenderBudget(Bytes most_output, uint64_t messages);
+  RenderBudget(const RenderBudget&) = delete;
+  RenderBudget& operator=(const RenderBudget&) = delete;
+  ~RenderBudget();
 
   static Bytes most_heap(Bytes most_output);
   static size_t most_text() { return current_->most_text_; }
@@ -72,7 +72,7 @@ class Budget {
   [[noreturn]] static void out_of_steps();
   [[noreturn]] static void too_deep();
 
-  static inline constinit thread_local Budget* current_ = nullptr;
+  static inline constinit thread_local RenderBudget* current_ = nullptr;
   size_t most_text_;
   uint64_t most_heap_;
   uint64_t most_steps_;
@@ -90,11 +90,11 @@ struct BudgetAllocator {
   explicit BudgetAllocator(const BudgetAllocator<Other>& /*other*/) {}
 
   T* allocate(size_t count) {
-    Budget::take_heap(count * sizeof(T));
+    RenderBudget::take_heap(count * sizeof(T));
     return std::allocator<T>().allocate(count);
   }
   void deallocate(T* block, size_t count) {
-    Budget::return_heap(count * sizeof(T));
+    RenderBudget::return_heap(count * sizeof(T));
     std::allocator<T>().deallocate(block, count);
   }
   bool operator==(const BudgetAllocator&) const = default;

@@ -8,31 +8,31 @@
 
 namespace plimsoll::jinja {
 
-const Value* Arguments::find(size_t position, std::string_view name) const {
+const Value* CallArguments::find(size_t position, std::string_view name) const {
   if (position < positional.size()) return &positional[position];
   return named ? find_entry(*named, name) : nullptr;
 }
 
-const Value& Arguments::required(size_t position, std::string_view name) const {
+const Value& CallArguments::required(size_t position, std::string_view name) const {
   const Value* value = find(position, name);
   if (value == nullptr) fail("the argument '{}' is missing", excerpt(name));
   return *value;
 }
 
-Value Arguments::value_or_none(size_t position, std::string_view name) const {
+Value CallArguments::value_or_none(size_t position, std::string_view name) const {
   const Value* value = find(position, name);
   return value != nullptr ? *value : Value::none();
 }
 
-int64_t Arguments::integer_or(size_t position, std::string_view name, int64_t fallback) const {
+int64_t CallArguments::integer_or(size_t position, std::string_view name, int64_t fallback) const {
   const Value value = value_or_none(position, name);
   return value.is(Kind::kNone) ? fallback : value.as_integer();
 }
 
-bool Arguments::flag(size_t position, std::string_view name) const { return truthy(value_or_none(position, name)); }
+bool CallArguments::flag(size_t position, std::string_view name) const { return truthy(value_or_none(position, name)); }
 
-Arguments Arguments::without_first(size_t count) const {
-  Budget::spend(positional.size());
+CallArguments CallArguments::without_first(size_t count) const {
+  RenderBudget::spend(positional.size());
   const std::span rest = std::span(positional).subspan(std::min(count, positional.size()));
   return {{rest.begin(), rest.end()}, named};
 }

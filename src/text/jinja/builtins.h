@@ -9,7 +9,7 @@
 
 namespace plimsoll::jinja {
 
-struct Arguments {
+struct CallArguments {
   Vector<Value> positional;
   std::optional<Value> named;  // a dict
 
@@ -20,11 +20,11 @@ struct Arguments {
   int64_t integer_or(size_t position, std::string_view name, int64_t fallback) const;
   bool flag(size_t position, std::string_view name) const;
 
-  Arguments without_first(size_t count) const;
+  CallArguments without_first(size_t count) const;
 };
 
 // The subject is what is filtered or tested, or whose method it is. Functions ignore it.
-using Builtin = Value (*)(const Value& subject, const Arguments& arguments);
+using Builtin = Value (*)(const Value& subject, const CallArguments& arguments);
 
 struct NamedBuiltin {
   std::string_view name;
@@ -38,8 +38,8 @@ Builtin find_function(std::string_view name);
 Builtin find_string_method(std::string_view name);
 Builtin find_sequence_filter(std::string_view name);
 
-Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments);
-bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments);
+Value apply_filter(std::string_view name, const Value& subject, const CallArguments& arguments);
+bool apply_test(std::string_view name, const Value& subject, const CallArguments& arguments);
 bool is_filter(std::string_view name);
 
 }  // namespace plimsoll::jinja

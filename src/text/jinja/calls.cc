@@ -11,14 +11,14 @@ namespace {
 using Parameters = std::span<const Node* const>;
 
 // The named arguments that fill none of the parameters.
-Value spare_keywords(Parameters parameters, const Arguments& arguments) {
+Value spare_keywords(Parameters parameters, const CallArguments& arguments) {
   Value spare = Value::container(Kind::kDict);
   if (!arguments.named) return spare;
   const Parameters open = parameters.subspan(std::min(arguments.positional.size(), parameters.size()));
   const Vector<Value>& named = arguments.named->items();
   for (size_t i = 0; i < named.size(); i += 2) {
     const std::string_view name = named[i].bytes();
-    Budget::spend(open.size() * (1 + name.size() / 128));
+    RenderBudget::spend(open.size() * (1 + name.size() / 128));
     if (name == "caller" || std::ranges::any_of(open, [&](const Node* each) { return each->text == name; })) continue;
     set_entry(spare, named[i], named[i + 1]);
   }
@@ -26,7 +26,7 @@ Value spare_keywords(Parameters parameters, const Arguments& arguments) {
 }
 
 // Defines `varargs`, `kwargs` and `caller`, or refuses the arguments that would go there.
-[[gnu::noinline]] void bind_spare_arguments(const Node& macro, Parameters parameters, const Arguments& arguments,
+[[gnu::noinline]] void bind_spare_arguments(const Node& macro, Parameters parameters, const CallArguments& arguments,
                                             const Value& scope) {
   if (macro.uses_varargs) {
     const Value spare = Value::container(Kind::kTuple);
@@ -51,14 +51,14 @@ Value spare_keywords(Parameters parameters, const Arguments& arguments) {
 
 Value Interpreter::evaluate_call(const Node& node, const Value& scope) {
   const Value subject = evaluate(node[0], scope);
-  const Arguments arguments = evaluate_arguments(node, scope);
+  const CallArguments arguments = evaluate_arguments(node, scope);
   if (node.form == Form::kFilter) return apply_filter(node.text, subject, arguments);
   if (node.form == Form::kTest) return Value::boolean(apply_test(node.text, subject, arguments));
   return call(subject, arguments);
 }
 
-Arguments Interpreter::evaluate_arguments(const Node& node, const Value& scope) {
-  Arguments arguments;
+CallArguments Interpreter::evaluate_arguments(const Node& node, const Value& scope) {
+  CallArguments arguments;
   for (const Node* argument : std::span(node.children).subspan(1)) {
     if (argument->form == Form::kKeyword || argument->form == Form::kSpreadKeywords) {
       if (!arguments.named) arguments.named = Value::container(Kind::kDict);
@@ -70,7 +70,7 @@ Arguments Interpreter::evaluate_arguments(const Node& node, const Value& scope) 
       }
     } else if (argument->form == Form::kSpread) {
       const Value spread = iterate(evaluate((*argument)[0], scope));
-      Budget::spend(spread.items().size());
+      RenderBudget::spend(spread.items().size());
       arguments.positional.insert(arguments.positional.end(), spread.begin(), spread.end());
     } else {
       arguments.positional.push_back(evaluate(*argument, scope));
@@ -79,8 +79,8 @@ Arguments Interpreter::evaluate_arguments(const Node& node, const Value& scope) 
   return arguments;
 }
 
-Value Interpreter::call(const Value& callee, const Arguments& arguments) {
-  Budget::spend(4);
+Value Interpreter::call(const Value& callee, const CallArguments& arguments) {
+  RenderBudget::spend(4);
   if (callee.is(Kind::kMacro)) return call_macro(callee, arguments);
   if (callee.is(Kind::kLoop)) return call_loop(callee, arguments);
   if (!callee.is(Kind::kMethod) && !callee.is(Kind::kFunction)) callee.fail_as_not("something to call");
@@ -91,8 +91,8 @@ Value Interpreter::call(const Value& callee, const Arguments& arguments) {
   return builtin(receiver, arguments);
 }
 
-Value Interpreter::call_macro(const Value& macro, const Arguments& arguments) {
-  const Budget::Level level;
+Value Interpreter::call_macro(const Value& macro, const CallArguments& arguments) {
+  const RenderBudget::Level level;
   const Node& node = *macro.contents().node;
   const Parameters parameters = std::span(node.children).first(node.children.size() - 1);
   const Value scope = scope_inside(macro.contents().context);

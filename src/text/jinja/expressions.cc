@@ -29,8 +29,8 @@ std::span<const Node* const> after_first(const Node& node) { return std::span(no
 
 Value Interpreter::evaluate(const Node& node, const Value& scope) {
   const uint32_t outer_line = std::exchange(line_, node.line);
-  const Budget::Level level;
-  Budget::spend(1);
+  const RenderBudget::Level level;
+  RenderBudget::spend(1);
   Value value = evaluate_form(node, scope);
   line_ = outer_line;
   return value;

@@ -15,35 +15,35 @@
 namespace plimsoll::jinja {
 namespace {
 
-Value or_default(const Value& subject, const Arguments& arguments) {
+Value or_default(const Value& subject, const CallArguments& arguments) {
   if (!subject.is(Kind::kUndefined) && (!arguments.flag(1, "boolean") || truthy(subject))) return subject;
   const Value* fallback = arguments.find(0, "default_value");
   return fallback != nullptr ? *fallback : Value::borrowed("", false);
 }
 
-Value string(const Value& subject, const Arguments& /*arguments*/) { return stringify(subject); }
-Value safe(const Value& subject, const Arguments& /*arguments*/) { return stringify(subject).as_markup(); }
-Value escape(const Value& subject, const Arguments& /*arguments*/) { return escape_html(stringify(subject)); }
+Value string(const Value& subject, const CallArguments& /*arguments*/) { return stringify(subject); }
+Value safe(const Value& subject, const CallArguments& /*arguments*/) { return stringify(subject).as_markup(); }
+Value escape(const Value& subject, const CallArguments& /*arguments*/) { return escape_html(stringify(subject)); }
 
-Value trim(const Value& subject, const Arguments& arguments) {
+Value trim(const Value& subject, const CallArguments& arguments) {
   return strip(stringify(subject), arguments.value_or_none(0, "chars"), Ends::kBoth);
 }
 
 template <Casing kCasing>
-Value recase(const Value& subject, const Arguments& /*arguments*/) {
+Value recase(const Value& subject, const CallArguments& /*arguments*/) {
   return change_case(stringify(subject).text(), kCasing);
 }
 
-Value center(const Value& subject, const Arguments& arguments) {
+Value center(const Value& subject, const CallArguments& arguments) {
   return justify(stringify(subject), arguments.integer_or(0, "width", 80), '^', {" ", false});
 }
 
-Value replace_parts(const Value& subject, const Arguments& arguments) {
+Value replace_parts(const Value& subject, const CallArguments& arguments) {
   return replace(stringify(subject).text(), stringify(arguments.required(0, "old")).text(),
                  stringify(arguments.required(1, "new")).text(), arguments.integer_or(2, "count", -1));
 }
 
-Value format(const Value& subject, const Arguments& arguments) {
+Value format(const Value& subject, const CallArguments& arguments) {
   const Value operands = Value::container(Kind::kTuple);
   operands.items() = arguments.positional;
   return format_with_percents(stringify(subject).text(), arguments.named.value_or(operands));
@@ -54,7 +54,7 @@ Value indentation(const Value& width) {
   return width.is(Kind::kString) ? width : calculate(Operator::kMultiply, Value::borrowed(" ", false), width);
 }
 
-Value indent(const Value& subject, const Arguments& arguments) {
+Value indent(const Value& subject, const CallArguments& arguments) {
   const Value* width = arguments.find(0, "width");
   const Value margin = indentation(width != nullptr ? *width : Value::integer(4));
   const Value lines = split_lines(calculate(Operator::kAdd, subject, Value::borrowed("\n", false)), false);
@@ -68,7 +68,7 @@ Value indent(const Value& subject, const Arguments& arguments) {
   return Value::string(std::move(out));
 }
 
-Value to_json(const Value& subject, const Arguments& arguments) {
+Value to_json(const Value& subject, const CallArguments& arguments) {
   JsonStyle style{.ensure_ascii = arguments.flag(0, "ensure_ascii"), .sort_keys = arguments.flag(3, "sort_keys")};
   const Value width = arguments.value_or_none(1, "indent");
   const Value margin = width.is(Kind::kNone) ? width : indentation(width);
@@ -91,7 +91,7 @@ template <class Number, class... Base>
 std::optional<Number> parse_number(const Value& string, Base... base) {
   const Value stripped = strip(string, Value::none(), Ends::kBoth);
   std::string_view digits = stripped.bytes();
-  Budget::spend_on_scan(digits.size());
+  RenderBudget::spend_on_scan(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
   if (((base == 16) || ...) && digits.starts_with("0x")) digits.remove_prefix(2);
   Number number{};
@@ -105,13 +105,13 @@ std::optional<double> real_of(const Value& value) {
   return value.is(Kind::kString) ? parse_number<double>(value) : std::nullopt;
 }
 
-Value to_float(const Value& subject, const Arguments& arguments) {
+Value to_float(const Value& subject, const CallArguments& arguments) {
   if (const std::optional<double> number = real_of(subject)) return Value::real(*number);
   const Value* fallback = arguments.find(0, "default");
   return fallback != nullptr ? *fallback : Value::real(0);
 }
 
-Value to_integer(const Value& subject, const Arguments& arguments) {
+Value to_integer(const Value& subject, const CallArguments& arguments) {
   if (subject.is_integral()) return Value::integer(subject.as_integer());
   if (subject.is(Kind::kString)) {
     const auto base = static_cast<int>(std::clamp<int64_t>(arguments.integer_or(1, "base", 10), 2, 36));
@@ -123,11 +123,11 @@ Value to_integer(const Value& subject, const Arguments& arguments) {
   return fallback != nullptr ? *fallback : Value::integer(0);
 }
 
-Value absolute(const Value& subject, const Arguments& /*arguments*/) {
+Value absolute(const Value& subject, const CallArguments& /*arguments*/) {
   return calculate(Operator::kMultiply, subject, Value::integer(std::signbit(subject.as_real()) ? -1 : 1));
 }
 
-Value round(const Value& subject, const Arguments& arguments) {
+Value round(const Value& subject, const CallArguments& arguments) {
   const int64_t places = arguments.integer_or(0, "precision", 0);
   const Value* given = arguments.find(1, "method");
   const std::string_view method = given != nullptr ? given->bytes() : "common";
@@ -173,9 +173,9 @@ Builtin find_filter(std::string_view name) {
 
 bool is_filter(std::string_view name) { return find_filter(name) != nullptr; }
 
-Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments) {
-  const Budget::Level level;  // `map` applies filters in turn
-  Budget::spend(2);
+Value apply_filter(std::string_view name, const Value& subject, const CallArguments& arguments) {
+  const RenderBudget::Level level;  // `map` applies filters in turn
+  RenderBudget::spend(2);
   const Builtin filter = find_filter(name);
   if (filter == nullptr) fail("there is no filter named '{}'", excerpt(name));
   return filter(subject, arguments);

@@ -50,7 +50,7 @@ void take_sizes_and_type(std::string_view& rest, Field& field) {
 
 std::string spell_real(double number, std::chars_format format, int64_t places) {
   if (places > kMostPlaces) fail("a number cannot have more than {} decimals", kMostPlaces);
-  Budget::spend(64);
+  RenderBudget::spend(64);
   std::array<char, 320 + kMostPlaces> digits{};
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), number, format, static_cast<int>(places)).ptr};
 }
@@ -89,7 +89,7 @@ Value repr(const Value& value) {
 }
 
 void print_field(TextBuffer& out, const Value& value, const Field& field) {
-  Budget::spend(4);
+  RenderBudget::spend(4);
   if (field.type == 0 ? value.is_number() : !is_one_of(field.type, "sr")) return print_number(out, value, field);
   Value string = field.type == 'r' ? repr(value) : stringify(value);
   if (field.precision >= 0) string = get_slice(string, Value::none(), Value::integer(field.precision), Value::none());
@@ -99,7 +99,7 @@ void print_field(TextBuffer& out, const Value& value, const Field& field) {
 Field take_percent_field(std::string_view& rest) {
   Field field{.alignment = '>'};
   while (const char flag = take_one_of(rest, "-0+ ")) {
-    Budget::spend(1);
+    RenderBudget::spend(1);
     if (flag == '-') field.alignment = '<';
     if (flag == '0') field.zeros = true;
     if (flag == '+' || flag == ' ') field.sign = flag;
@@ -134,7 +134,7 @@ Field parse_brace_field(const Text& specification) {
 }
 
 // `inside` is what stands between the braces: name!conversion:specification.
-void print_braces(TextBuffer& out, const Text& inside, const Arguments& arguments, size_t& next_position) {
+void print_braces(TextBuffer& out, const Text& inside, const CallArguments& arguments, size_t& next_position) {
   const size_t colon = std::min(inside.bytes().find(':'), inside.size());
   std::string_view name = inside.bytes().substr(0, colon);
   const char conversion = name.ends_with("!r") || name.ends_with("!s") ? name.back() : '\0';
@@ -166,16 +166,16 @@ Value format_with_percents(const Text& pattern, const Value& operands) {
       print_field(out, *next++, take_percent_field(rest));
     }
     copied = pattern.size() - rest.size();
-    Budget::spend_on_scan(copied - percent);
+    RenderBudget::spend_on_scan(copied - percent);
   }
   if (next != values.end() && !operands.is(Kind::kDict)) fail("a format was given too many values");
   out.append(pattern.from(copied));
   return Value::string(std::move(out));
 }
 
-Value format_with_braces(const Text& pattern, const Arguments& arguments) {
+Value format_with_braces(const Text& pattern, const CallArguments& arguments) {
   const std::string_view bytes = pattern.bytes();
-  Budget::spend_on_scan(bytes.size());
+  RenderBudget::spend_on_scan(bytes.size());
   TextBuffer out;
   size_t copied = 0;
   size_t next_position = 0;

@@ -9,7 +9,7 @@ namespace plimsoll::jinja {
 // `pattern % operands`
 Value format_with_percents(const Text& pattern, const Value& operands);
 // `pattern.format(arguments)`
-Value format_with_braces(const Text& pattern, const Arguments& arguments);
+Value format_with_braces(const Text& pattern, const CallArguments& arguments);
 
 // To `places` decimals, with ties to even.
 double round_to_places(double number, int64_t places);

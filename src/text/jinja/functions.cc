@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostMessageBytes = 1000;
 constexpr size_t kMostDateFormatBytes = 256;
 
-Value range(const Value& /*subject*/, const Arguments& arguments) {
+Value range(const Value& /*subject*/, const CallArguments& arguments) {
   const bool has_start = arguments.positional.size() > 1;
   const Value start = Value::integer(has_start ? arguments.positional[0].as_integer() : 0);
   const Value stop = Value::integer(arguments.required(has_start ? 1 : 0, "stop").as_integer());
@@ -26,7 +26,7 @@ Value range(const Value& /*subject*/, const Arguments& arguments) {
   if (negated < -kMostRangeItems) fail("a range cannot have more than {} items", kMostRangeItems);
   Value list = Value::container(Kind::kList);
   if (negated >= 0) return list;
-  Budget::spend(static_cast<uint64_t>(-negated) / 4);
+  RenderBudget::spend(static_cast<uint64_t>(-negated) / 4);
   list.items().reserve(static_cast<size_t>(-negated));
   for (int64_t i = 0; i < -negated; ++i) {
     list.items().push_back(Value::integer(start.as_integer() + i * step.as_integer()));
@@ -35,21 +35,21 @@ Value range(const Value& /*subject*/, const Arguments& arguments) {
 }
 
 template <Kind kKind>
-Value mapping(const Value& /*subject*/, const Arguments& arguments) {
+Value mapping(const Value& /*subject*/, const CallArguments& arguments) {
   Value result = Value::container(kKind);
   find_method(Kind::kDict, "update")(result, arguments);
   return result;
 }
 
-Value raise_exception(const Value& /*subject*/, const Arguments& arguments) {
+Value raise_exception(const Value& /*subject*/, const CallArguments& arguments) {
   const Value message = stringify(arguments.required(0, "message"));
-  throw Failure(bad_usage("{}", excerpt(message.bytes(), kMostMessageBytes)));
+  throw TemplateError(bad_usage("{}", excerpt(message.bytes(), kMostMessageBytes)));
 }
 
-Value strftime_now(const Value& /*subject*/, const Arguments& arguments) {
+Value strftime_now(const Value& /*subject*/, const CallArguments& arguments) {
   const std::string_view format = arguments.required(0, "format").bytes();
   if (format.size() > kMostDateFormatBytes) fail("a date format cannot be longer than {} bytes", kMostDateFormatBytes);
-  Budget::spend(256);
+  RenderBudget::spend(256);
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);

@@ -43,17 +43,17 @@ class Interpreter {
 
   // calls.cc
   Value evaluate_call(const Node& node, const Value& scope);
-  Arguments evaluate_arguments(const Node& node, const Value& scope);
-  Value call(const Value& callee, const Arguments& arguments);
-  Value call_macro(const Value& macro, const Arguments& arguments);
+  CallArguments evaluate_arguments(const Node& node, const Value& scope);
+  Value call(const Value& callee, const CallArguments& arguments);
+  Value call_macro(const Value& macro, const CallArguments& arguments);
 
   // loops.cc
   Flow run_loop(const Node& node, const Value& sequence, const Value& scope, int64_t depth, TextBuffer& out);
   bool has_item(const Value& loop, size_t index);
   size_t loop_length(const Value& loop);
   Value loop_attribute(const Value& loop, std::string_view name);
-  Value call_loop(const Value& loop, const Arguments& arguments);
-  static Value call_loop_method(const Value& loop, std::string_view name, const Arguments& arguments);
+  Value call_loop(const Value& loop, const CallArguments& arguments);
+  static Value call_loop_method(const Value& loop, std::string_view name, const CallArguments& arguments);
 
   uint32_t line_ = 0;
 };

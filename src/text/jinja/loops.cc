@@ -56,7 +56,7 @@ Interpreter::Flow Interpreter::run_loop(const Node& node, const Value& sequence,
 
 // The condition runs as late as it can, because it may read a namespace that the body changes.
 bool Interpreter::has_item(const Value& loop, size_t index) {
-  const Budget::Level level;
+  const RenderBudget::Level level;
   const Node& node = *loop.contents().node;
   const Vector<Value>& candidates = loop.items()[kCandidates].items();
   Vector<Value>& passed = loop.items()[kAccepted].items();
@@ -94,8 +94,8 @@ Value Interpreter::loop_attribute(const Value& loop, std::string_view name) {
   return method;
 }
 
-Value Interpreter::call_loop(const Value& loop, const Arguments& arguments) {
-  const Budget::Level level;
+Value Interpreter::call_loop(const Value& loop, const CallArguments& arguments) {
+  const RenderBudget::Level level;
   const Node& node = *loop.contents().node;
   if (!node.recursive) fail("only a loop marked 'recursive' can be called");
   TextBuffer out;
@@ -104,7 +104,7 @@ Value Interpreter::call_loop(const Value& loop, const Arguments& arguments) {
   return Value::string(std::move(out));
 }
 
-Value Interpreter::call_loop_method(const Value& loop, std::string_view name, const Arguments& arguments) {
+Value Interpreter::call_loop_method(const Value& loop, std::string_view name, const CallArguments& arguments) {
   if (name == "cycle") {
     if (arguments.positional.empty()) fail("'cycle' needs something to cycle through");
     return arguments.positional[counter(loop, kIndex) % arguments.positional.size()];

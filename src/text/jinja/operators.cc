@@ -112,30 +112,30 @@ bool truthy(const Value& value) {
 }
 
 bool equal(const Value& a, const Value& b) {
-  Budget::spend(1);
+  RenderBudget::spend(1);
   if (a.is_number() && b.is_number()) return std::is_eq(order(a, b));
   if (a.kind() != b.kind()) return false;
   if (a.is(Kind::kString)) {
     if (a.text().size() != b.text().size()) return false;
-    Budget::spend_on_copy(a.text().size());
+    RenderBudget::spend_on_copy(a.text().size());
     return a.bytes() == b.bytes();
   }
   if (a.is_absent() || &a.contents() == &b.contents()) return true;
-  const Budget::Level level;
+  const RenderBudget::Level level;
   if (a.is_array()) return std::ranges::equal(a.items(), b.items(), equal);
   return a.is(Kind::kDict) && equal_dicts(a, b);
 }
 
 std::partial_ordering order(const Value& a, const Value& b) {
-  Budget::spend(1);
+  RenderBudget::spend(1);
   if (a.is_integral() && b.is_integral()) return a.as_integer() <=> b.as_integer();
   if (a.is_number() && b.is_number()) return a.as_real() <=> b.as_real();
   if (a.is(Kind::kString) && b.is(Kind::kString)) {
-    Budget::spend_on_copy(std::min(a.text().size(), b.text().size()));
+    RenderBudget::spend_on_copy(std::min(a.text().size(), b.text().size()));
     return a.bytes() <=> b.bytes();
   }
   if (!a.is_array() || a.kind() != b.kind()) fail_to_combine("order", a, b);
-  const Budget::Level level;
+  const RenderBudget::Level level;
   const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end(), equal);
   if (left != a.end() && right != b.end()) return order(*left, *right);
   return a.items().size() <=> b.items().size();

@@ -201,7 +201,7 @@ Status parse(std::string_view source, Program& program) {
   StatementParser parser(source, program);
   try {
     program.root = parser.whole_template();
-  } catch (const Failure& failure) {
+  } catch (const TemplateError& failure) {
     return bad_model("chat template, line {}: {}", parser.line(), failure.error.message);
   }
   return {};
@@ -212,8 +212,9 @@ Bytes heap_bytes(const Program& program) {
   Bytes total = KiB(8);
   for (const Node& node : program.nodes) {
     total += Bytes(sizeof(Node) + kDequeBytesPerNode);
-    if (node.text.capacity() > std::string().capacity()) total += Bytes(Budget::with_overhead(node.text.capacity()));
-    if (!node.children.empty()) total += Bytes(Budget::with_overhead(node.children.capacity() * sizeof(void*)));
+    if (node.text.capacity() > std::string().capacity())
+      total += Bytes(RenderBudget::with_overhead(node.text.capacity()));
+    if (!node.children.empty()) total += Bytes(RenderBudget::with_overhead(node.children.capacity() * sizeof(void*)));
   }
   return total;
 }

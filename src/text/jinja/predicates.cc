@@ -11,32 +11,34 @@ namespace plimsoll::jinja {
 namespace {
 
 template <Kind... kKinds>
-Value has_kind(const Value& subject, const Arguments& /*arguments*/) {
+Value has_kind(const Value& subject, const CallArguments& /*arguments*/) {
   return Value::boolean((subject.is(kKinds) || ...));
 }
 
-Value defined(const Value& subject, const Arguments& /*arguments*/) {
+Value defined(const Value& subject, const CallArguments& /*arguments*/) {
   return Value::boolean(!subject.is(Kind::kUndefined));
 }
 
-Value iterable(const Value& subject, const Arguments& /*arguments*/) { return Value::boolean(is_iterable(subject)); }
-Value escaped(const Value& subject, const Arguments& /*arguments*/) { return Value::boolean(subject.is_markup()); }
+Value iterable(const Value& subject, const CallArguments& /*arguments*/) {
+  return Value::boolean(is_iterable(subject));
+}
+Value escaped(const Value& subject, const CallArguments& /*arguments*/) { return Value::boolean(subject.is_markup()); }
 
-Value names_filter(const Value& subject, const Arguments& /*arguments*/) {
+Value names_filter(const Value& subject, const CallArguments& /*arguments*/) {
   return Value::boolean(is_filter(subject.bytes()));
 }
 
 template <bool kTruth>
-Value is_boolean(const Value& subject, const Arguments& /*arguments*/) {
+Value is_boolean(const Value& subject, const CallArguments& /*arguments*/) {
   return Value::boolean(subject.is(Kind::kBool) && truthy(subject) == kTruth);
 }
 
 template <Operator kOp>
-Value compares(const Value& subject, const Arguments& arguments) {
+Value compares(const Value& subject, const CallArguments& arguments) {
   return Value::boolean(compare(kOp, subject, arguments.required(0, "other")));
 }
 
-Value same_as(const Value& subject, const Arguments& arguments) {
+Value same_as(const Value& subject, const CallArguments& arguments) {
   const Value& other = arguments.required(0, "other");
   if (subject.kind() != other.kind()) return Value::boolean(false);
   return Value::boolean(subject.is_container() ? &subject.contents() == &other.contents() : equal(subject, other));
@@ -47,16 +49,16 @@ Value has_remainder(const Value& number, const Value& divisor, int64_t remainder
 }
 
 template <int kRemainder>
-Value has_parity(const Value& subject, const Arguments& /*arguments*/) {
+Value has_parity(const Value& subject, const CallArguments& /*arguments*/) {
   return has_remainder(subject, Value::integer(2), kRemainder);
 }
 
-Value divisible_by(const Value& subject, const Arguments& arguments) {
+Value divisible_by(const Value& subject, const CallArguments& arguments) {
   return has_remainder(subject, arguments.required(0, "num"), 0);
 }
 
 template <bool kUpper>
-Value has_case(const Value& subject, const Arguments& arguments) {
+Value has_case(const Value& subject, const CallArguments& arguments) {
   return find_string_method(kUpper ? "isupper" : "islower")(stringify(subject), arguments);
 }
 
@@ -104,8 +106,8 @@ constexpr auto kTests = std::to_array<NamedBuiltin>({
 
 }  // namespace
 
-bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments) {
-  Budget::spend(1);
+bool apply_test(std::string_view name, const Value& subject, const CallArguments& arguments) {
+  RenderBudget::spend(1);
   const Builtin test = find_builtin(kTests, name);
   if (test == nullptr) fail("there is no test named '{}'", excerpt(name));
   return truthy(test(subject, arguments));

@@ -13,7 +13,7 @@ namespace plimsoll::jinja {
 namespace {
 
 std::string spell_number(const Value& number) {
-  Budget::spend(4);
+  RenderBudget::spend(4);
   if (number.is_huge_integer()) return std::to_string(number.huge_integer());
   if (number.is_integral()) return std::to_string(number.as_integer());
   const double real = number.as_real();
@@ -61,14 +61,14 @@ std::string ascii_json_escape(char32_t code) {
 // Goes by the first byte of each character, so that stray continuation bytes cannot hide a quote.
 void print_quoted(TextBuffer& out, const Text& text, char quote, std::string (*other_escape)(char32_t)) {
   const std::string_view bytes = text.bytes();
-  Budget::spend_on_scan(bytes.size());
+  RenderBudget::spend_on_scan(bytes.size());
   out.append_untrusted({&quote, 1});
   size_t copied = 0;
   for (size_t i = 0, end = 0; i < bytes.size(); i = end) {
     const auto byte = static_cast<unsigned char>(bytes[i]);
     end = byte < 0x80 ? i + 1 : next_character(bytes, i);
     if (byte >= ' ' && byte <= '~' && byte != '\\' && bytes[i] != quote) continue;
-    Budget::spend(1);
+    RenderBudget::spend(1);
     const char32_t code = byte < 0x80 ? byte : code_at(bytes, i);
     std::string escape = common_escape(code, quote);
     if (escape.empty()) escape = other_escape(code);
@@ -82,7 +82,7 @@ void print_quoted(TextBuffer& out, const Text& text, char quote, std::string (*o
 }
 
 void print_items_repr(TextBuffer& out, const Value& container, std::string_view open, std::string_view close) {
-  const Budget::Level level;
+  const RenderBudget::Level level;
   out.append_untrusted(open);
   for (size_t i = 0; i < container.items().size(); ++i) {
     if (i > 0) out.append_untrusted(!container.is_array() && i % 2 != 0 ? ": " : ", ");
@@ -172,7 +172,7 @@ Value stringify(const Value& value) {
 void print_json(TextBuffer& out, const Value& value, const JsonStyle& style, int64_t depth) {
   const bool is_dict = value.is(Kind::kDict);
   if (!is_dict && !value.is_array()) return print_json_scalar(out, value, style);
-  const Budget::Level level;
+  const RenderBudget::Level level;
   Value members = is_dict ? entries(value) : value;
   if (is_dict && style.sort_keys) members = sorted(members, iterate(value), false);
   out.append_untrusted(is_dict ? "{" : "[");

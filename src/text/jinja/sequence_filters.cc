@@ -28,7 +28,7 @@ Value pluck(const Value& sequence, const Value& attribute, const Value& fallback
   Value list = collect(Kind::kList, sequence);
   for (Value& item : list.items()) {
     for (const Value& key : path) {
-      Budget::spend(1);
+      RenderBudget::spend(1);
       item = get_item(item, key);
       if (item.is(Kind::kUndefined) && !fallback.is(Kind::kNone)) item = fallback;
     }
@@ -47,54 +47,54 @@ Value keys_of(const Value& array, const Value& attribute, bool case_sensitive) {
 // `map` and `select` take anything false for empty.
 Value iterate_if_true(const Value& subject) { return iterate(truthy(subject) ? subject : Value()); }
 
-Value count(const Value& subject, const Arguments& /*arguments*/) { return Value::count(length(subject)); }
-Value list(const Value& subject, const Arguments& /*arguments*/) { return collect(Kind::kList, subject); }
+Value count(const Value& subject, const CallArguments& /*arguments*/) { return Value::count(length(subject)); }
+Value list(const Value& subject, const CallArguments& /*arguments*/) { return collect(Kind::kList, subject); }
 
-Value first(const Value& subject, const Arguments& /*arguments*/) {
+Value first(const Value& subject, const CallArguments& /*arguments*/) {
   if (subject.is(Kind::kGenerator)) return subject.items().empty() ? Value() : subject.items().front();
   return get_item(subject.is(Kind::kString) ? subject : iterate(subject), Value::integer(0));
 }
 
-Value last(const Value& subject, const Arguments& /*arguments*/) {
+Value last(const Value& subject, const CallArguments& /*arguments*/) {
   return get_item(subject.is(Kind::kString) ? subject : iterate(subject), Value::integer(-1));
 }
 
-Value reverse(const Value& subject, const Arguments& /*arguments*/) {
+Value reverse(const Value& subject, const CallArguments& /*arguments*/) {
   if (subject.is(Kind::kString)) return get_slice(subject, Value::none(), Value::none(), Value::integer(-1));
   Value reversed = collect(subject.is(Kind::kGenerator) ? Kind::kList : Kind::kGenerator, subject);
   std::ranges::reverse(reversed.items());
   return reversed;
 }
 
-Value items(const Value& subject, const Arguments& /*arguments*/) {
+Value items(const Value& subject, const CallArguments& /*arguments*/) {
   return collect(Kind::kGenerator, subject.is(Kind::kUndefined) ? subject : entries(subject));
 }
 
-Value join_items(const Value& subject, const Arguments& arguments) {
+Value join_items(const Value& subject, const CallArguments& arguments) {
   const Value* separator = arguments.find(0, "d");
   return join(stringify(separator != nullptr ? *separator : Value()).text(),
               pluck(subject, arguments.value_or_none(1, "attribute")));
 }
 
-Value map(const Value& subject, const Arguments& arguments) {
+Value map(const Value& subject, const CallArguments& arguments) {
   if (arguments.positional.empty()) {
     return collect(Kind::kGenerator, pluck(iterate_if_true(subject), arguments.required(0, "attribute"),
                                            arguments.value_or_none(1, "default")));
   }
-  const Arguments rest = arguments.without_first(1);
+  const CallArguments rest = arguments.without_first(1);
   Value mapped = collect(Kind::kGenerator, iterate_if_true(subject));
   for (Value& item : mapped.items()) item = apply_filter(arguments.positional[0].bytes(), item, rest);
   return mapped;
 }
 
 template <bool kKeep, bool kByAttribute>
-Value select(const Value& subject, const Arguments& arguments) {
+Value select(const Value& subject, const CallArguments& arguments) {
   constexpr size_t kTestPosition = kByAttribute ? 1 : 0;
   const Value candidates = iterate_if_true(subject);
   const Value tested = kByAttribute ? pluck(candidates, arguments.required(0, "attribute")) : candidates;
   const Value* test = arguments.find(kTestPosition, "test");
-  const Arguments rest = arguments.without_first(kTestPosition + 1);
-  Budget::spend(tested.items().size());
+  const CallArguments rest = arguments.without_first(kTestPosition + 1);
+  RenderBudget::spend(tested.items().size());
   Value chosen = Value::container(Kind::kGenerator);
   for (size_t i = 0; i < tested.items().size(); ++i) {
     const Value& item = tested.items()[i];
@@ -104,7 +104,7 @@ Value select(const Value& subject, const Arguments& arguments) {
   return chosen;
 }
 
-Value sort(const Value& subject, const Arguments& arguments) {
+Value sort(const Value& subject, const CallArguments& arguments) {
   const Value attribute = arguments.value_or_none(2, "attribute");
   const Value attributes = attribute.is(Kind::kString) ? split(attribute, Value::borrowed(",", false), -1)
                                                        : Value::container(Kind::kList, {attribute});
@@ -117,14 +117,14 @@ Value sort(const Value& subject, const Arguments& arguments) {
   return result;
 }
 
-Value sort_dict(const Value& subject, const Arguments& arguments) {
+Value sort_dict(const Value& subject, const CallArguments& arguments) {
   const Value* by = arguments.find(1, "by");
   const Value position = Value::integer(by != nullptr && by->bytes() == "value" ? 1 : 0);
   const Value pairs = entries(subject);
   return sorted(pairs, keys_of(pairs, position, arguments.flag(0, "case_sensitive")), arguments.flag(2, "reverse"));
 }
 
-Value unique(const Value& subject, const Arguments& arguments) {
+Value unique(const Value& subject, const CallArguments& arguments) {
   const Value all = iterate(subject);
   const Value keys = keys_of(all, arguments.value_or_none(1, "attribute"), arguments.flag(0, "case_sensitive"));
   const Value seen = Value::container(Kind::kList);
@@ -138,7 +138,7 @@ Value unique(const Value& subject, const Arguments& arguments) {
 }
 
 template <Operator kBeats>
-Value extreme(const Value& subject, const Arguments& arguments) {
+Value extreme(const Value& subject, const CallArguments& arguments) {
   const Value all = iterate(subject);
   if (all.items().empty()) return {};
   const Value keys = keys_of(all, arguments.value_or_none(1, "attribute"), arguments.flag(0, "case_sensitive"));
@@ -149,28 +149,28 @@ Value extreme(const Value& subject, const Arguments& arguments) {
   return all.items()[best];
 }
 
-Value sum(const Value& subject, const Arguments& arguments) {
+Value sum(const Value& subject, const CallArguments& arguments) {
   const Value* start = arguments.find(1, "start");
   Value total = start != nullptr ? *start : Value::integer(0);
   for (const Value& item : pluck(subject, arguments.value_or_none(0, "attribute"))) {
-    Budget::spend(1);
+    RenderBudget::spend(1);
     total = calculate(Operator::kAdd, total, item);
   }
   return total;
 }
 
-Value batch(const Value& subject, const Arguments& arguments) {
+Value batch(const Value& subject, const CallArguments& arguments) {
   const int64_t size = arguments.required(0, "linecount").as_integer();
   const Value filler = arguments.value_or_none(1, "fill_with");
   Value batches = Value::container(Kind::kGenerator);
   Vector<Value>& rows = batches.items();
   for (const Value& item : iterate(subject)) {
-    Budget::spend(1);
+    RenderBudget::spend(1);
     if (rows.empty() || std::ssize(rows.back().items()) == size) rows.push_back(Value::container(Kind::kList));
     rows.back().items().push_back(item);
   }
   while (!filler.is(Kind::kNone) && !rows.empty() && std::ssize(rows.back().items()) < size) {
-    Budget::spend(1);
+    RenderBudget::spend(1);
     rows.back().items().push_back(filler);
   }
   return batches;

@@ -26,8 +26,8 @@ Value Interpreter::capture(const Node& statement, const Value& outer) {
 // A failure skips the restoring of the line, which so stays the innermost one.
 Interpreter::Flow Interpreter::execute(const Node& node, const Value& scope, TextBuffer& out) {
   const uint32_t outer_line = std::exchange(line_, node.line);
-  const Budget::Level level;
-  Budget::spend(1);
+  const RenderBudget::Level level;
+  RenderBudget::spend(1);
   const Flow flow = execute_form(node, scope, out);
   line_ = outer_line;
   return flow;
@@ -80,7 +80,7 @@ void Interpreter::assign(const Node& target, const Value& value, const Value& sc
     if (!object.is(Kind::kNamespace)) object.fail_as_not("a namespace");
     return define(object, target.text, value);
   }
-  const Budget::Level level;
+  const RenderBudget::Level level;
   const Value parts = iterate(value);
   if (parts.items().size() != target.children.size()) {
     fail("cannot unpack {} values into {} names", parts.items().size(), target.children.size());

@@ -11,19 +11,19 @@ namespace plimsoll::jinja {
 namespace {
 
 // The part that a search's `start` and `end` select.
-Value window(const Value& self, const Arguments& arguments) {
+Value window(const Value& self, const CallArguments& arguments) {
   if (arguments.positional.size() < 2) return self;
   return get_slice(self, arguments.value_or_none(1, "start"), arguments.value_or_none(2, "end"), Value::none());
 }
 
 template <Ends kEnd>
 bool has_affix(std::string_view text, std::string_view affix) {
-  Budget::spend_on_copy(affix.size());
+  RenderBudget::spend_on_copy(affix.size());
   return kEnd == Ends::kLeft ? text.starts_with(affix) : text.ends_with(affix);
 }
 
 template <Ends kEnd>
-Value test_affix(const Value& self, const Arguments& arguments) {
+Value test_affix(const Value& self, const CallArguments& arguments) {
   const Value text = window(self, arguments);
   const Value& affixes = arguments.required(0, "affix");
   const auto matches = [&](const Value& affix) { return has_affix<kEnd>(text.bytes(), affix.bytes()); };
@@ -31,7 +31,7 @@ Value test_affix(const Value& self, const Arguments& arguments) {
 }
 
 template <Ends kEnd>
-Value remove_affix(const Value& self, const Arguments& arguments) {
+Value remove_affix(const Value& self, const CallArguments& arguments) {
   const std::string_view affix = arguments.required(0, "affix").bytes();
   if (!has_affix<kEnd>(self.bytes(), affix)) return self;
   const size_t size = self.text().size();
@@ -44,7 +44,7 @@ size_t search(std::string_view text, std::string_view part) {
 }
 
 template <Ends kFrom>
-Value find(const Value& self, const Arguments& arguments) {
+Value find(const Value& self, const CallArguments& arguments) {
   const Value text = window(self, arguments);
   const size_t offset = search<kFrom>(text.bytes(), arguments.required(0, "sub").bytes());
   if (offset == kNotFound) return Value::integer(-1);
@@ -54,14 +54,14 @@ Value find(const Value& self, const Arguments& arguments) {
 }
 
 template <Ends kFrom>
-Value index(const Value& self, const Arguments& arguments) {
+Value index(const Value& self, const CallArguments& arguments) {
   Value position = find<kFrom>(self, arguments);
   if (position.as_integer() < 0) fail("'index' did not find its substring");
   return position;
 }
 
 template <Ends kFrom>
-Value partition(const Value& self, const Arguments& arguments) {
+Value partition(const Value& self, const CallArguments& arguments) {
   const std::string_view separator = arguments.required(0, "sep").bytes();
   const size_t size = self.text().size();
   size_t begin = search<kFrom>(self.bytes(), separator);
@@ -71,7 +71,7 @@ Value partition(const Value& self, const Arguments& arguments) {
                           {self.substring(0, begin), self.substring(begin, end), self.substring(end, size)});
 }
 
-Value count(const Value& self, const Arguments& arguments) {
+Value count(const Value& self, const CallArguments& arguments) {
   const Value text = window(self, arguments);
   const std::string_view part = arguments.required(0, "sub").bytes();
   if (part.empty()) return Value::count(length(text) + 1);
@@ -81,23 +81,25 @@ Value count(const Value& self, const Arguments& arguments) {
 }
 
 template <Ends kEnds>
-Value strip_ends(const Value& self, const Arguments& arguments) {
+Value strip_ends(const Value& self, const CallArguments& arguments) {
   return strip(self, arguments.value_or_none(0, "chars"), kEnds);
 }
 
 template <Value (*kSplit)(const Value&, const Value&, int64_t)>
-Value split_by(const Value& self, const Arguments& arguments) {
+Value split_by(const Value& self, const CallArguments& arguments) {
   return kSplit(self, arguments.value_or_none(0, "sep"), arguments.integer_or(1, "maxsplit", -1));
 }
 
-Value lines(const Value& self, const Arguments& arguments) { return split_lines(self, arguments.flag(0, "keepends")); }
+Value lines(const Value& self, const CallArguments& arguments) {
+  return split_lines(self, arguments.flag(0, "keepends"));
+}
 
-Value replace_parts(const Value& self, const Arguments& arguments) {
+Value replace_parts(const Value& self, const CallArguments& arguments) {
   return replace(self.text(), arguments.required(0, "old").text(), arguments.required(1, "new").text(),
                  arguments.integer_or(2, "count", -1));
 }
 
-Value join_strings(const Value& self, const Arguments& arguments) {
+Value join_strings(const Value& self, const CallArguments& arguments) {
   const Value parts = iterate(arguments.required(0, "iterable"));
   for (const Value& part : parts) {
     if (!part.is(Kind::kString)) part.fail_as_not("a string to join");
@@ -105,21 +107,21 @@ Value join_strings(const Value& self, const Arguments& arguments) {
   return join(self.text(), parts);
 }
 
-Value format(const Value& self, const Arguments& arguments) { return format_with_braces(self.text(), arguments); }
+Value format(const Value& self, const CallArguments& arguments) { return format_with_braces(self.text(), arguments); }
 
 template <Casing kCasing>
-Value recase(const Value& self, const Arguments& /*arguments*/) {
+Value recase(const Value& self, const CallArguments& /*arguments*/) {
   return change_case(self.text(), kCasing);
 }
 
 template <char kAlignment>
-Value pad(const Value& self, const Arguments& arguments) {
+Value pad(const Value& self, const CallArguments& arguments) {
   const Value* fill = arguments.find(1, "fillchar");
   return justify(self, arguments.required(0, "width").as_integer(), kAlignment,
                  fill != nullptr ? fill->text() : Text(" ", false));
 }
 
-Value fill_with_zeros(const Value& self, const Arguments& arguments) {
+Value fill_with_zeros(const Value& self, const CallArguments& arguments) {
   const size_t sign = self.bytes().starts_with('-') || self.bytes().starts_with('+') ? 1 : 0;
   const int64_t width = std::max<int64_t>(arguments.required(0, "width").as_integer(), 0);
   TextBuffer out;
@@ -129,7 +131,7 @@ Value fill_with_zeros(const Value& self, const Arguments& arguments) {
 }
 
 size_t count_where(std::string_view bytes, bool (*holds)(char32_t)) {
-  Budget::spend(bytes.size());
+  RenderBudget::spend(bytes.size());
   size_t found = 0;
   for (size_t i = 0; i < bytes.size(); i = next_character(bytes, i)) found += holds(code_at(bytes, i)) ? 1 : 0;
   return found;
@@ -138,12 +140,12 @@ size_t count_where(std::string_view bytes, bool (*holds)(char32_t)) {
 bool is_alphanumeric(char32_t code) { return is_letter(code) || is_digit(code); }
 
 template <bool (*kHolds)(char32_t)>
-Value consists_of(const Value& self, const Arguments& /*arguments*/) {
+Value consists_of(const Value& self, const CallArguments& /*arguments*/) {
   return Value::boolean(!self.text().empty() && count_where(self.bytes(), kHolds) == length(self));
 }
 
 template <bool (*kWanted)(char32_t), bool (*kUnwanted)(char32_t)>
-Value has_case(const Value& self, const Arguments& /*arguments*/) {
+Value has_case(const Value& self, const CallArguments& /*arguments*/) {
   return Value::boolean(count_where(self.bytes(), kWanted) > 0 && count_where(self.bytes(), kUnwanted) == 0);
 }
 

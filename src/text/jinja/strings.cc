@@ -12,7 +12,7 @@ namespace {
 
 Value split_at_space(const Value& string, int64_t most) {
   const std::string_view bytes = string.bytes();
-  Budget::spend(bytes.size());
+  RenderBudget::spend(bytes.size());
   Value parts = Value::container(Kind::kList);
   for (size_t begin = skip_space(bytes, 0); begin < bytes.size(); --most) {
     size_t end = most == 0 ? bytes.size() : begin;
@@ -69,13 +69,13 @@ size_t find_bytes(std::string_view text, std::string_view part, size_t from) {
   const auto* found =
       static_cast<const char*>(memmem(text.data() + from, text.size() - from, part.data(), part.size()));
   const size_t offset = found == nullptr ? text.size() : static_cast<size_t>(found - text.data());
-  Budget::spend_on_scan(offset - from + part.size());
+  RenderBudget::spend_on_scan(offset - from + part.size());
   return found == nullptr ? kNotFound : offset;
 }
 
 size_t find_last_bytes(std::string_view text, std::string_view part) {
   for (size_t end = text.size() + 1; end-- > part.size();) {
-    Budget::spend_on_copy(part.size());
+    RenderBudget::spend_on_copy(part.size());
     if (text.substr(0, end).ends_with(part)) return end - part.size();
   }
   return kNotFound;
@@ -85,7 +85,7 @@ Value strip(const Value& string, const Value& characters, Ends ends) {
   const std::string_view bytes = string.bytes();
   const auto strips = [&](size_t offset) {
     const std::string_view character = bytes.substr(offset, next_character(bytes, offset) - offset);
-    Budget::spend_on_scan(character.size());
+    RenderBudget::spend_on_scan(character.size());
     if (characters.is(Kind::kNone)) return is_space(code_at(character, 0));
     return find_bytes(characters.bytes(), character) != kNotFound;
   };
@@ -121,7 +121,7 @@ Value split_from_right(const Value& string, const Value& separator, int64_t most
 
 Value split_lines(const Value& string, bool keep_ends) {
   const std::string_view bytes = string.bytes();
-  Budget::spend(bytes.size());
+  RenderBudget::spend(bytes.size());
   Value lines = Value::container(Kind::kList);
   for (size_t begin = 0, next = 0; begin < bytes.size(); begin = next) {
     size_t end = begin;
@@ -148,7 +148,7 @@ Value replace(const Text& text, const Text& old_part, const Text& new_part, int6
 }
 
 Value join(const Text& separator, const Value& array) {
-  Budget::spend(array.items().size());
+  RenderBudget::spend(array.items().size());
   TextBuffer out;
   for (const Value& item : array) {
     if (&item != array.begin()) out.append(separator);
@@ -158,7 +158,7 @@ Value join(const Text& separator, const Value& array) {
 }
 
 Value change_case(const Text& text, Casing casing) {
-  Budget::spend(text.size());
+  RenderBudget::spend(text.size());
   TextBuffer out;
   char32_t previous = ' ';
   for (size_t i = 0; i < text.size(); i = next_character(text.bytes(), i)) {
@@ -178,7 +178,7 @@ Value change_case(const Text& text, Casing casing) {
 }
 
 void append_padded(TextBuffer& out, const Text& text, int64_t width, char alignment, const Text& fill) {
-  Budget::spend_on_scan(text.size());
+  RenderBudget::spend_on_scan(text.size());
   const auto size = static_cast<int64_t>(count_characters(text.bytes()));
   const int64_t spare = std::max(width, size) - size;
   int64_t before = alignment == '>' ? spare : 0;

@@ -21,7 +21,7 @@ Text Text::span(size_t index) const {
 }
 
 void TextBuffer::reserve(uint64_t size) {
-  Budget::check_text(size);
+  RenderBudget::check_text(size);
   bytes_.reserve(size);
 }
 
@@ -34,14 +34,14 @@ void TextBuffer::append(const Text& text) {
 
 void TextBuffer::append_repeated(const Text& text, int64_t times) {
   if (text.empty() || times <= 0) return;
-  Budget::check_text((Bytes(text.size()) * static_cast<uint64_t>(times)).count());
+  RenderBudget::check_text((Bytes(text.size()) * static_cast<uint64_t>(times)).count());
   for (int64_t i = 0; i < times; ++i) append(text);
 }
 
 void TextBuffer::append_span(std::string_view bytes, bool trusted) {
   if (bytes.empty()) return;
-  Budget::check_text(bytes_.size() + bytes.size());
-  Budget::spend_on_copy(bytes.size());
+  RenderBudget::check_text(bytes_.size() + bytes.size());
+  RenderBudget::spend_on_copy(bytes.size());
   const bool ends_trusted = starts_trusted_ != (flips_.size() % 2 != 0);
   if (bytes_.empty()) {
     starts_trusted_ = trusted;

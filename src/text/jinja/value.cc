@@ -37,7 +37,7 @@ Value Value::undefined(std::string_view name) {
 }
 
 Value Value::borrowed(std::string_view bytes, bool trusted) {
-  if (bytes.size() > std::numeric_limits<uint32_t>::max()) Budget::check_text(bytes.size());
+  if (bytes.size() > std::numeric_limits<uint32_t>::max()) RenderBudget::check_text(bytes.size());
   const auto size = static_cast<uint32_t>(bytes.size());
   return Value({.kind = Kind::kString, .trusted = trusted, .size = size, .borrowed = bytes.data()});
 }
@@ -65,8 +65,8 @@ Value Value::string(const Text& text) {
 }
 
 Value Value::container(Kind kind, std::initializer_list<Value> items) {
-  Budget::spend(2);
-  auto* shared = create<Container>();
+  RenderBudget::spend(2);
+  auto* shared = create<Collection>();
   Collector::current_->adopt(shared);
   Value value({.kind = kind, .shares = true, .shared = shared});
   shared->items.assign(items);
@@ -126,8 +126,8 @@ void Value::destroy() const noexcept {
 Collector::Collector() { current_ = this; }
 
 Collector::~Collector() {
-  for (Container* container = live_; container != nullptr; container = container->next) ++container->references;
-  for (Container* container = live_; container != nullptr; container = container->next) {
+  for (Collection* container = live_; container != nullptr; container = container->next) ++container->references;
+  for (Collection* container = live_; container != nullptr; container = container->next) {
     container->items.clear();
     container->context = {};
   }
@@ -135,12 +135,12 @@ Collector::~Collector() {
   current_ = nullptr;
 }
 
-void Collector::adopt(Container* container) {
+void Collector::adopt(Collection* container) {
   container->next = std::exchange(live_, container);
   if (container->next != nullptr) container->next->previous = container;
 }
 
-void Collector::discard(Container* container) {
+void Collector::discard(Collection* container) {
   (container->previous != nullptr ? container->previous->next : live_) = container->next;
   if (container->next != nullptr) container->next->previous = container->previous;
   container->next = std::exchange(doomed_, container);

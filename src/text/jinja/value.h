@@ -12,7 +12,7 @@
 namespace plimsoll::jinja {
 
 struct Node;
-struct Container;
+struct Collection;
 
 enum class Kind : uint8_t {
   kUndefined,
@@ -94,7 +94,7 @@ class Value {
   bool is_markup() const { return bits_.markup; }
 
   // For containers only.
-  Container& contents() const;
+  Collection& contents() const;
   Vector<Value>& items() const;
   const Value* begin() const { return items().data(); }
   const Value* end() const { return begin() + items().size(); }
@@ -121,23 +121,23 @@ class Value {
   Bits bits_;
 };
 
-struct Container : Shared {
+struct Collection : Shared {
   Vector<Value> items;
   Value context;
   const Node* node = nullptr;
-  Container* previous = nullptr;
-  Container* next = nullptr;
+  Collection* previous = nullptr;
+  Collection* next = nullptr;
 };
 
-inline Container& Value::contents() const {
+inline Collection& Value::contents() const {
   CHECK(is_container());
-  return *static_cast<Container*>(bits_.shared);
+  return *static_cast<Collection*>(bits_.shared);
 }
 
 inline Vector<Value>& Value::items() const { return contents().items; }
 
 // Frees the containers of this thread's rendering without recursion, however they nest, and in the end frees those
-// that refer to each other. It lives inside the Budget and outlives every Value.
+// that refer to each other. It lives inside the RenderBudget and outlives every Value.
 class Collector {
  public:
   Collector();
@@ -147,12 +147,12 @@ class Collector {
 
  private:
   friend class Value;
-  void adopt(Container* container);
-  void discard(Container* container);
+  void adopt(Collection* container);
+  void discard(Collection* container);
 
   static inline constinit thread_local Collector* current_ = nullptr;
-  Container* live_ = nullptr;
-  Container* doomed_ = nullptr;
+  Collection* live_ = nullptr;
+  Collection* doomed_ = nullptr;
   bool freeing_ = false;
 };
 

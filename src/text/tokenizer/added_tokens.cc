@@ -17,8 +17,8 @@ bool is_in_raw_text(const AddedToken& token) {
 
 }  // namespace
 
-bool Trust::covers(Range range) const {
-  const auto candidate = std::ranges::lower_bound(ranges, range.end, {}, &Range::end);
+bool Trust::covers(TextRange range) const {
+  const auto candidate = std::ranges::lower_bound(ranges, range.end, {}, &TextRange::end);
   return candidate != ranges.end() && candidate->begin <= range.begin;
 }
 
@@ -80,7 +80,7 @@ std::optional<AddedTokens::Found> AddedTokens::find(std::string_view text, size_
     if (!first_bytes_[static_cast<unsigned char>(text[at])]) continue;
     const Entry* entry = longest_at(text, at, trust);
     if (entry == nullptr) continue;
-    Range range{at, at + entry->size};
+    TextRange range{at, at + entry->size};
     if (entry->strips_left) range.begin -= trailing_space_size(text.substr(from, at - from));
     if (entry->strips_right) range.end += leading_space_size(text.substr(range.end));
     return Found{entry->token, range};

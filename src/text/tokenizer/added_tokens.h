@@ -13,17 +13,17 @@ namespace plimsoll::tokenizing {
 
 // Where a text may yield the tokens that structure a conversation.
 struct Trust {
-  std::span<const Range> ranges;  // in order
-  bool tags_anywhere = false;     // those that only look like markup, such as <think>; never control tokens
+  std::span<const TextRange> ranges;  // in order
+  bool tags_anywhere = false;         // those that only look like markup, such as <think>; never control tokens
 
-  bool covers(Range range) const;
+  bool covers(TextRange range) const;
 };
 
 class AddedTokens {
  public:
   struct Found {
     Token token;
-    Range range;  // with any white space that the token strips
+    TextRange range;  // with any white space that the token strips
   };
 
   // Trust is known only for the text as it came, so control tokens and tags are always looked for there.

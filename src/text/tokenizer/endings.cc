@@ -45,7 +45,7 @@ void mark_controls(Description& description) {
   }
 }
 
-std::vector<Token> endings_of(const Description& description, const Vocabulary& vocabulary) {
+std::vector<Token> endings_of(const Description& description, const TokenTable& vocabulary) {
   std::vector<Token> endings = description.other_endings;
   if (description.eos) endings.push_back(*description.eos);
   for (const std::string_view spelling : kWellKnownEndings) {

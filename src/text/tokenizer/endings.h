@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "text/tokenizer/description.h"
-#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/token_table.h"
 
 namespace plimsoll::tokenizing {
 
@@ -12,6 +12,6 @@ namespace plimsoll::tokenizing {
 void mark_controls(Description& description);
 
 // Sorted.
-std::vector<Token> endings_of(const Description& description, const Vocabulary& vocabulary);
+std::vector<Token> endings_of(const Description& description, const TokenTable& vocabulary);
 
 }  // namespace plimsoll::tokenizing

@@ -23,7 +23,7 @@ uint64_t pack(const Rule& rule) {
          static_cast<uint64_t>(rule.merge.result);
 }
 
-Result<std::vector<Rule>> listed_rules(const StringList& merges, const Vocabulary& vocabulary) {
+Result<std::vector<Rule>> listed_rules(const StringList& merges, const TokenTable& vocabulary) {
   std::vector<Rule> rules;
   rules.reserve(merges.size());
   std::string bytes;
@@ -51,7 +51,7 @@ Result<std::vector<Rule>> listed_rules(const StringList& merges, const Vocabular
 }
 
 // Any two tokens that spell a third merge into it. Equal scores get equal ranks, so the leftmost pair goes first.
-Result<std::vector<Rule>> scored_rules(const std::vector<double>& scores, const Vocabulary& vocabulary) {
+Result<std::vector<Rule>> scored_rules(const std::vector<double>& scores, const TokenTable& vocabulary) {
   std::vector<double> descending = scores;
   std::ranges::sort(descending, std::greater());
   std::vector<Rule> rules;
@@ -73,7 +73,7 @@ Result<std::vector<Rule>> scored_rules(const std::vector<double>& scores, const 
 
 }  // namespace
 
-Result<MergeTable> MergeTable::build(const Description& description, const Vocabulary& vocabulary) {
+Result<MergeTable> MergeTable::build(const Description& description, const TokenTable& vocabulary) {
   const bool listed = description.scores.empty();
   TRY_ASSIGN(const std::vector<Rule> rules,
              listed ? listed_rules(description.merges, vocabulary) : scored_rules(description.scores, vocabulary));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "text/tokenizer/description.h"
-#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/token_table.h"
 
 namespace plimsoll::tokenizing {
 
@@ -19,7 +19,7 @@ struct Merge {
 
 class MergeTable {
  public:
-  static Result<MergeTable> build(const Description& description, const Vocabulary& vocabulary);
+  static Result<MergeTable> build(const Description& description, const TokenTable& vocabulary);
 
   Merge find(Token left, Token right) const;
 

@@ -92,18 +92,18 @@ Bytes Pattern::compiling_heap_bytes() const { return KiB(64) + compiled_size(cod
 
 Searcher::Searcher() : data_(pcre2_match_data_create(1, nullptr)), context_(pcre2_match_context_create(nullptr)) {}
 
-Result<std::optional<Range>> Searcher::find(const Pattern& pattern, std::string_view text, size_t from) {
+Result<std::optional<TextRange>> Searcher::find(const Pattern& pattern, std::string_view text, size_t from) {
   if (!data_ || !context_) return failed("there is no memory left to split the text");
   const uint64_t steps = kStepsPerSearch + kStepsPerByte * (text.size() - from);
   pcre2_set_match_limit(context_.get(), std::min<uint64_t>(steps, std::numeric_limits<uint32_t>::max()));
   pcre2_set_heap_limit(context_.get(), kMostSearchHeapKiB);
   const int outcome = pcre2_match(pattern.code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
                                   PCRE2_NO_UTF_CHECK, data_.get(), context_.get());
-  if (outcome == PCRE2_ERROR_NOMATCH) return std::optional<Range>();
+  if (outcome == PCRE2_ERROR_NOMATCH) return std::optional<TextRange>();
   if (outcome < 0) return bad_model("the model's pre-tokenizer pattern cannot split this text: {}", describe(outcome));
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data_.get());
   if (bounds[0] < from || bounds[1] < bounds[0]) return bad_model("the model's pre-tokenizer pattern runs backwards");
-  return std::optional(Range{bounds[0], bounds[1]});
+  return std::optional(TextRange{bounds[0], bounds[1]});
 }
 
 }  // namespace plimsoll::tokenizing

@@ -20,7 +20,7 @@ struct FreePcre2 {
   void operator()(pcre2_real_match_context_8* context) const;
 };
 
-struct Range {
+struct TextRange {
   size_t begin = 0;
   size_t end = 0;
 
@@ -48,7 +48,7 @@ class Searcher {
   Searcher();
 
   // The first match at or after `from`. The text must be valid UTF-8.
-  Result<std::optional<Range>> find(const Pattern& pattern, std::string_view text, size_t from);
+  Result<std::optional<TextRange>> find(const Pattern& pattern, std::string_view text, size_t from);
 
  private:
   std::unique_ptr<pcre2_real_match_data_8, FreePcre2> data_;

@@ -30,14 +30,14 @@ template <class Visit>
 Status for_each_stretch(const Pattern& pattern, std::string_view text, Searcher& searcher, const Visit& visit) {
   size_t done = 0;
   for (size_t from = 0; from < text.size();) {
-    TRY_ASSIGN(const std::optional<Range> match, searcher.find(pattern, text, from));
+    TRY_ASSIGN(const std::optional<TextRange> match, searcher.find(pattern, text, from));
     if (!match) break;
-    if (match->begin > done) TRY(visit(Range{done, match->begin}, false));
+    if (match->begin > done) TRY(visit(TextRange{done, match->begin}, false));
     if (match->size() > 0) TRY(visit(*match, true));
     done = match->end;
     from = match->size() > 0 ? done : done + first_character(text.substr(done)).size;
   }
-  return done < text.size() ? visit(Range{done, text.size()}, false) : Status();
+  return done < text.size() ? visit(TextRange{done, text.size()}, false) : Status();
 }
 
 }  // namespace
@@ -59,12 +59,12 @@ class PreTokenizer::Run {
 
  private:
   Status apply(const Split& split, size_t step, std::string_view text, bool first) {
-    Range piece;
+    TextRange piece;
     bool previous_matched = false;
     const auto pass_on = [&] {
       return from_step(step + 1, text.substr(piece.begin, piece.size()), first && piece.begin == 0);
     };
-    const auto take = [&](Range stretch, bool found) -> Status {
+    const auto take = [&](TextRange stretch, bool found) -> Status {
       const bool matched = found != split.inverted;
       if (matched && split.behavior == SplitBehavior::kRemoved) return {};
       if (!joins(split.behavior, std::exchange(previous_matched, matched), matched)) {

@@ -61,7 +61,7 @@ Status encode_around(const AddedTokens& added, std::string_view text, const Trus
 using namespace tokenizing;
 
 struct Tokenizer::Parts {
-  Vocabulary vocabulary;
+  TokenTable vocabulary;
   MergeTable merges;
   MergeOptions merge_options;
   Normalizer normalizer;
@@ -84,7 +84,7 @@ Status Tokenizer::Parts::build(Description description) {
   mark_controls(description);
   mark_html(description);
   TRY_ASSIGN(pre_tokenizer, PreTokenizer::compile(std::move(description.steps)));
-  TRY_ASSIGN(vocabulary, Vocabulary::build(description));
+  TRY_ASSIGN(vocabulary, TokenTable::build(description));
   TRY_ASSIGN(merges, MergeTable::build(description, vocabulary));
   merge_options = description.merge_options;
   normalizer = description.normalizer;
@@ -155,7 +155,7 @@ Result<std::vector<Token>> Tokenizer::encode(const MarkedText& text) const {
   TRY(check_size(size));
   std::string joined;
   joined.reserve(size);
-  std::vector<Range> trusted;
+  std::vector<TextRange> trusted;
   trusted.reserve(std::ranges::count(text, true, &TextSpan::trusted));
   for (const TextSpan& span : text) {
     if (span.trusted) trusted.push_back({joined.size(), joined.size() + span.text.size()});

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "text/tokenizer/merge_table.h"
-#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/token_table.h"
 
 namespace plimsoll::tokenizing {
 
@@ -14,7 +14,7 @@ namespace plimsoll::tokenizing {
 // O(n log n) time and, besides the output, 8n bytes.
 class WordEncoder {
  public:
-  WordEncoder(const Vocabulary& vocabulary, const MergeTable& merges, const MergeOptions& options)
+  WordEncoder(const TokenTable& vocabulary, const MergeTable& merges, const MergeOptions& options)
       : vocabulary_(vocabulary), merges_(merges), options_(options) {}
 
   void append(std::string_view word, std::vector<Token>& out);
@@ -26,7 +26,7 @@ class WordEncoder {
   // Merges in place, and leaves a negative number in each cell that no longer starts a symbol.
   void merge(std::span<Token> symbols);
 
-  const Vocabulary& vocabulary_;
+  const TokenTable& vocabulary_;
   const MergeTable& merges_;
   const MergeOptions& options_;
   std::vector<uint32_t> scratch_;

@@ -14,9 +14,9 @@ namespace plimsoll::tokenizing {
 // Appends the bytes that a spelling stands for. Fails, appending nothing, if no text is spelled that way.
 bool append_decoded(Alphabet alphabet, std::string_view spelling, std::string& out);
 
-class Vocabulary {
+class TokenTable {
  public:
-  static Result<Vocabulary> build(const Description& description);
+  static Result<TokenTable> build(const Description& description);
 
   size_t size() const { return kinds_.size(); }
   Alphabet alphabet() const { return alphabet_; }

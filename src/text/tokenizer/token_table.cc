@@ -1,4 +1,4 @@
-#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/token_table.h"
 
 #include <bit>
 #include <charconv>
@@ -57,10 +57,10 @@ bool append_decoded(Alphabet alphabet, std::string_view spelling, std::string& o
   return true;
 }
 
-Result<Vocabulary> Vocabulary::build(const Description& description) {
+Result<TokenTable> TokenTable::build(const Description& description) {
   const StringList& spellings = description.spellings;
   if (spellings.size() == 0) return bad_model("the vocabulary is empty");
-  Vocabulary result;
+  TokenTable result;
   result.alphabet_ = description.alphabet;
   result.texts_.text.reserve(spellings.text.size());
   result.texts_.ends.reserve(spellings.size());
@@ -75,7 +75,7 @@ Result<Vocabulary> Vocabulary::build(const Description& description) {
   return result;
 }
 
-void Vocabulary::append(std::string_view spelling, TokenKind kind, bool byte_fallback) {
+void TokenTable::append(std::string_view spelling, TokenKind kind, bool byte_fallback) {
   std::string& out = texts_.text;
   const size_t begin = out.size();
   const std::optional<uint8_t> byte = byte_fallback ? fallback_byte(spelling) : std::nullopt;
@@ -98,7 +98,7 @@ void Vocabulary::append(std::string_view spelling, TokenKind kind, bool byte_fal
   kinds_.push_back(kind);
 }
 
-Status Vocabulary::index() {
+Status TokenTable::index() {
   slots_.assign(std::bit_ceil(2 * size()), kEmptySlot);
   for (Token token = 0; token < static_cast<Token>(size()); ++token) {
     if (kind(token) == TokenKind::kByte) continue;
@@ -109,7 +109,7 @@ Status Vocabulary::index() {
   return {};
 }
 
-std::optional<size_t> Vocabulary::slot_of(std::string_view bytes) const {
+std::optional<size_t> TokenTable::slot_of(std::string_view bytes) const {
   const size_t hash = std::hash<std::string_view>()(bytes);
   for (size_t probe = 0; probe < kMostProbes; ++probe) {
     const size_t slot = (hash + probe) & (slots_.size() - 1);
@@ -118,16 +118,16 @@ std::optional<size_t> Vocabulary::slot_of(std::string_view bytes) const {
   return std::nullopt;
 }
 
-std::optional<Token> Vocabulary::find(std::string_view bytes) const {
+std::optional<Token> TokenTable::find(std::string_view bytes) const {
   const std::optional<size_t> slot = slot_of(bytes);
   return slot && slots_[*slot] != kEmptySlot ? std::optional(slots_[*slot]) : std::nullopt;
 }
 
-std::optional<Token> Vocabulary::find_ordinary(std::string_view bytes) const {
+std::optional<Token> TokenTable::find_ordinary(std::string_view bytes) const {
   const std::optional<Token> token = find(bytes);
   return token && kind(*token) == TokenKind::kOrdinary ? token : std::nullopt;
 }
 
-Bytes Vocabulary::heap_bytes() const { return heap_of(texts_) + heap_of(kinds_) + heap_of(slots_); }
+Bytes TokenTable::heap_bytes() const { return heap_of(texts_) + heap_of(kinds_) + heap_of(slots_); }
 
 }  // namespace plimsoll::tokenizing
