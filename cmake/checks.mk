@@ -9,6 +9,7 @@ lint: tidy
 	@clang-format --dry-run --Werror $(FILES)
 	@! grep -rnE '$(subst | ,|,$(LINUX_ONLY))' include src --exclude-dir=base --exclude-dir=io || \
 	  { echo "What only Linux has belongs in src/base or src/io."; exit 1; }
+	python tools/check_layers.py
 	ruff check .
 	ruff format --check .
 	mypy

@@ -4,6 +4,12 @@ target_include_directories(plimsoll_flags INTERFACE ${PROJECT_SOURCE_DIR}/includ
 target_compile_options(plimsoll_flags INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror>)
 
+# So that the library can go into a shared object. Programs get the same flags, which lets them share its precompiled
+# headers, and calls within a file are still inlined. A Quick build is never installed.
+if(NOT CMAKE_BUILD_TYPE STREQUAL Quick)
+  target_compile_options(plimsoll_flags INTERFACE -fPIC -fno-semantic-interposition)
+endif()
+
 # plimsoll_layer(NAME LINKS target...): the sources below the current folder, as target plimsoll_NAME.
 function(plimsoll_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "LINKS")

@@ -12,6 +12,9 @@ examples: all build/test-models/.created
 	build/examples/plan $(TINY_MODEL) 128MiB
 	build/examples/generate $(TINY_MODEL) 128MiB "Hello" >build/examples/generate.txt
 	build/examples/fork $(TINY_MODEL) "Once upon a time" >build/examples/fork.txt
+	pytest tests/examples/check_chat.py
+	"$(TOOLCHAIN)/bin/g++" -shared -o build/examples/whole.so -Wl,-z,text,--whole-archive build/libplimsoll.a \
+	  -Wl,--no-whole-archive
 
 archive: all
 	rm -rf build/archive

@@ -4,7 +4,7 @@ project(plimsoll_examples LANGUAGES CXX)
 
 find_package(plimsoll 0.1 REQUIRED)
 
-foreach(example plan generate fork)
+foreach(example plan generate fork chat)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE plimsoll::plimsoll)
 endforeach()

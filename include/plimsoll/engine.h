@@ -54,11 +54,15 @@ class Engine {
 
   // Plans, refuses what does not fit, and only then reads weights.
   static Result<Engine> load(const Model& model, const Options& options, const LoadProgress& progress = {});
+  // Loads with the limit, context, chunk, threads and drafts that `plan` chose, whatever is free by then. The plan is
+  // this model's, perhaps from its headers on the hub.
+  static Result<Engine> load_planned(const Model& model, const Plan& plan, const LoadProgress& progress = {});
 
   explicit Engine(std::unique_ptr<Parts> parts);
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
-  // With a cache_dir, it first saves what its requests have computed, and waits as flush() does.
+  // With a cache_dir, it first saves what its requests have computed, and waits as flush() does. The memory is
+  // freed once its sequences are gone too.
   ~Engine();
 
   const Plan& plan() const;
@@ -89,7 +93,10 @@ class Engine {
   Parts& parts() { return *parts_; }  // for Plimsoll's own layers
 
  private:
-  std::unique_ptr<Parts> parts_;
+  std::shared_ptr<Parts> parts_;
 };
+
+// For benchmarks, while no engine runs: makes the process use a lesser instruction set, such as "AVX2".
+Status choose_instruction_set(std::string_view name);
 
 }  // namespace plimsoll

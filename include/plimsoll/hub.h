@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "plimsoll/bytes.h"
+#include "plimsoll/model.h"
 
 namespace plimsoll {
 
@@ -26,5 +27,14 @@ struct PullOptions {
 
 // Downloads what the cache lacks, resuming, retrying and checking hashes, and gives the local path to open.
 Result<std::string> pull(std::string_view name, const DownloadProgress& progress = {}, const PullOptions& options = {});
+
+// Model::open() and Vocabulary::open() for a path or an "hf:" name, without a download: what the cache lacks has only
+// its headers read, from the hub. Such a model can be planned; see Model::is_local().
+Result<Model> open_headers(const std::string& name, const OpenOptions& opening = {}, const PullOptions& hub = {});
+Result<Vocabulary> open_vocabulary_headers(const std::string& name, const OpenOptions& opening = {},
+                                           const PullOptions& hub = {});
+
+// Whether HF_HUB_DISABLE_PROGRESS_BARS asks for downloads to be quiet.
+bool hub_progress_is_disabled();
 
 }  // namespace plimsoll

@@ -18,6 +18,13 @@ struct OpenOptions {
   std::optional<std::string> chat_template;  // a Jinja file, to use in place of the model's own template
 };
 
+// Which special tokens a text may yield by spelling them.
+enum class Markup : uint8_t {
+  kNone,
+  kTags,  // those that have text of their own, such as <think>
+  kAll,   // control tokens too; never for text from someone else
+};
+
 // Between text and tokens.
 class Vocabulary {
  public:
@@ -27,19 +34,25 @@ class Vocabulary {
   static Result<Vocabulary> open(const std::string& path, const OpenOptions& options = {});
   explicit Vocabulary(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-  // Plain text, with no BOS. Whatever it spells, it yields no control token.
-  Result<std::vector<Token>> tokenize(std::string_view text) const;
+  // With no BOS. Unless `markup` is kAll, it yields no control token, whatever it spells.
+  Result<std::vector<Token>> tokenize(std::string_view text, Markup markup = Markup::kTags) const;
   // The same, after a BOS if the model expects one.
   Result<std::vector<Token>> raw_prompt(std::string_view text) const;
   // A prompt that the caller wrote whole: what spells a control token is that token. It starts with one BOS if the
   // model expects one. Never give it text from someone else.
   Result<std::vector<Token>> templated_prompt(std::string_view text) const;
-  // The messages in the model's chat template, up to the opening of the assistant's turn.
+  // The messages in the model's chat template, up to the opening of the assistant's turn. The reply to it is
+  // plain text; prepare_chat() also tells reasoning and calls from the answer.
   Result<std::vector<Token>> chat_prompt(std::span<const Message> messages) const;
   // The bytes that a token adds to a text, which need not be whole characters.
   std::string_view piece(Token token) const;
   // How a token is written in a template, such as "<|im_end|>".
   std::string spelling(Token token) const;
+  std::optional<Token> bos() const;
+  // Whether a text's first token gets a leading space, which is no part of the text.
+  bool adds_space_prefix() const;
+  // Why it cannot chat: kBadUsage without a template, kBadModel with a broken one.
+  Status check_chat_template() const;
 
   const Parts& parts() const { return *parts_; }  // for Plimsoll's own layers
 
@@ -58,6 +71,8 @@ class Model {
   std::string_view family() const;
   uint32_t vocabulary_size() const;
   const Vocabulary& vocabulary() const;
+  // False if its headers were read from the hub. It can then be planned, but not loaded.
+  bool is_local() const;
   // The model's own recommendation.
   Sampling default_sampling() const;
   // An error once any of its files has been written to since it was opened.

@@ -75,6 +75,9 @@ struct Plan {
 // An error means options that make no sense; a workload that does not fit is a plan with a refusal.
 Result<Plan> make_plan(const Model& model, const Options& options);
 
+// In tokens, whatever the memory.
+uint32_t longest_context(const Model& model, const Options& options);
+
 // What Engine::submit() would refuse, such as a prompt and a reply that cannot share the planned context, found
 // before any weight is read.
 Status check_request(const Plan& plan, const Request& request);

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+
+#include "plimsoll/chat.h"
+#include "plimsoll/result.h"
 
 namespace plimsoll {
 
@@ -17,5 +21,11 @@ struct Sampling {
   uint32_t stream = 0;         // tells apart replies that share a seed
   uint32_t repeat_window = 0;  // repeat_penalty looks at only this many of the latest tokens; 0 at all
 };
+
+// Refuses values that are out of range.
+Status validate(const Sampling& sampling);
+
+// The natural logarithm of the probability that the model itself gives `token`, which is within `logits`.
+double log_probability(std::span<const float> logits, Token token);
 
 }  // namespace plimsoll

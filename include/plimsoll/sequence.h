@@ -32,8 +32,8 @@ struct SequenceMemory {
 };
 
 // The context of a run of tokens that the caller feeds by hand. A token that is fed takes the position after the
-// greatest. An operation that fails changes nothing. A sequence never enters the prefix cache, and must not outlive its
-// engine.
+// greatest. An operation that fails changes nothing. A sequence never enters the prefix cache, and keeps its engine's
+// memory alive.
 //
 // A stateful model (one with recurrent or sliding-window layers) cannot go back. It refuses to truncate or remove some
 // tokens but not all, and to shift or divide. Fork where you may want to return.

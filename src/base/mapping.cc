@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/errors.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 
@@ -16,7 +17,8 @@ Result<Mapping> Mapping::create(Bytes size) {
   if (length == 0) return Mapping();
   void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
-    return does_not_fit("the system refused {} of memory ({}); lower --memory", size, describe_errno(errno));
+    return does_not_fit("the system refused {} of memory ({}); lower {}", size, describe_errno(errno),
+                        name_of(Setting::kMemory));
   }
   // Huge pages cover only what is mapped, so they stay within the plan. Without them all is only slower.
   madvise(memory, length, MADV_HUGEPAGE);

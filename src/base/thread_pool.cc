@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/rounding.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -40,7 +41,8 @@ Result<std::unique_ptr<ThreadPool>> ThreadPool::create(uint32_t threads) {
     if (error == 0) pool->workers_.push_back(worker);
   }
   pthread_attr_destroy(&attributes);
-  if (error != 0) return failed("cannot start {} threads ({}); lower --threads", threads, describe_errno(error));
+  if (error != 0)
+    return failed("cannot start {} threads ({}); lower {}", threads, describe_errno(error), name_of(Setting::kThreads));
   return pool;
 }
 

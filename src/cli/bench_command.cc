@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <random>
@@ -11,7 +10,6 @@
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
-#include "kernels/instruction_set.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -74,8 +72,9 @@ void print_profile(const Timing& prefill, const Timing& decode) {
 }  // namespace
 
 Status bench_command(const Arguments& arguments) {
-  if (arguments.instruction_set && !use_instruction_set(*arguments.instruction_set)) {
-    return bad_usage("--instruction-set: this CPU and build have {}", fmt::join(instruction_sets(), ", "));
+  if (arguments.instruction_set) {
+    const Status chosen = choose_instruction_set(*arguments.instruction_set);
+    if (!chosen.ok()) return bad_usage("--instruction-set: {}", chosen.error().message);
   }
   const uint64_t longest = uint64_t{arguments.depth} + std::max(arguments.prompt_tokens, arguments.decode_tokens);
   const auto guard = [&](const Model&, const Plan& plan) -> Status {

@@ -7,9 +7,25 @@
 namespace plimsoll::cli {
 namespace {
 
+using Show = std::function<void(std::string_view)>;
+
 // The plan's heap reserve holds this much of a reply, twice and while it grows. Only a model that loops on its longest
 // tokens writes more.
 Bytes most_reply_text(uint32_t context) { return KiB(512) + Bytes(32) * context; }
+
+Result<ChatReply> generate_shown(Engine& engine, Request request, const Show& show) {
+  request.on_text = show;
+  TRY_ASSIGN(Reply reply, engine.generate(std::move(request)));
+  return ChatReply{.reply = std::move(reply)};
+}
+
+Result<ChatReply> generate_shown(Engine& engine, ChatRequest chat, const Show& show) {
+  return generate_chat(engine, std::move(chat), [&show, in_reasoning = false](const ReplyEvent& event) mutable {
+    const bool reasoning = event.kind == ReplyEvent::Kind::kReasoning;
+    if (std::exchange(in_reasoning, reasoning) != reasoning) show(reasoning ? "<think>\n" : "\n</think>\n\n");
+    show(event.text);
+  });
+}
 
 }  // namespace
 
@@ -17,51 +33,34 @@ Result<ChatTurn> ChatTurn::prepare(const Model& model, const Arguments& argument
                                    const std::vector<ChatMessage>& earlier, const std::string& text) {
   ChatTurn turn;
   if (arguments.raw) {
-    turn.request_ = {.stop = arguments.stop, .continues_text = true, .stops_on_control_tokens = true};
-    TRY_ASSIGN(turn.request_.prompt, model.vocabulary().templated_prompt(text));
+    turn.request() = {.stop = arguments.stop, .continues_text = true, .stops_on_control_tokens = true};
+    TRY_ASSIGN(turn.request().prompt, model.vocabulary().templated_prompt(text));
   } else {
     Conversation conversation{.stop = arguments.stop};
     if (arguments.system) conversation.messages.push_back({Role::kSystem, *arguments.system});
     conversation.messages.insert(conversation.messages.end(), earlier.begin(), earlier.end());
     conversation.messages.push_back({Role::kUser, text});
-    Bytes most_prompt_bytes = KiB(64);
-    for (const ChatMessage& message : conversation.messages) {
-      most_prompt_bytes += Bytes(2 * (message.content.size() + message.reasoning.size()) + 256);
-    }
-    TRY_ASSIGN(ChatRequest chat, prepare_chat(model.vocabulary(), conversation, most_prompt_bytes, is_stateful(model)));
-    turn.request_ = std::move(chat.request);
-    turn.parser_ = std::move(chat.parser);
+    TRY_ASSIGN(turn.prepared_, prepare_chat(model, conversation));
   }
-  turn.request_.max_tokens = arguments.max_tokens;
-  turn.request_.sampling = arguments.sampling.over(model.default_sampling());
-  turn.request_.ignore_eos = arguments.ignore_eos;
+  turn.request().max_tokens = arguments.max_tokens;
+  turn.request().sampling = arguments.sampling.over(model.default_sampling());
+  turn.request().ignore_eos = arguments.ignore_eos;
   return turn;
 }
 
-Request ChatTurn::start(uint32_t context, std::function<void(std::string_view)> show) {
-  most_text_ = most_reply_text(context);
-  show_ = std::move(show);
-  if (!parser_) request_.on_text = show_;
-  request_.on_token = [this](const ReplyToken& token) {
-    written_ += Bytes(token.bytes.size());
-    if (parser_) take(parser_->add(token));
-    return !is_full() && !(parser_ && parser_->stop_string());
-  };
-  return std::move(request_);
+Request& ChatTurn::request() {
+  ChatRequest* chat = std::get_if<ChatRequest>(&prepared_);
+  return chat != nullptr ? chat->request : std::get<Request>(prepared_);
 }
 
-ChatMessage ChatTurn::finish() {
-  if (parser_) take(parser_->finish());
-  return std::move(message_);
-}
-
-void ChatTurn::take(const std::vector<ReplyEvent>& events) {
-  for (const ReplyEvent& event : events) {
-    const bool reasoning = event.kind == ReplyEvent::Kind::kReasoning;
-    if (std::exchange(in_reasoning_, reasoning) != reasoning) show_(reasoning ? "<think>\n" : "\n</think>\n\n");
-    show_(event.text);
-    (reasoning ? message_.reasoning : message_.content) += event.text;
-  }
+Result<ChatReply> ChatTurn::generate(Engine& engine, const Show& show) {
+  const Bytes most = most_reply_text(*engine.plan().options.context);
+  Bytes written;
+  request().on_token = [&](const ReplyToken& token) { return (written += Bytes(token.bytes.size())) <= most; };
+  TRY_ASSIGN(ChatReply done,
+             std::visit([&](auto& prepared) { return generate_shown(engine, std::move(prepared), show); }, prepared_));
+  if (written > most) done.reply.finish = Finish::kLength;
+  return done;
 }
 
 }  // namespace plimsoll::cli

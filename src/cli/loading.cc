@@ -7,9 +7,6 @@
 #include "cli/heap.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "engine/model_parts.h"
-#include "hub/remote.h"
-#include "hub/variables.h"
 #include "plimsoll/hub.h"
 
 namespace plimsoll::cli {
@@ -21,14 +18,12 @@ constexpr Bytes kUncountedHeap = MiB(2);
 }  // namespace
 
 Result<Model> open_headers(const Arguments& arguments) {
-  if (!is_hub_name(arguments.model)) return Model::open(arguments.model, arguments.opening);
-  TRY_ASSIGN(const ModelLocation location, locate_headers(arguments.model, {.warn = warn}));
-  return open_model(location.source, location.path, arguments.opening);
+  return plimsoll::open_headers(arguments.model, arguments.opening, {.warn = warn});
 }
 
 Result<std::string> download(const std::string& name, bool check_headers) {
   const InterruptGuard interrupt;
-  const bool quiet = means_yes(variable("HF_HUB_DISABLE_PROGRESS_BARS"));
+  const bool quiet = hub_progress_is_disabled();
   ProgressLine line;
   const auto progress = [&](std::string_view, Bytes done, Bytes total) {
     if (!quiet) line.show(fmt::format("Downloading {}", total), done.count(), total.count());
@@ -86,7 +81,7 @@ Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(co
   };
   Result<Model> model = open_headers(arguments);
   TRY(model);
-  if (model->parts().catalogue.source != local_files()) {
+  if (!model->is_local()) {
     TRY(fitting_plan(*model));
     model = cancelled();  // frees the remote headers before the local ones are read
     TRY_ASSIGN(const std::string path, download(arguments.model, false));
@@ -99,7 +94,7 @@ Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(co
   limit_heap(plan.heap);
   const InterruptGuard interrupt;
   ProgressLine line;
-  TRY_ASSIGN(Engine engine, Engine::load(*model, plan.options, [&](Bytes done, Bytes total) {
+  TRY_ASSIGN(Engine engine, Engine::load_planned(*model, plan, [&](Bytes done, Bytes total) {
                line.show(fmt::format("Loading {}", total), done.count(), total.count());
                return !interrupt.fired();
              }));

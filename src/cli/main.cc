@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/heap.h"
 #include "cli/signals.h"
+#include "server/wording.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -46,6 +47,6 @@ int main(int count, char** words) {
   std::fflush(stdout);
   plimsoll::cli::end_if_asked();
   if (status.ok()) return 0;
-  std::fprintf(stderr, "plimsoll: %s\n", status.error().message.c_str());
+  std::fprintf(stderr, "plimsoll: %s\n", plimsoll::server::in_flags(status.error().message).c_str());
   return plimsoll::cli::exit_status(status.error().kind);
 }

@@ -10,7 +10,6 @@
 #include "cli/loading.h"
 #include "cli/prompt.h"
 #include "cli/terminal.h"
-#include "engine/sampler.h"
 
 namespace plimsoll::cli {
 namespace {

@@ -11,6 +11,7 @@
 #include "cli/reasoning.h"
 #include "cli/terminal.h"
 #include "plimsoll/forecast.h"
+#include "server/wording.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -147,6 +148,11 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);
 }
 
+void word_in_flags(Plan& plan) {
+  if (plan.refusal) plan.refusal->message = server::in_flags(plan.refusal->message);
+  for (std::string& warning : plan.warnings) warning = server::in_flags(warning);
+}
+
 Status check_prompt(const Model& model, const Plan& plan, const Arguments& arguments) {
   // The shortest prompt, if none is given.
   if (!names_prompt(arguments)) return check_request(plan, {.prompt = {0}, .max_tokens = arguments.max_tokens});
@@ -179,7 +185,8 @@ Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
 
 Status plan_command(const Arguments& arguments) {
   TRY_ASSIGN(const Model model, open_headers(arguments));
-  TRY_ASSIGN(const Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
+  TRY_ASSIGN(Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
+  word_in_flags(workload.plan);
   TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments.probe));
   (arguments.json ? print_json : print_table)(model, workload, forecast);
   if (workload.plan.refusal) return *workload.plan.refusal;

@@ -7,8 +7,6 @@
 #include "cli/reasoning.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "engine/model_parts.h"
-#include "engine/sampler.h"
 #include "reason/settings.h"
 
 namespace plimsoll::cli {
@@ -92,7 +90,7 @@ Status reason_command(const Arguments& arguments) {
     TRY(validate(sampling_for(model, arguments)));
     TRY_ASSIGN(const Problem prepared, given_problem(model, arguments, text));
     TRY_ASSIGN(ReasonPlan planned, plan_reasoning(prepared, process_options(arguments.options)));
-    if (model.parts().catalogue.source == local_files()) problem = prepared;  // it would keep remote headers alive
+    if (model.is_local()) problem = prepared;  // it would keep remote headers alive
     memory = planned.memory;
     return std::move(planned.plan);
   };

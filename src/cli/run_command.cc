@@ -14,6 +14,7 @@
 #include "cli/prompt.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "server/wording.h"
 
 namespace plimsoll::cli {
 namespace {
@@ -65,7 +66,7 @@ class ReplyPrinter {
 
   void fail(const Error& error) {
     if (!begun_) return;
-    if (json_) json_->end().field("finish_reason", "error").field("error", error.message);
+    if (json_) json_->end().field("finish_reason", "error").field("error", server::in_flags(error.message));
     end_line();
   }
 
@@ -118,17 +119,15 @@ Result<ChatMessage> answer(Engine& engine, const Arguments& arguments, ChatTurn&
     line.clear();
     printer.add(text);
   };
-  Result<Reply> reply = engine.generate(turn.start(*engine.plan().options.context, show));
-  ChatMessage message = turn.finish();
+  Result<ChatReply> done = turn.generate(engine, show);
   line.clear();
-  if (!reply.ok()) {
-    printer.fail(reply.error());
-    return reply.error();
+  if (!done.ok()) {
+    printer.fail(done.error());
+    return done.error();
   }
-  if (turn.is_full()) reply->finish = Finish::kLength;
-  printer.end(engine, *reply);
-  print_summary(engine, *reply);
-  return message;
+  printer.end(engine, done->reply);
+  print_summary(engine, done->reply);
+  return std::move(done->message);
 }
 
 Result<ChatTurn> prepare_in_chat(const Model& model, const Arguments& arguments,
@@ -169,7 +168,8 @@ Status chat(const Arguments& arguments) {
     const Result<bool> goes_on = take_turn(loaded, arguments, editor, messages);
     if (goes_on.ok() && !*goes_on) break;
     if (!goes_on.ok()) {
-      tell(fmt::format("plimsoll: {}\nThat message was not added; /clear starts afresh.\n", goes_on.error().message));
+      tell(fmt::format("plimsoll: {}\nThat message was not added; /clear starts afresh.\n",
+                       server::in_flags(goes_on.error().message)));
     }
   }
   loaded.engine.flush();
@@ -186,8 +186,10 @@ Status run_command(const Arguments& arguments) {
     if (!text) {
       TRY_ASSIGN(text, read_prompt(arguments));
     }
-    TRY_ASSIGN(turn, ChatTurn::prepare(model, arguments, {}, *text));
-    return check_request(plan, turn.request());
+    TRY_ASSIGN(ChatTurn prepared, ChatTurn::prepare(model, arguments, {}, *text));
+    TRY(check_request(plan, prepared.request()));
+    if (model.is_local()) turn = std::move(prepared);  // it would keep remote headers alive
+    return {};
   };
   std::optional<InterruptGuard> until_saved;
   TRY_ASSIGN(LoadedModel loaded, load(arguments, arguments.options, guard));

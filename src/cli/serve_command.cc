@@ -9,8 +9,6 @@
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
-#include "engine/model_parts.h"
-#include "engine/sampler.h"
 #include "plimsoll/hub.h"
 #include "server/limits.h"
 #include "server/server.h"
@@ -99,7 +97,7 @@ std::string hints(const Arguments& arguments, const Plan& plan, const std::strin
 Result<Options> options_from_headers(const Arguments& arguments) {
   TRY_ASSIGN(const Model model, open_headers(arguments));
   TRY(validate(arguments.sampling.over(model.default_sampling())));
-  if (const auto& chat = model.vocabulary().parts().chat_template; !chat.ok())
+  if (const Status chat = model.vocabulary().check_chat_template(); !chat.ok())
     warn("only /v1/completions will work: " + chat.error().message);
   return server_options(model, arguments);
 }

@@ -7,11 +7,13 @@
 #include <cmath>
 #include <cstdio>
 
+#include "server/wording.h"
+
 namespace plimsoll::cli {
 
 void tell(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-void warn(std::string_view message) { tell(fmt::format("plimsoll: warning: {}\n", message)); }
+void warn(std::string_view message) { tell(fmt::format("plimsoll: warning: {}\n", server::in_flags(message))); }
 
 std::string bar(double share, int width) {
   const auto filled = std::lround(std::clamp(share, 0.0, 1.0) * width);

@@ -115,6 +115,14 @@ void Batcher::flush() {
   disk_tier_->collect(on_warning_);
 }
 
+void Batcher::abandon() {
+  on_warning_ = {};
+  check_rows();
+  for (Job& job : jobs_) release(job);
+  jobs_.clear();
+  flush();
+}
+
 // Drops the rows that cannot be trusted: all once the model has changed, and those of a step that an exception ended.
 void Batcher::check_rows() {
   const Status unchanged = runner_.model().check_unchanged();

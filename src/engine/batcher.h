@@ -18,6 +18,8 @@ class Batcher {
   bool step();
   void cancel(RequestId id);
   void flush();
+  // Drops every request without a word to its owner, and saves what they have computed.
+  void abandon();
   void on_warning(Engine::WarningHandler handler) { on_warning_ = std::move(handler); }
 
   const Jobs& jobs() const { return jobs_; }

@@ -1,11 +1,14 @@
 #include "engine/disk_tier.h"
 
+#include <fmt/format.h>
+
 #include "base/errors.h"
 #include "engine/model_files.h"
 #include "engine/model_parts.h"
 #include "kernels/arithmetic.h"
 #include "kernels/instruction_set.h"
 #include "model/planes.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -61,8 +64,8 @@ void DiskTier::collect(const Engine::WarningHandler& on_warning) {
   saves_.collect();
   const std::optional<std::string> trouble = saves_.take_trouble();
   if (!trouble || !on_warning || std::exchange(warned_, true)) return;
-  on_warning(*trouble +
-             "; new prefixes may not survive a restart. Free some space, or change --cache-dir or --cache-dir-size");
+  on_warning(fmt::format("{}; new prefixes may not survive a restart. Free some space, or change {} or {}", *trouble,
+                         name_of(Setting::kCacheDir), name_of(Setting::kCacheDirSize)));
 }
 
 void DiskTier::pause() const {

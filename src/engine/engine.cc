@@ -1,6 +1,7 @@
 #include "plimsoll/engine.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "engine/engine_parts.h"
 #include "engine/model_files.h"
@@ -8,6 +9,19 @@
 #include "kernels/instruction_set.h"
 
 namespace plimsoll {
+namespace {
+
+Result<Engine> load_from_files(const Model& model, const Plan& plan, const Engine::LoadProgress& progress) {
+  if (plan.refusal) return *plan.refusal;
+  if (!model.is_local()) {
+    return bad_usage("only the headers of {} have been read; pull() it, and open the path that gives",
+                     model.parts().catalogue.path);
+  }
+  TRY_ASSIGN(std::unique_ptr<Disk> disk, open_disk(model.parts().catalogue.files));
+  return load_engine(model, plan, std::move(disk), progress);
+}
+
+}  // namespace
 
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress) {
@@ -25,14 +39,38 @@ Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr
 
 Result<Engine> Engine::load(const Model& model, const Options& options, const LoadProgress& progress) {
   TRY_ASSIGN(const Plan plan, make_plan(model, options));
-  TRY_ASSIGN(std::unique_ptr<Disk> disk, open_disk(model.parts().catalogue.files));
-  return load_engine(model, plan, std::move(disk), progress);
+  return load_from_files(model, plan, progress);
+}
+
+// A plan is plain data that the caller may have changed, so its bytes are derived again from its choices.
+Result<Engine> Engine::load_planned(const Model& model, const Plan& plan, const LoadProgress& progress) {
+  if (plan.refusal) return *plan.refusal;
+  Options chosen = plan.options;
+  chosen.draft = plan.drafts;
+  TRY_ASSIGN(Plan derived, make_plan(model, chosen));
+  if (derived.heap != plan.heap || derived.experts != plan.experts) {
+    return bad_usage("the plan is another model's, or has been changed; make it again with make_plan()");
+  }
+  if (!plan.options.draft) {  // the engine still drafts only as far as that pays, and could do without
+    derived.options.draft.reset();
+    derived.min_memory = plan.min_memory;
+    derived.max_context = plan.max_context;
+  }
+  return load_from_files(model, derived, progress);
 }
 
 Engine::Engine(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Engine::Engine(Engine&&) noexcept = default;
-Engine& Engine::operator=(Engine&&) noexcept = default;
-Engine::~Engine() = default;
+
+Engine& Engine::operator=(Engine&& other) noexcept {
+  Engine replaced(std::move(other));
+  std::swap(parts_, replaced.parts_);
+  return *this;
+}
+
+Engine::~Engine() {
+  if (parts_.use_count() > 1) parts_->batcher.abandon();  // sequences keep the rest
+}
 
 const Plan& Engine::plan() const { return parts_->runner->plan(); }
 
@@ -81,5 +119,10 @@ Result<RequestId> Engine::submit(Request request, std::function<void(Result<Repl
 bool Engine::step() { return parts_->batcher.step(); }
 void Engine::cancel(RequestId id) { parts_->batcher.cancel(id); }
 void Engine::flush() { parts_->batcher.flush(); }
+
+Status choose_instruction_set(std::string_view name) {
+  if (use_instruction_set(name)) return {};
+  return bad_usage("this CPU and build have {}", fmt::join(instruction_sets(), ", "));
+}
 
 }  // namespace plimsoll

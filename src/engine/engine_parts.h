@@ -11,6 +11,7 @@ struct Engine::Parts {
 };
 
 struct Sequence::Parts {
+  std::shared_ptr<Engine::Parts> owner;  // first, so that it outlives the pages
   Engine::Parts& engine;
   PageTable context;
   int32_t next_position = 0;  // after the greatest

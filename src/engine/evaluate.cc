@@ -4,6 +4,7 @@
 #include "base/search.h"
 #include "engine/engine_parts.h"
 #include "engine/sampler.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -75,8 +76,8 @@ Status check_room_for_caller(const Engine::Parts& engine, size_t pages) {
   const size_t taken = std::max(pool.in_use(), pool.held_by(Holder::kCaller) + pages_owed(engine.batcher.jobs(), pool));
   if (taken + pages <= memory.page_capacity()) return {};
   return does_not_fit(
-      "this needs {} more pages of context, and {} of {} are taken; clear a sequence, or raise --memory or --parallel",
-      pages, taken, memory.page_capacity());
+      "this needs {} more pages of context, and {} of {} are taken; clear a sequence, or raise {} or {}", pages, taken,
+      memory.page_capacity(), name_of(Setting::kMemory), name_of(Setting::kParallel));
 }
 
 Status Engine::evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits) {

@@ -5,6 +5,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "model/forward.h"
 #include "model/inventory.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 
@@ -48,8 +49,8 @@ Status MemoryPool::provide(const Need& need) {
 
   while (taken(need, rows) + expert_floor_ > size_) {
     if (!prefixes_.evict_one()) {
-      return does_not_fit("the context memory of {} tokens is taken; clear a sequence, or raise --memory",
-                          page_capacity() * kPageRows);
+      return does_not_fit("the context memory of {} tokens is taken; clear a sequence, or raise {}",
+                          page_capacity() * kPageRows, name_of(Setting::kMemory));
     }
   }
   if (rows != scratch_rows_) {

@@ -2,13 +2,12 @@
 
 #include "base/errors.h"
 #include "base/mapping.h"
-#include "engine/chat_request.h"
 #include "engine/default_sampling.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
+#include "plimsoll/settings.h"
 #include "text/builtin_templates.h"
-#include "text/chat/plain_messages.h"
 
 namespace plimsoll {
 namespace {
@@ -24,8 +23,8 @@ Result<ChatTemplate> own_chat_template(const Catalogue& catalogue, const Tokeniz
   TRY_ASSIGN(const std::optional<std::string> found, ChatTemplate::find_source(catalogue));
   const std::optional<std::string_view> source = found ? *found : builtin_template(catalogue, tokenizer);
   if (source) return ChatTemplate::parse(*source, special_tokens(catalogue, tokenizer));
-  return bad_usage("{} has no chat template; give one with --chat-template FILE, or use --raw to continue plain text",
-                   catalogue.path);
+  return bad_usage("{} has no chat template; give one with {}, or use {} to continue plain text", catalogue.path,
+                   name_of(Setting::kChatTemplate), name_of(Setting::kRawPrompt));
 }
 
 Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions& options) {
@@ -50,7 +49,10 @@ Result<Vocabulary> Vocabulary::open(const std::string& path, const OpenOptions& 
   return open_vocabulary(local_files(), path, options);
 }
 
-Result<std::vector<Token>> Vocabulary::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
+Result<std::vector<Token>> Vocabulary::tokenize(std::string_view text, Markup markup) const {
+  if (markup == Markup::kTags || text.empty()) return parts_->tokenizer.encode(text);
+  return parts_->tokenizer.encode(MarkedText{{std::string(text), markup == Markup::kAll}});
+}
 
 Result<std::vector<Token>> Vocabulary::raw_prompt(std::string_view text) const {
   TRY_ASSIGN(std::vector<Token> tokens, tokenize(text));
@@ -61,30 +63,21 @@ Result<std::vector<Token>> Vocabulary::raw_prompt(std::string_view text) const {
 
 Result<std::vector<Token>> Vocabulary::templated_prompt(std::string_view text) const {
   const Tokenizer& tokenizer = parts_->tokenizer;
-  TRY_ASSIGN(std::vector<Token> tokens,
-             tokenizer.encode(text.empty() ? MarkedText() : MarkedText{{std::string(text), true}}));
+  TRY_ASSIGN(std::vector<Token> tokens, tokenize(text, Markup::kAll));
   const std::optional<Token> bos = tokenizer.bos();
   if (bos && tokenizer.adds_bos() && (tokens.empty() || tokens.front() != *bos)) tokens.insert(tokens.begin(), *bos);
   return tokens;
 }
 
-Result<std::vector<Token>> Vocabulary::chat_prompt(std::span<const Message> messages) const {
-  TRY_ASSIGN(const Conversation conversation, conversation_of(messages));
-  TRY_ASSIGN(ChatRequest chat, prepare_chat(*this, conversation, most_prompt_bytes_of(messages)));
-  return std::move(chat.request.prompt);
-}
-
-Result<ChatRequest> prepare_chat(const Vocabulary& vocabulary, const Conversation& conversation,
-                                 Bytes most_prompt_bytes, bool wants_boundaries) {
-  const auto& [tokenizer, chat_template] = vocabulary.parts();
-  TRY(chat_template);
-  return prepare_chat(tokenizer, *chat_template, conversation, most_prompt_bytes, wants_boundaries);
-}
-
-bool is_stateful(const Model& model) { return has_state(model.parts().spec); }
-
 std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }
 std::string Vocabulary::spelling(Token token) const { return parts_->tokenizer.spelling(token); }
+std::optional<Token> Vocabulary::bos() const { return parts_->tokenizer.bos(); }
+bool Vocabulary::adds_space_prefix() const { return parts_->tokenizer.adds_space_prefix(); }
+
+Status Vocabulary::check_chat_template() const {
+  TRY(parts_->chat_template);
+  return {};
+}
 
 Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path, const OpenOptions& options) {
   TRY_ASSIGN(Catalogue catalogue, read_catalogue(std::move(source), path));
@@ -100,7 +93,12 @@ Result<Model> Model::open(const std::string& path, const OpenOptions& options) {
 std::string_view Model::family() const { return parts_->spec.family; }
 uint32_t Model::vocabulary_size() const { return parts_->spec.vocabulary; }
 const Vocabulary& Model::vocabulary() const { return parts_->vocabulary; }
+bool Model::is_local() const { return parts_->catalogue.source == local_files(); }
 Sampling Model::default_sampling() const { return read_sampling_defaults(parts_->catalogue.metadata).sampling; }
+
+uint32_t longest_context(const Model& model, const Options& options) {
+  return longest_context(model.parts().spec, options);
+}
 
 Result<Plan> make_plan(const Model& model, const Options& options) {
   TRY_ASSIGN(const MachineLimits machine, read_machine_limits());

@@ -95,7 +95,7 @@ Result<MachineSpeeds> probe_machine(const Model& model, const Plan& plan) {
     pool->for_each(16 * pool->threads(), [&](uint32_t) { products += spin_int8_products(1 << 18); });
     return static_cast<double>(products);
   });
-  if (model.parts().catalogue.source == local_files()) {
+  if (model.is_local()) {
     TRY_ASSIGN(speeds.disk_bytes, probe_disk(model.parts().catalogue, memory.bytes()));
   }
   return speeds;

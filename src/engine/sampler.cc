@@ -12,6 +12,7 @@
 
 #include "base/errors.h"
 #include "kernels/exponential_sum.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -267,7 +268,8 @@ bool all_finite(std::span<const float> logits) {
 Error not_finite() {
   return bad_model(
       "the model computed logits that are not finite. Its weights are probably damaged: download or convert it again. "
-      "If they are sound, its keys may be too large for f16: try --kv-type f32");
+      "If they are sound, its keys may be too large for f16: try {} f32",
+      name_of(Setting::kKvTypes));
 }
 
 double log_probability(std::span<const float> logits, Token token) { return log_probability(logits, token, {}); }

@@ -14,8 +14,6 @@
 
 namespace plimsoll {
 
-Status validate(const Sampling& sampling);
-
 size_t sampler_scratch_bytes(uint32_t vocabulary);
 
 // `history` is the prompt, of `prompt_tokens` tokens, and the reply so far. The random draw depends on the seed, the
@@ -35,9 +33,7 @@ bool all_finite(std::span<const float> logits);
 // What to report if they are not.
 Error not_finite();
 
-// The natural logarithm of the probability that the model itself gives `token`.
-double log_probability(std::span<const float> logits, Token token);
-// The same, and the likeliest tokens in `top`, which has room for no more than there are.
+// The log-probability of `token`, and the likeliest tokens in `top`, which has room for no more than there are.
 double log_probability(std::span<const float> logits, Token token, std::span<TokenLogprob> top);
 
 }  // namespace plimsoll

@@ -79,7 +79,7 @@ void Sequence::Parts::find_next_position() {
 
 Sequence Engine::new_sequence() {
   return Sequence(
-      std::make_unique<Sequence::Parts>(*parts_, PageTable(parts_->runner->memory().pages(), Holder::kCaller)));
+      std::make_unique<Sequence::Parts>(parts_, *parts_, PageTable(parts_->runner->memory().pages(), Holder::kCaller)));
 }
 
 Sequence::Sequence(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -89,8 +89,8 @@ Sequence::~Sequence() = default;
 
 Sequence Sequence::fork() const {
   const PageTable& context = parts_->context;
-  return Sequence(
-      std::make_unique<Parts>(parts_->engine, context.share(context.rows(), Holder::kCaller), parts_->next_position));
+  return Sequence(std::make_unique<Parts>(parts_->owner, parts_->engine, context.share(context.rows(), Holder::kCaller),
+                                          parts_->next_position));
 }
 
 void Sequence::clear() {

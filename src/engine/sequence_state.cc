@@ -8,6 +8,7 @@
 #include "engine/model_files.h"
 #include "kernels/instruction_set.h"
 #include "model/planes.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -180,8 +181,9 @@ Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engi
   if (header.model != model) return unusable("is from another model, or the model's files have changed since");
   const KvTypes types = engine.runner->plan().options.kv_types;
   if (header.types.keys != types.keys || header.types.values != types.values) {
-    return bad_usage("the saved sequence needs --kv-type {},{}, and this engine has {},{}", name_of(header.types.keys),
-                     name_of(header.types.values), name_of(types.keys), name_of(types.values));
+    return bad_usage("the saved sequence needs {} {},{}, and this engine has {},{}", name_of(Setting::kKvTypes),
+                     name_of(header.types.keys), name_of(header.types.values), name_of(types.keys),
+                     name_of(types.values));
   }
   const ModelSpec& spec = engine.runner->model().parts().spec;
   const SavedLayout trunk = trunk_layout(*engine.runner);
@@ -191,8 +193,8 @@ Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engi
                                                                : "has another layout of its pages");
   }
   if (header.rows > engine.runner->context()) {
-    return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise --context", header.rows,
-                        engine.runner->context());
+    return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise {}", header.rows,
+                        engine.runner->context(), name_of(Setting::kContext));
   }
   saved.planes.erase(saved.planes.begin(), saved.planes.begin() + std::ssize(trunk.planes));
   return std::move(saved.planes);

@@ -11,6 +11,7 @@
 #include "hub/partial_blob.h"
 #include "hub/remote.h"
 #include "hub/selection.h"
+#include "hub/variables.h"
 
 namespace plimsoll {
 namespace {
@@ -172,5 +173,20 @@ Result<ModelLocation> locate_headers(std::string_view name, const PullOptions& o
   if (!model.repository) return ModelLocation{local_files(), model.cached_path};
   return ModelLocation{model.repository, model.selection.path_under(model.name.label())};
 }
+
+Result<Model> open_headers(const std::string& name, const OpenOptions& opening, const PullOptions& hub) {
+  if (!is_hub_name(name)) return Model::open(name, opening);
+  TRY_ASSIGN(const ModelLocation location, locate_headers(name, hub));
+  return open_model(location.source, location.path, opening);
+}
+
+Result<Vocabulary> open_vocabulary_headers(const std::string& name, const OpenOptions& opening,
+                                           const PullOptions& hub) {
+  if (!is_hub_name(name)) return Vocabulary::open(name, opening);
+  TRY_ASSIGN(const ModelLocation location, locate_headers(name, hub));
+  return open_vocabulary(location.source, location.path, opening);
+}
+
+bool hub_progress_is_disabled() { return means_yes(variable("HF_HUB_DISABLE_PROGRESS_BARS")); }
 
 }  // namespace plimsoll

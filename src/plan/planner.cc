@@ -7,6 +7,7 @@
 #include "base/search.h"
 #include "plan/costs.h"
 #include "plimsoll/request.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -16,30 +17,32 @@ constexpr uint32_t kLongestDefaultContext = 32768;
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
 constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = kMostLogitRows - 1;
 
-Status check_range(const char* flag, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
+Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
   if (!value || (*value >= least && *value <= most)) return {};
-  return bad_usage("{} must lie between {} and {}, not {}", flag, least, most, *value);
+  return bad_usage("{} must lie between {} and {}, not {}", name_of(setting), least, most, *value);
 }
 
 Status check_options(const Options& options) {
-  if (options.gpu_memory) return bad_usage("--gpu-memory cannot be used: Plimsoll runs on the CPU only; leave it out");
-  if (options.context == 0U) return bad_usage("--context must be at least 1");
-  TRY(check_range("--parallel", options.parallel, 1, kMostParallel));
-  TRY(check_range("--chunk", options.chunk, 1, kMostChunk));
-  TRY(check_range("--prefix-entries", options.prefix_entries, 0, kMostPrefixEntries));
-  TRY(check_range("--draft", options.draft, 0, kMostDrafts));
-  return check_range("--threads", options.threads, 1, kMostThreads);
+  if (options.gpu_memory)
+    return bad_usage("{} cannot be used: Plimsoll runs on the CPU only; leave it out", name_of(Setting::kGpuMemory));
+  if (options.context == 0U) return bad_usage("{} must be at least 1", name_of(Setting::kContext));
+  TRY(check_range(Setting::kParallel, options.parallel, 1, kMostParallel));
+  TRY(check_range(Setting::kChunk, options.chunk, 1, kMostChunk));
+  TRY(check_range(Setting::kPrefixEntries, options.prefix_entries, 0, kMostPrefixEntries));
+  TRY(check_range(Setting::kDraft, options.draft, 0, kMostDrafts));
+  return check_range(Setting::kThreads, options.threads, 1, kMostThreads);
 }
 
-// A size that is at least `bytes`, as a flag takes it.
-std::string as_flag(Bytes bytes) { return fmt::format("{}MiB", divide_up(bytes.count(), MiB(1).count())); }
+// A size that is at least `bytes`, as parse_size() takes it.
+std::string in_whole_mib(Bytes bytes) { return fmt::format("{}MiB", divide_up(bytes.count(), MiB(1).count())); }
 
 Error too_little_memory(const Plan& plan) {
   if (plan.min_memory.overflowed()) return does_not_fit("this workload needs more memory than 64 bits can count");
-  std::string remedy = fmt::format("--memory {} would fit", as_flag(plan.min_memory));
+  std::string remedy = fmt::format("{} {} would fit", name_of(Setting::kMemory), in_whole_mib(plan.min_memory));
   if (plan.min_memory > plan.machine) remedy += fmt::format(" on a larger machine (this one has {})", plan.machine);
-  remedy += plan.max_context > 0 ? fmt::format(", or --context {} within this limit", plan.max_context)
-                                 : "; within this limit, only a smaller model or quantisation";
+  remedy += plan.max_context > 0
+                ? fmt::format(", or {} {} within this limit", name_of(Setting::kContext), plan.max_context)
+                : "; within this limit, only a smaller model or quantisation";
   return does_not_fit(
       "too little memory: a context of {} tokens needs at least {} ({} bytes), and the limit is {} ({} bytes). {}",
       *plan.options.context, plan.min_memory, plan.min_memory.count(), plan.limit, plan.limit.count(), remedy);
@@ -48,8 +51,8 @@ Error too_little_memory(const Plan& plan) {
 std::string describe_cap(const MissingIndexer& missing) {
   return fmt::format(
       "the indexer's weights are missing ({}), so the context is at most {} tokens (index_topk); add them (Colibri's "
-      "out-idx-*.safetensors), or use --dense-attention for a longer one whose results differ from the model's",
-      missing.tensor, missing.top_k);
+      "out-idx-*.safetensors), or use {} for a longer one whose results differ from the model's",
+      missing.tensor, missing.top_k, name_of(Setting::kDenseAttention));
 }
 
 std::optional<std::string> indexer_warning(const ModelSpec& spec, const Options& options) {
@@ -67,21 +70,23 @@ Status check_fit(const Plan& plan, const Costs& costs) {
                         describe_cap(*costs.spec.missing_indexer));
   }
   if (*options.context > costs.spec.max_context) {
-    return does_not_fit("a context of {} tokens is beyond the model's {}; use --context {} or less", *options.context,
-                        costs.spec.max_context, plan.max_context > 0 ? plan.max_context : costs.spec.max_context);
+    return does_not_fit("a context of {} tokens is beyond the model's {}; use {} {} or less", *options.context,
+                        costs.spec.max_context, name_of(Setting::kContext),
+                        plan.max_context > 0 ? plan.max_context : costs.spec.max_context);
   }
   if (plan.limit > plan.machine) {
-    return does_not_fit("the limit of {} is above the machine's memory of {}; lower --memory", plan.limit,
-                        plan.machine);
+    return does_not_fit("the limit of {} is above the machine's memory of {}; lower {}", plan.limit, plan.machine,
+                        name_of(Setting::kMemory));
   }
   if (options.expert_cache && *options.expert_cache < costs.expert_floor) {
-    return does_not_fit("an expert cache of {} is below the {} that one step needs; use --expert-cache {} or more",
-                        *options.expert_cache, costs.expert_floor, as_flag(costs.expert_floor));
+    return does_not_fit("an expert cache of {} is below the {} that one step needs; use {} {} or more",
+                        *options.expert_cache, costs.expert_floor, name_of(Setting::kExpertCache),
+                        in_whole_mib(costs.expert_floor));
   }
   if (options.max_buffer && *options.max_buffer < plan.largest_buffer) {
-    return does_not_fit(
-        "even a chunk of one token needs a buffer of {}, and --max-buffer is {}; use --max-buffer {} or more",
-        plan.largest_buffer, *options.max_buffer, plan.largest_buffer.count());
+    return does_not_fit("even a chunk of one token needs a buffer of {0}, and {1} is {2}; use {1} {3} or more",
+                        plan.largest_buffer, name_of(Setting::kMaxBuffer), *options.max_buffer,
+                        plan.largest_buffer.count());
   }
   if (plan.min_memory > plan.limit || plan.min_memory.overflowed()) return too_little_memory(plan);
   return {};
@@ -197,7 +202,8 @@ Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Optio
 Result<Plan> plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
   if (options.draft.value_or(0) > 0) {
     if (!spec.draft)
-      return bad_model("--draft {} needs MTP weights, and {}; use --draft 0", *options.draft, spec.why_no_draft);
+      return bad_model("{0} {1} needs MTP weights, and {2}; use {0} 0", name_of(Setting::kDraft), *options.draft,
+                       spec.why_no_draft);
     return plan_for(with_draft_layer(spec), text, options, machine);
   }
   Plan plan = plan_for(spec, text, options, machine);
@@ -224,12 +230,14 @@ Status check_context(const Plan& plan, size_t prompt_tokens, std::optional<uint3
   const uint32_t context = plan.options.context.value_or(0);
   const uint64_t needed = prompt_tokens + max_tokens.value_or(1);
   if (needed <= context) return {};
-  const std::string reply = max_tokens ? fmt::format("--max-tokens {}", *max_tokens) : "at least 1 for the reply";
-  std::string remedy = prompt_tokens < context ? fmt::format("Use --max-tokens {} or less", context - prompt_tokens)
-                                               : "Shorten the prompt";
-  remedy += needed <= plan.max_context
-                ? fmt::format(", or use --context {}", needed)
-                : fmt::format("; the longest context that the model and this --memory allow is {}", plan.max_context);
+  const std::string reply =
+      max_tokens ? fmt::format("{} {}", name_of(Setting::kMaxTokens), *max_tokens) : "at least 1 for the reply";
+  std::string remedy = prompt_tokens < context
+                           ? fmt::format("Use {} {} or less", name_of(Setting::kMaxTokens), context - prompt_tokens)
+                           : "Shorten the prompt";
+  remedy += needed <= plan.max_context ? fmt::format(", or use {} {}", name_of(Setting::kContext), needed)
+                                       : fmt::format("; the longest context that the model and this {} allow is {}",
+                                                     name_of(Setting::kMemory), plan.max_context);
   return does_not_fit("the prompt has {} tokens; with {} that makes {}, and the context is {} tokens. {}",
                       prompt_tokens, reply, needed, context, remedy);
 }

@@ -8,8 +8,7 @@
 #include "base/errors.h"
 #include "base/rounding.h"
 #include "base/search.h"
-#include "engine/model_parts.h"
-#include "plan/planner.h"
+#include "plimsoll/settings.h"
 #include "reason/problem.h"
 #include "reason/rounds.h"
 
@@ -25,17 +24,24 @@ std::string shorter_settings(const Problem& problem, uint64_t context) {
   const uint64_t room = context - std::min(context, need.prompt + need.wording);
   if (room <= subsample) return "";
   const uint64_t tail = std::clamp<uint64_t>(room / (subsample + 2), 1, *problem.settings().tail_tokens);
-  return fmt::format("--chunk-tokens {} --tail-tokens {}", std::min(need.chunk, room - subsample * tail), tail);
+  return fmt::format("{} {} {} {}", name_of(Setting::kReasonChunkTokens), std::min(need.chunk, room - subsample * tail),
+                     name_of(Setting::kReasonTailTokens), tail);
+}
+
+std::string narrower_settings() {
+  return fmt::format("lower {} or {}, or leave out {}", name_of(Setting::kReasonParallel),
+                     name_of(Setting::kReasonChunkTokens), name_of(Setting::kReasonAutoSerial));
 }
 
 Status check_context(const Problem& problem, uint32_t context, uint32_t models_context) {
   const ReasonContext need = problem.context();
   if (need.total() <= context) return {};
   const std::string shorter = shorter_settings(problem, context);
-  std::string remedy = shorter.empty()
-                           ? "Shorten the problem"
-                           : fmt::format("Lower --chunk-tokens, --tail-tokens or --subsample: {} would fit", shorter);
-  if (need.total() <= models_context) remedy += fmt::format(". Or use --context {}", need.total());
+  std::string remedy =
+      shorter.empty() ? "Shorten the problem"
+                      : fmt::format("Lower {}, {} or {}: {} would fit", name_of(Setting::kReasonChunkTokens),
+                                    name_of(Setting::kReasonTailTokens), name_of(Setting::kReasonSubsample), shorter);
+  if (need.total() <= models_context) remedy += fmt::format(". Or use {} {}", name_of(Setting::kContext), need.total());
   return does_not_fit(
       "a trace needs {} tokens: prompt {} + subsample {} x tail {} + chunk {} + template {}, and the context is {}. {}",
       need.total(), need.prompt, *problem.settings().subsample, *problem.settings().tail_tokens, need.chunk,
@@ -72,12 +78,14 @@ Error too_little_memory(const Problem& problem, const MemoryDecision& decision, 
                         uint32_t affordable_context) {
   const double fraction = problem.settings().memory_fraction;
   std::string bound = fmt::format("the limit is {} ({} bytes)", decision.limit, decision.limit.count());
-  if (fraction < 1) bound += fmt::format(", of which --memory-fraction leaves {} bytes", decision.threshold.count());
-  std::string remedy = fmt::format("--memory {}MiB would fit",
+  if (fraction < 1)
+    bound += fmt::format(", of which {} leaves {} bytes", name_of(Setting::kReasonMemoryFraction),
+                         decision.threshold.count());
+  std::string remedy = fmt::format("{} {}MiB would fit", name_of(Setting::kMemory),
                                    divide_up(limit_for(decision.estimate, fraction).count(), MiB(1).count()));
   const std::string shorter = shorter_settings(problem, affordable_context);
   if (one_fits) {
-    remedy += "; or lower --parallel or --chunk-tokens, or leave out --no-auto-serial to run fewer at once";
+    remedy += fmt::format("; or {} to run fewer at once", narrower_settings());
   } else if (!shorter.empty() && affordable_context < problem.context().total()) {
     remedy += fmt::format("; within this limit, try {}", shorter);
   }
@@ -99,9 +107,9 @@ Result<Plan> floor_plan(const Problem& problem, Options options, uint32_t width)
 Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options) {
   const Model& model = problem.parts().model;
   const ReasonSettings& settings = problem.settings();
-  const uint32_t models_context = longest_context(model.parts().spec, options);
+  const uint32_t models_context = longest_context(model, options);
   const uint32_t context = std::min(options.context.value_or(models_context), models_context);
-  if (context == 0) return bad_usage("--context must be at least 1");
+  if (context == 0) return bad_usage("{} must be at least 1", name_of(Setting::kContext));
   Options wanted = options;
   wanted.parallel = 1;
   wanted.context = static_cast<uint32_t>(std::min<uint64_t>(problem.context().total(), context));
@@ -131,7 +139,7 @@ Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options
 
 Result<MemoryDecision> guard_loaded(const Plan& plan, const Problem& problem) {
   ReasonSettings settings = problem.settings();
-  TRY(check_context(problem, *plan.options.context, longest_context(problem.parts().model.parts().spec, plan.options)));
+  TRY(check_context(problem, *plan.options.context, longest_context(problem.parts().model, plan.options)));
   Options options = plan.options;
   options.context = static_cast<uint32_t>(problem.context().total());
   options.draft = plan.drafts;
@@ -144,9 +152,8 @@ Result<MemoryDecision> guard_loaded(const Plan& plan, const Problem& problem) {
       decide(settings, plan.planned, std::min(*settings.width, plan.options.parallel), estimate);
   if (decision.fits) return decision;
   return does_not_fit(
-      "{} traces of {} tokens cannot run at once in an engine that was planned for {} at once in {}; lower --parallel "
-      "or --chunk-tokens, or leave out --no-auto-serial",
-      decision.width, problem.context().total(), plan.options.parallel, plan.planned);
+      "{} traces of {} tokens cannot run at once in an engine that was planned for {} at once in {}; {}",
+      decision.width, problem.context().total(), plan.options.parallel, plan.planned, narrower_settings());
 }
 
 }  // namespace plimsoll

@@ -6,8 +6,7 @@
 #include <ranges>
 
 #include "base/errors.h"
-#include "engine/chat_request.h"
-#include "engine/model_parts.h"
+#include "plimsoll/chat_request.h"
 #include "reason/settings.h"
 
 namespace plimsoll {
@@ -24,7 +23,8 @@ Attempt 1:
 Check this work. Keep what is sound, correct any mistakes, and carry the best line of reasoning through to a final answer, in the form that the problem asks for.)";
 
 // Two prompts that differ only where the tails go show where that is, whatever the template and the tokenizer do.
-Status cut_aggregation_prompt(Conversation conversation, Bytes most_prompt_bytes, Problem::Parts& parts) {
+Status cut_aggregation_prompt(Conversation conversation, std::optional<Bytes> most_prompt_bytes,
+                              Problem::Parts& parts) {
   constexpr size_t kLongestPlaceholder = 2;
   const Vocabulary& vocabulary = parts.model.vocabulary();
   const uint32_t count = *parts.settings.subsample;
@@ -53,25 +53,18 @@ Status cut_aggregation_prompt(Conversation conversation, Bytes most_prompt_bytes
 }
 
 // A control token has no text. One like <think> has, but only the template may yield it, so it is spelled out.
-std::vector<Token> as_plain_text(const Tokenizer& tokenizer, Token token) {
-  const std::string_view piece = tokenizer.piece(token);
+std::vector<Token> as_plain_text(const Vocabulary& vocabulary, Token token) {
+  const std::string_view piece = vocabulary.piece(token);
   if (piece.empty()) return {};
-  const Result<std::vector<Token>> plain = tokenizer.encode(MarkedText{{std::string(piece), false}});
-  const Result<std::vector<Token>> trusted = tokenizer.encode(MarkedText{{std::string(piece), true}});
+  const Result<std::vector<Token>> plain = vocabulary.tokenize(piece, Markup::kNone);
+  const Result<std::vector<Token>> trusted = vocabulary.tokenize(piece, Markup::kAll);
   return plain.ok() && trusted.ok() && *plain != *trusted ? *plain : std::vector{token};
-}
-
-Result<Role> role_named(const std::string& name) {
-  if (name == "system") return Role::kSystem;
-  if (name == "user") return Role::kUser;
-  if (name == "assistant") return Role::kAssistant;
-  return bad_usage("a message's role is {:?}; use system, user or assistant", name.substr(0, 60));
 }
 
 }  // namespace
 
 Result<Problem> prepare_problem(const Model& model, Conversation conversation, const ReasonSettings& settings,
-                                Bytes most_prompt_bytes) {
+                                std::optional<Bytes> most_prompt_bytes) {
   TRY_ASSIGN(const ReasonSettings complete, completed(settings));
   if (conversation.messages.empty() || conversation.messages.back().role != Role::kUser) {
     return bad_usage("the last message must be the user's, and state the problem");
@@ -86,18 +79,12 @@ Result<Problem> prepare_problem(const Model& model, Conversation conversation, c
 
 Result<Problem> Problem::prepare(const Model& model, std::span<const Message> messages,
                                  const ReasonSettings& settings) {
-  if (const auto& chat_template = model.vocabulary().parts().chat_template;
+  if (const Status chat_template = model.vocabulary().check_chat_template();
       !chat_template.ok() && chat_template.error().kind == ErrorKind::kBadUsage) {
     return bad_model("the model has no chat template, which reasoning needs; use its instruction-tuned version");
   }
-  Conversation conversation;
-  Bytes most_prompt_bytes = KiB(64);
-  for (const Message& message : messages) {
-    TRY_ASSIGN(const Role role, role_named(message.role));
-    conversation.messages.push_back({role, message.content});
-    most_prompt_bytes += Bytes(2 * message.content.size() + 256);
-  }
-  return prepare_problem(model, std::move(conversation), settings, most_prompt_bytes);
+  TRY_ASSIGN(Conversation conversation, conversation_of(messages));
+  return prepare_problem(model, std::move(conversation), settings);
 }
 
 const ReasonSettings& Problem::settings() const { return parts_->settings; }
@@ -113,11 +100,11 @@ ReasonContext Problem::context() const {
 }
 
 std::vector<Token> tail_of(const Problem& problem, const Trace& trace) {
-  const Tokenizer& tokenizer = problem.parts().model.vocabulary().parts().tokenizer;
+  const Vocabulary& vocabulary = problem.parts().model.vocabulary();
   const uint32_t most = *problem.settings().tail_tokens;
   std::vector<Token> reversed;
   for (const Token token : trace.tokens | std::views::reverse | std::views::drop(trace.finish == Finish::kEndOfTurn)) {
-    const std::vector<Token> plain = as_plain_text(tokenizer, token);
+    const std::vector<Token> plain = as_plain_text(vocabulary, token);
     if (reversed.size() + plain.size() > most) break;
     reversed.insert(reversed.end(), plain.rbegin(), plain.rend());
   }

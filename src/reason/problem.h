@@ -20,7 +20,7 @@ struct Problem::Parts {
 
 // Problem::prepare() for any conversation without tools or a schema. kDoesNotFit if a prompt's text passes the bound.
 Result<Problem> prepare_problem(const Model& model, Conversation conversation, const ReasonSettings& settings,
-                                Bytes most_prompt_bytes);
+                                std::optional<Bytes> most_prompt_bytes = {});
 
 // The last tail_tokens of a trace, with nothing that a prompt's plain text could not yield.
 std::vector<Token> tail_of(const Problem& problem, const Trace& trace);

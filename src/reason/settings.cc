@@ -1,8 +1,11 @@
 #include "reason/settings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/errors.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -10,9 +13,10 @@ namespace {
 constexpr uint32_t kMostRounds = 64, kMostTraces = 1024, kLongestChunk = 1U << 24;
 constexpr uint32_t kUsualSubsample = 4, kUsualTail = 4096;
 
-Status check_range(const char* flag, uint32_t value, uint32_t most, const char* bound = "") {
+Status check_range(Setting setting, uint32_t value, uint32_t most, std::optional<Setting> bound = {}) {
   if (value >= 1 && value <= most) return {};
-  return bad_usage("{} must lie between 1 and {}{}, not {}", flag, most, bound, value);
+  return bad_usage("{} must lie between 1 and {}{}, not {}", name_of(setting), most,
+                   bound ? fmt::format(" ({})", name_of(*bound)) : "", value);
 }
 
 }  // namespace
@@ -25,17 +29,19 @@ Result<ReasonSettings> reason_preset(std::string_view name) {
 }
 
 Result<ReasonSettings> completed(ReasonSettings settings) {
-  TRY(check_range("--rounds", settings.rounds, kMostRounds));
-  TRY(check_range("--parallel", settings.parallel, kMostTraces));
-  TRY(check_range("--chunk-tokens", settings.chunk_tokens, kLongestChunk));
+  TRY(check_range(Setting::kReasonRounds, settings.rounds, kMostRounds));
+  TRY(check_range(Setting::kReasonParallel, settings.parallel, kMostTraces));
+  TRY(check_range(Setting::kReasonChunkTokens, settings.chunk_tokens, kLongestChunk));
   settings.subsample = settings.subsample.value_or(std::min(kUsualSubsample, settings.parallel));
-  TRY(check_range("--subsample", *settings.subsample, settings.parallel, " (--parallel)"));
+  TRY(check_range(Setting::kReasonSubsample, *settings.subsample, settings.parallel, Setting::kReasonParallel));
   settings.tail_tokens = settings.tail_tokens.value_or(std::clamp(settings.chunk_tokens / 2, 1U, kUsualTail));
-  TRY(check_range("--tail-tokens", *settings.tail_tokens, settings.chunk_tokens, " (--chunk-tokens)"));
-  TRY(check_range("--width", settings.width.value_or(1), kMostTraces));
+  TRY(check_range(Setting::kReasonTailTokens, *settings.tail_tokens, settings.chunk_tokens,
+                  Setting::kReasonChunkTokens));
+  TRY(check_range(Setting::kReasonWidth, settings.width.value_or(1), kMostTraces));
   settings.width = std::min(settings.width.value_or(kMostTraces), settings.parallel);
   if (!(settings.memory_fraction > 0 && settings.memory_fraction <= 1)) {
-    return bad_usage("--memory-fraction must be above 0 and at most 1, not {}", settings.memory_fraction);
+    return bad_usage("{} must be above 0 and at most 1, not {}", name_of(Setting::kReasonMemoryFraction),
+                     settings.memory_fraction);
   }
   return settings;
 }

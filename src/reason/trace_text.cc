@@ -1,16 +1,15 @@
 #include "reason/trace_text.h"
 
-#include "engine/model_parts.h"
 #include "reason/problem.h"
 
 namespace plimsoll {
 
 void replay(const Problem& problem, const Trace& trace, FunctionRef<bool(const ReplyToken&)> take) {
-  const Tokenizer& tokenizer = problem.parts().model.vocabulary().parts().tokenizer;
+  const Vocabulary& vocabulary = problem.parts().model.vocabulary();
   for (size_t i = 0; i < trace.tokens.size(); ++i) {
     const bool ends_turn = trace.finish == Finish::kEndOfTurn && i + 1 == trace.tokens.size();
-    std::string_view piece = ends_turn ? std::string_view() : tokenizer.piece(trace.tokens[i]);
-    if (i == 0 && tokenizer.adds_space_prefix() && piece.starts_with(' ')) piece.remove_prefix(1);
+    std::string_view piece = ends_turn ? std::string_view() : vocabulary.piece(trace.tokens[i]);
+    if (i == 0 && vocabulary.adds_space_prefix() && piece.starts_with(' ')) piece.remove_prefix(1);
     if (!take({trace.tokens[i], piece})) return;
   }
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/errors.h"
+#include "server/wording.h"
 
 namespace plimsoll::server {
 namespace {
@@ -13,9 +14,9 @@ constexpr std::chrono::milliseconds kDisconnectCheck(100);
 
 double per_second(double tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
 
-std::string_view ending_of(const Outcome& outcome) {
+std::string ending_of(const Outcome& outcome) {
   if (outcome.error)
-    return outcome.error->kind == ErrorKind::kCancelled ? "cancelled" : std::string_view(outcome.error->message);
+    return outcome.error->kind == ErrorKind::kCancelled ? "cancelled" : in_flags(outcome.error->message);
   return outcome.finish == Finish::kLength ? "length" : outcome.calls > 0 ? "tool calls" : "stop";
 }
 

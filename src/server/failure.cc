@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "server/wording.h"
 
 namespace plimsoll::server {
 namespace {
@@ -48,7 +49,7 @@ Failure::Kind kind_of(ErrorKind kind) {
 }  // namespace
 
 Failure Failure::from(const Error& error) {
-  return {kind_of(error.kind), std::string(whole_characters(error.message, kLongestMessage))};
+  return {kind_of(error.kind), std::string(whole_characters(in_fields(error.message), kLongestMessage))};
 }
 
 int Failure::status() const { return names_of(*this).status; }

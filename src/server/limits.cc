@@ -6,7 +6,7 @@
 
 #include "base/errors.h"
 #include "base/search.h"
-#include "engine/chat_request.h"
+#include "plimsoll/chat_request.h"
 #include "server/drain.h"
 #include "server/json_input.h"
 #include "server/prompt_history.h"
@@ -32,7 +32,7 @@ Options with_server(Options options, uint32_t context) {
   options.context = context;
   const HttpLimits http = limits.http();
   options.host_items.push_back({fmt::format("server stacks ({} requests)", limits.places),
-                                http.stacks() + kWorkshopStack + Log::kStack + Drain::kStack});
+                                http.stacks() + kPreprocessorStack + Log::kStack + Drain::kStack});
   options.host_heap += http.heap() + Log::kHeap + preparing_heap(limits) + limits.queue + limits.replies +
                        limits.reply_reserve + PromptHistory::heap_bytes(context);
   return options;

@@ -9,7 +9,7 @@ namespace plimsoll::server {
 
 inline constexpr uint32_t kMostJsonDepth = 64;
 inline constexpr size_t kLongestName = 256;  // of a model, a tool or a stop string
-inline constexpr Bytes kWorkshopStack = MiB(1);
+inline constexpr Bytes kPreprocessorStack = MiB(1);
 
 struct Limits {
   Limits(uint32_t context_tokens, uint32_t parallel);

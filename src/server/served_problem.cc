@@ -36,24 +36,6 @@ ReasonSettings read_reason_settings(const Field& field, std::optional<uint32_t> 
   return settings;
 }
 
-Error in_terms_of_fields(Error error) {
-  constexpr std::pair<std::string_view, std::string_view> kNames[] = {
-      {"--rounds", "reason.rounds"},
-      {"--parallel", "reason.parallel"},
-      {"--subsample", "reason.subsample"},
-      {"--chunk-tokens", "reason.chunk_tokens"},
-      {"--tail-tokens", "reason.tail_tokens"},
-      {"--width", "reason.width"},
-      {"--no-auto-serial", "reason.auto_serial"},
-      {"use --context", "start the server with --context"}};
-  for (const auto& [flag, name] : kNames) {
-    for (size_t at = 0; (at = error.message.find(flag, at)) != std::string::npos; at += name.size()) {
-      error.message.replace(at, flag.size(), name);
-    }
-  }
-  return error;
-}
-
 Bytes ServedProblem::running_heap() const {
   return Rounds::heap_bytes(problem) + Bytes(2 * sizeof(Token)) * problem.context().total() * memory.width;
 }

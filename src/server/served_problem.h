@@ -11,9 +11,6 @@ namespace plimsoll::server {
 // The `reason` field of a chat completion.
 ReasonSettings read_reason_settings(const Field& field, std::optional<uint32_t> max_tokens);
 
-// The error, with the names of that field's members in place of the command line's flags.
-Error in_terms_of_fields(Error error);
-
 // A request for Markovian RSA, from its admission to its reply.
 struct ServedProblem {
   explicit ServedProblem(Problem prepared) : problem(std::move(prepared)) {}

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "server/service.h"
+#include "server/wording.h"
 
 namespace plimsoll::server {
 
@@ -46,7 +47,7 @@ void Server::log(std::string_view line) const { parts_->log.write(line); }
 
 Status Server::run(const Model& model, Engine& engine, Host host) {
   engine.on_warning(
-      [log = parts_->log](std::string_view message) { log.write("plimsoll: warning: " + std::string(message)); });
+      [log = parts_->log](std::string_view message) { log.write("plimsoll: warning: " + in_flags(message)); });
   return parts_->service.run(model, engine, std::move(host));
 }
 

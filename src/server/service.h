@@ -2,13 +2,13 @@
 
 #include "server/api/api.h"
 #include "server/dispatcher.h"
+#include "server/preprocessor.h"
 #include "server/server.h"
 #include "server/token_routes.h"
-#include "server/workshop.h"
 
 namespace plimsoll::server {
 
-class Intake;
+class RequestBuilder;
 
 // The routes.
 class Service final : public HttpHandler {
@@ -16,7 +16,7 @@ class Service final : public HttpHandler {
   // `reclaim` drops a client that is slow to read, and with it whatever its request holds.
   Service(Settings settings, const Plan& plan, Drain& drain, const Log& log, const Budget::Reclaim& reclaim);
 
-  Status start() { return workshop_.start(); }
+  Status start() { return preprocessor_.start(); }
   Status run(const Model& model, Engine& engine, Host host);
 
   std::optional<HttpResponse> answer_head(HttpRequest& request) override;
@@ -47,8 +47,9 @@ class Service final : public HttpHandler {
   Answer count_tokens(HttpRequest& request);
   Answer convert_tokens(HttpRequest& request, decltype(tokenize)& convert);
   std::optional<Failure> prepare(HttpRequest& request, FunctionRef<Status()> work);
-  std::optional<Failure> take_in(HttpRequest& request, const Api& api, Intake& intake, FunctionRef<Status()> last_step);
-  Answer deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, Intake& intake);
+  std::optional<Failure> build_request(HttpRequest& request, const Api& api, RequestBuilder& builder,
+                                       FunctionRef<Status()> last_step);
+  Answer deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, RequestBuilder& builder);
 
   const Settings settings_;
   const Limits limits_;
@@ -59,7 +60,7 @@ class Service final : public HttpHandler {
   std::atomic<bool> ready_ = false;
   std::atomic<uint64_t> requests_ = 0, refused_ = 0;
   Budget places_, queue_;
-  Workshop workshop_;
+  Preprocessor preprocessor_;
   Dispatcher dispatcher_;
 };
 

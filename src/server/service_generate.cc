@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "server/delivery.h"
-#include "server/intake.h"
+#include "server/request_builder.h"
 #include "server/service.h"
 
 namespace plimsoll::server {
@@ -20,11 +20,12 @@ uint64_t random_seed() {
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 
-HttpResponse failed_stream(Intake intake, const Failure& failure) {
-  HttpResponse response = json_response(200, [kept = std::make_shared<Intake>(std::move(intake)), failure](auto& json) {
-    kept->task.writer->begin(json);
-    kept->task.writer->fail(json, failure);
-  });
+HttpResponse failed_stream(RequestBuilder builder, const Failure& failure) {
+  HttpResponse response =
+      json_response(200, [kept = std::make_shared<RequestBuilder>(std::move(builder)), failure](auto& json) {
+        kept->task.writer->begin(json);
+        kept->task.writer->fail(json, failure);
+      });
   response.content_type = kEventStream;
   return response;
 }
@@ -32,18 +33,18 @@ HttpResponse failed_stream(Intake intake, const Failure& failure) {
 }  // namespace
 
 std::optional<Failure> Service::prepare(HttpRequest& request, FunctionRef<Status()> work) {
-  const Status prepared = workshop_.run([&] { return request.disconnected() ? cancelled() : work(); });
+  const Status prepared = preprocessor_.run([&] { return request.disconnected() ? cancelled() : work(); });
   request.free_body();
   return prepared.ok() ? std::nullopt : std::optional(Failure::from(prepared.error()));
 }
 
-std::optional<Failure> Service::take_in(HttpRequest& request, const Api& api, Intake& intake,
-                                        FunctionRef<Status()> last_step) {
+std::optional<Failure> Service::build_request(HttpRequest& request, const Api& api, RequestBuilder& builder,
+                                              FunctionRef<Status()> last_step) {
   return prepare(request, [&] {
-    Status status = intake.translate(api, request.body);
-    if (status.ok()) status = intake.tokenize();
+    Status status = builder.translate(api, request.body);
+    if (status.ok()) status = builder.tokenize();
     if (status.ok()) status = last_step();
-    return intake.keep(status, queue_);
+    return builder.keep(status, queue_);
   });
 }
 
@@ -61,13 +62,13 @@ Service::Answer Service::convert_tokens(HttpRequest& request, decltype(tokenize)
 }
 
 Service::Answer Service::count_tokens(HttpRequest& request) {
-  Intake intake(loaded_->model, loaded_->plan, limits_);
+  RequestBuilder builder(loaded_->model, loaded_->plan, limits_);
   size_t tokens = 0;
   const auto count = [&]() -> Status {
-    tokens = intake.task.request.prompt.size();
+    tokens = builder.task.request.prompt.size();
     return {};
   };
-  if (std::optional<Failure> failure = take_in(request, kMessagesApi, intake, count)) return *failure;
+  if (std::optional<Failure> failure = build_request(request, kMessagesApi, builder, count)) return *failure;
   return json_response(200, [tokens](JsonWriter& json) { json.object().field("input_tokens", tokens).end(); });
 }
 
@@ -76,46 +77,47 @@ Service::Answer Service::generate(HttpRequest& request, const Api& api) {
   Budget::Lease place = places_.take(1);
   if (!place) return busy();
   const uint64_t number = ++requests_;
-  Intake intake(loaded_->model, loaded_->plan, limits_);
-  intake.model_name = loaded_->host.model_name;
-  intake.task.request.sampling = loaded_->host.sampling;
-  if (!loaded_->host.seeded) intake.task.request.sampling.seed = random_seed();
+  RequestBuilder builder(loaded_->model, loaded_->plan, limits_);
+  builder.model_name = loaded_->host.model_name;
+  builder.task.request.sampling = loaded_->host.sampling;
+  if (!loaded_->host.seeded) builder.task.request.sampling.seed = random_seed();
 
-  const std::optional<Failure> failure = take_in(request, api, intake, [&] { return intake.fit(); });
-  if (failure && !(failure->kind == Failure::Kind::kOverflow && api.streams_overflow && intake.task.stream)) {
+  const std::optional<Failure> failure = build_request(request, api, builder, [&] { return builder.fit(); });
+  if (failure && !(failure->kind == Failure::Kind::kOverflow && api.streams_overflow && builder.task.stream)) {
     return *failure;
   }
   // Each trace that it runs at once takes a place in the engine's queue.
-  if (const uint32_t width = intake.problem ? intake.problem->memory.width : 1; width > 1) {
+  if (const uint32_t width = builder.problem ? builder.problem->memory.width : 1; width > 1) {
     place.reset();
     place = places_.take(width);
     if (!place) return busy();
   }
-  intake.task.writer->context = {.id = id_prefix_ + std::to_string(number),
-                                 .model = intake.model_name,
-                                 .created = std::time(nullptr),
-                                 .prompt_tokens = static_cast<uint32_t>(intake.task.request.prompt.size()),
-                                 .scores = intake.scores(),
-                                 .vocabulary = &loaded_->model.vocabulary(),
-                                 .workshop = &workshop_,
-                                 .problem = intake.problem.get()};
-  if (!failure) return deliver(request, number, std::move(place), intake);
+  builder.task.writer->context = {.id = id_prefix_ + std::to_string(number),
+                                  .model = builder.model_name,
+                                  .created = std::time(nullptr),
+                                  .prompt_tokens = static_cast<uint32_t>(builder.task.request.prompt.size()),
+                                  .scores = builder.scores(),
+                                  .vocabulary = &loaded_->model.vocabulary(),
+                                  .preprocessor = &preprocessor_,
+                                  .problem = builder.problem.get()};
+  if (!failure) return deliver(request, number, std::move(place), builder);
   note_refusal(request, *failure);
-  return failed_stream(std::move(intake), *failure);
+  return failed_stream(std::move(builder), *failure);
 }
 
-Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Budget::Lease place, Intake& intake) {
-  const uint32_t scores = intake.scores();
-  const auto generation = std::make_shared<Generation>(number, std::move(intake.task.request), std::move(intake.parser),
-                                                       scores, intake.task.scores_prompt);
-  generation->problem = std::move(intake.problem);
+Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Budget::Lease place,
+                                 RequestBuilder& builder) {
+  const uint32_t scores = builder.scores();
+  const auto generation = std::make_shared<Generation>(number, std::move(builder.task.request),
+                                                       std::move(builder.parser), scores, builder.task.scores_prompt);
+  generation->problem = std::move(builder.problem);
   generation->place = std::move(place);
-  generation->queue_heap = std::move(intake.heap);
+  generation->queue_heap = std::move(request_builder.heap);
   if (!dispatcher_.enqueue(generation)) return stopping();
-  const auto delivery = std::make_shared<Delivery>(request, generation, std::move(intake.task.writer), log_);
+  const auto delivery = std::make_shared<Delivery>(request, generation, std::move(builder.task.writer), log_);
 
   HttpResponse response{.headers = {{"X-Request-Id", std::to_string(number)}}};
-  if (intake.task.stream) {
+  if (builder.task.stream) {
     response.content_type = kEventStream;
     response.write_body = [this, delivery](ByteSink sink) {
       delivery->stream(sink, as_duration(settings_.keep_alive_seconds));

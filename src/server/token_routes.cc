@@ -2,16 +2,15 @@
 
 #include "base/errors.h"
 #include "base/utf8.h"
-#include "engine/model_parts.h"
 #include "server/json_input.h"
 
 namespace plimsoll::server {
 namespace {
 
 // A control token is spelled, so that the text gives the same tokens again.
-std::string text_of(const Tokenizer& tokenizer, Token token) {
-  const std::string_view piece = tokenizer.piece(token);
-  return piece.empty() ? tokenizer.spelling(token) : std::string(piece);
+std::string text_of(const Vocabulary& vocabulary, Token token) {
+  const std::string_view piece = vocabulary.piece(token);
+  return piece.empty() ? vocabulary.spelling(token) : std::string(piece);
 }
 
 void write_piece(JsonWriter& json, Token token, const std::string& text) {
@@ -44,17 +43,16 @@ Result<TokenAnswer> tokenize(const Model& model, const Limits& limits, std::stri
   if (Bytes(text.size()) > limits.prompt_text) return too_much_text("content", limits);
 
   const Vocabulary& vocabulary = model.vocabulary();
-  const Tokenizer& tokenizer = vocabulary.parts().tokenizer;
   const auto encode = [&] {
     if (add_special) return parse_special ? vocabulary.templated_prompt(text) : vocabulary.raw_prompt(text);
-    return parse_special && !text.empty() ? tokenizer.encode(MarkedText{{text, true}}) : vocabulary.tokenize(text);
+    return vocabulary.tokenize(text, parse_special ? Markup::kAll : Markup::kTags);
   };
   TRY_ASSIGN(std::vector<Token> tokens, encode());
   const Bytes heap(tokens.capacity() * sizeof(Token));
-  return TokenAnswer{heap, [&tokenizer, with_pieces, kept = std::move(tokens)](JsonWriter& json) {
+  return TokenAnswer{heap, [&vocabulary, with_pieces, kept = std::move(tokens)](JsonWriter& json) {
                        json.object().list("tokens");
                        for (const Token token : kept) {
-                         with_pieces ? write_piece(json, token, text_of(tokenizer, token)) : void(json.value(token));
+                         with_pieces ? write_piece(json, token, text_of(vocabulary, token)) : void(json.value(token));
                        }
                        json.end().end();
                      }};
@@ -68,7 +66,7 @@ Result<TokenAnswer> detokenize(const Model& model, const Limits& limits, std::st
     if (static_cast<uint32_t>(token) >= model.vocabulary_size()) {
       return bad_usage("tokens holds {}, and the vocabulary ends at {}", token, model.vocabulary_size() - 1);
     }
-    text += text_of(model.vocabulary().parts().tokenizer, token);
+    text += text_of(model.vocabulary(), token);
     if (Bytes(text.size()) > limits.prompt_text) return too_much_text("tokens", limits);
   }
   const Bytes heap(text.capacity());

@@ -1,4 +1,4 @@
-// llama.cpp's /tokenize and /detokenize. Both are for the workshop's thread.
+// llama.cpp's /tokenize and /detokenize. Both are for the preprocessor's thread.
 #pragma once
 
 #include "base/json_writer.h"

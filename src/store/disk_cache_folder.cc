@@ -11,6 +11,7 @@
 
 #include "base/errors.h"
 #include "base/system.h"
+#include "plimsoll/settings.h"
 
 namespace plimsoll {
 namespace {
@@ -73,10 +74,10 @@ bool UncachedFile::write(uint64_t offset, std::span<std::byte> piece) {
 }
 
 Result<DiskCacheFolder> DiskCacheFolder::open(const std::string& parent) {
-  if (parent.empty()) return bad_usage("--cache-dir is empty; name a folder");
+  if (parent.empty()) return bad_usage("{} is empty; name a folder", name_of(Setting::kCacheDir));
   const std::string path = parent + '/' + kFolderName;
   const auto unusable = [&](std::string_view cause) {
-    return bad_usage("cannot keep prefixes in {}: {}; choose another --cache-dir", path, cause);
+    return bad_usage("cannot keep prefixes in {}: {}; choose another {}", path, cause, name_of(Setting::kCacheDir));
   };
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);

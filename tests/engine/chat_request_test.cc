@@ -1,5 +1,5 @@
 // Grammars and per-token callbacks, in the sampler and through the engine.
-#include "engine/chat_request.h"
+#include "plimsoll/chat_request.h"
 
 #include <gmock/gmock.h>
 

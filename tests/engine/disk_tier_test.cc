@@ -256,7 +256,7 @@ TEST_F(DiskTierTest, AFullDiskCostsOneWarning) {
 
   EXPECT_TRUE(same_bits(must(first), cold(longer)));
   EXPECT_TRUE(same_bits(must(second), cold(other)));
-  EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr("--cache-dir")));
+  EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr("Options::cache_dir")));
   EXPECT_FALSE(fs::exists(folder() / "unfinished.prefix"));
   EXPECT_EQ(after_restart(prompt_).cached_tokens, 200);
   ask(engine, other);
@@ -306,7 +306,7 @@ TEST_F(DiskTierTest, RefusesAFolderThatItCannotMake) {
   options_.cache_dir = scratch_.write("a file", "x");
   const Result<Engine> engine = Engine::load(model_, options_);
   ASSERT_FALSE(engine.ok());
-  EXPECT_THAT(engine.error().message, HasSubstr("Not a directory; choose another --cache-dir"));
+  EXPECT_THAT(engine.error().message, HasSubstr("Not a directory; choose another Options::cache_dir"));
 }
 
 // Two processes share a folder that is too small for them, and are killed wherever they happen to be.

@@ -30,7 +30,7 @@ TEST(WithoutAnIndexer, TheContextEndsWhereResultsWouldDiffer) {
   }
   EXPECT_THAT(plan_without_indexer({.context = 24}).warnings, ElementsAre());
   EXPECT_THAT(plan_without_indexer({.context = 25}).refusal.value().message,
-              AllOf(HasSubstr("at most 24 tokens"), HasSubstr("--dense-attention")));
+              AllOf(HasSubstr("at most 24 tokens"), HasSubstr("Options::dense_attention")));
 }
 
 TEST(WithoutAnIndexer, DenseAttentionGoesFurtherWhenAskedFor) {

@@ -252,8 +252,8 @@ TEST_F(SequenceInLeastMemory, RefusesStateThatIsNotItsOwn) {
     return message_of(load(sequence, saved(filled(other, tokens))));
   };
   EXPECT_THAT(refusal(tiny_model("qwen3moe"), {}, 1), HasSubstr("another model"));
-  EXPECT_THAT(refusal(model_, {KvType::kF16, KvType::kQ8_0}, 1), HasSubstr("--kv-type f16,q8_0"));
-  EXPECT_THAT(refusal(model_, {}, 257), HasSubstr("raise --context"));
+  EXPECT_THAT(refusal(model_, {KvType::kF16, KvType::kQ8_0}, 1), HasSubstr("Options::kv_types f16,q8_0"));
+  EXPECT_THAT(refusal(model_, {}, 257), HasSubstr("raise Options::context"));
   EXPECT_THAT(message_of(load(sequence, "")), HasSubstr("no saved sequence"));
   for (size_t at = 0; at < state.size(); at += at < 100 ? 1 : 499) {
     std::string damaged = state;

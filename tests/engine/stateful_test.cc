@@ -229,7 +229,7 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
   }
   EXPECT_EQ(plan.drafts, 0);
   options_.draft = 1;
-  EXPECT_THAT(make_plan(model_, options_).error().message, HasSubstr("--draft 0"));
+  EXPECT_THAT(make_plan(model_, options_).error().message, HasSubstr("Options::draft 0"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Stateful, testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya"));

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "engine/chat_request.h"
+#include "plimsoll/chat_request.h"
 #include "support/scratch_folder.h"
 #include "support/test_engine.h"
 
@@ -69,7 +69,7 @@ TEST_F(Prompts, AreMadeForGlmWithoutATemplateButNotForOthers) {
   EXPECT_EQ(chat_text(must(Vocabulary::open(without_template("glmdsa_colibri")))),
             "[gMASK]<sop><|system|>Reasoning Effort: Max<|user|>Hi<|assistant|><think>");
   EXPECT_THAT(chat_text(tiny_model("glmdsa_colibri").vocabulary()), testing::StartsWith("<|im_start|>"));
-  EXPECT_THAT(chat_text(must(Vocabulary::open(without_template("llama")))), HasSubstr("--chat-template FILE"));
+  EXPECT_THAT(chat_text(must(Vocabulary::open(without_template("llama")))), HasSubstr("OpenOptions::chat_template"));
 }
 
 TEST_F(Prompts, AreThoseThatTheServerMakes) {

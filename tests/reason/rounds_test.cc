@@ -140,7 +140,8 @@ TEST_F(Reason, TheContextGuardOnBothSides) {
   EXPECT_TRUE(planned(need).fits());
   const Error refusal = planned(need - 1).refusal.value_or(Error());
   EXPECT_EQ(refusal.kind, ErrorKind::kDoesNotFit);
-  EXPECT_THAT(refusal.message, AllOf(HasSubstr("subsample 2 x tail 30 + chunk 70"), HasSubstr("--chunk-tokens 69")));
+  EXPECT_THAT(refusal.message,
+              AllOf(HasSubstr("subsample 2 x tail 30 + chunk 70"), HasSubstr("ReasonSettings::chunk_tokens 69")));
 
   Engine engine = must(Engine::load(model_, {.memory = MiB(512), .context = need - 1}));
   EXPECT_EQ(reason(engine, problem, kSeeded).error().message, refusal.message);

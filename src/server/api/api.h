@@ -16,7 +16,7 @@
 
 namespace plimsoll::server {
 
-class Workshop;
+class Preprocessor;
 
 // What a writer knows of its request.
 struct ReplyContext {
@@ -26,7 +26,7 @@ struct ReplyContext {
   uint32_t prompt_tokens = 0;
   uint32_t scores = 0;  // for each token
   const Vocabulary* vocabulary = nullptr;
-  Workshop* workshop = nullptr;
+  Preprocessor* preprocessor = nullptr;
   const Transcript* transcript = nullptr;  // of which only what is final may be read
   const ServedProblem* problem = nullptr;  // if the request is for Markovian RSA
 };

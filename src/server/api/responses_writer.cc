@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "server/api/logprobs.h"
-#include "server/workshop.h"
+#include "server/preprocessor.h"
 
 namespace plimsoll::server {
 namespace {
@@ -120,7 +120,7 @@ class ResponsesWriter final : public ReplyWriter {
   // A custom call that does not have the form that it was asked for is passed on as the model wrote it.
   std::string_view text_of(const Part& part, std::string& storage) const {
     if (&names_of(part) != &kCustomCall) return part.text;
-    const Status read = context.workshop->run([&] {
+    const Status read = context.preprocessor->run([&] {
       return read_json(part.text, 0, [&](const Field& arguments) { storage = arguments["input"].required().text(); });
     });
     return read.ok() ? storage : part.text;

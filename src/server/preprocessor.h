@@ -10,12 +10,12 @@ namespace plimsoll::server {
 
 // The one thread that parses JSON, renders templates and tokenizes. That work needs a deep stack and many times its
 // input in heap, so the plan has room for it once, and not for each connection.
-class Workshop {
+class Preprocessor {
  public:
-  Workshop() = default;
-  Workshop(const Workshop&) = delete;
-  Workshop& operator=(const Workshop&) = delete;
-  ~Workshop();
+  Preprocessor() = default;
+  Preprocessor(const Preprocessor&) = delete;
+  Preprocessor& operator=(const Preprocessor&) = delete;
+  ~Preprocessor();
 
   Status start();
   // Waits for those that came before it, and then for the work. Running out of heap is an error like any other.

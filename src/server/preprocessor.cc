@@ -1,4 +1,4 @@
-#include "server/workshop.h"
+#include "server/preprocessor.h"
 
 #include "base/errors.h"
 #include "server/limits.h"
@@ -14,18 +14,18 @@ Status attempt(FunctionRef<Status()> work) try { return work(); } catch (const s
 
 }  // namespace
 
-Workshop::~Workshop() {
+Preprocessor::~Preprocessor() {
   const std::lock_guard lock(mutex_);
   closing_ = true;
   changed_.notify_all();
 }
 
-Status Workshop::start() {
-  TRY_ASSIGN(thread_, Thread::start({"to prepare requests", kWorkshopStack}, [this] { serve(); }));
+Status Preprocessor::start() {
+  TRY_ASSIGN(thread_, Thread::start({"to prepare requests", kPreprocessorStack}, [this] { serve(); }));
   return {};
 }
 
-Status Workshop::run(FunctionRef<Status()> work) {
+Status Preprocessor::run(FunctionRef<Status()> work) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&, ticket = tickets_++] { return turn_ == ticket; });
   work_ = &work;
@@ -36,7 +36,7 @@ Status Workshop::run(FunctionRef<Status()> work) {
   return std::move(outcome_);
 }
 
-void Workshop::serve() {
+void Preprocessor::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return work_ != nullptr || closing_; });

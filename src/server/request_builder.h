@@ -8,10 +8,11 @@
 
 namespace plimsoll::server {
 
-// From the text of a body to a request that the engine will accept. Each step is for the workshop's thread.
-class Intake {
+// From the text of a body to a request that the engine will accept. Each step is for the preprocessor's thread.
+class RequestBuilder {
  public:
-  Intake(const Model& model, const Plan& plan, const Limits& limits) : model_(model), plan_(plan), limits_(limits) {}
+  RequestBuilder(const Model& model, const Plan& plan, const Limits& limits)
+      : model_(model), plan_(plan), limits_(limits) {}
 
   Status translate(const Api& api, std::string_view body);
   // Replaces the task's prompt with its request's tokens and grammar.

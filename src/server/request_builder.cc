@@ -1,10 +1,9 @@
-#include "server/intake.h"
+#include "server/request_builder.h"
 
 #include <fmt/format.h>
 
 #include "base/errors.h"
-#include "engine/chat_request.h"
-#include "engine/model_parts.h"
+#include "plimsoll/chat_request.h"
 #include "reason/guards.h"
 #include "reason/problem.h"
 
@@ -28,7 +27,7 @@ Bytes heap_for_lists(const Request& request) {
 
 }  // namespace
 
-Status Intake::translate(const Api& api, std::string_view body) {
+Status RequestBuilder::translate(const Api& api, std::string_view body) {
   task.model = &model_;
   return read_json(body, limits_.list_items, [&](const Field& root) {
     if (!root["model"].text().empty()) model_name = root["model"].name();
@@ -36,18 +35,18 @@ Status Intake::translate(const Api& api, std::string_view body) {
   });
 }
 
-Status Intake::tokenize() {
+Status RequestBuilder::tokenize() {
   auto prompt = std::exchange(task.prompt, {});
   const std::optional<Conversation> constraint = std::exchange(task.constraint, {});
   TRY(std::visit([&](auto& given) { return take_prompt(given); }, prompt));
   if (constraint) {
-    TRY_ASSIGN(task.request.grammar, make_answer_grammar(model_.vocabulary().parts().tokenizer, *constraint));
+    TRY_ASSIGN(task.request.grammar, make_answer_grammar(model_.vocabulary(), *constraint));
   }
   return {};
 }
 
-Status Intake::take_prompt(Conversation& chat) {
-  Result<ChatRequest> prepared = prepare_chat(model_.vocabulary(), chat, limits_.prompt_text, is_stateful(model_));
+Status RequestBuilder::take_prompt(Conversation& chat) {
+  Result<ChatRequest> prepared = prepare_chat(model_, chat, limits_.prompt_text);
   if (!prepared.ok()) return as_overflow(prepared.error());
   task.request.prompt = std::move(prepared->request.prompt);
   task.request.grammar = std::move(prepared->request.grammar);
@@ -59,20 +58,20 @@ Status Intake::take_prompt(Conversation& chat) {
   return task.reason ? take_problem(std::move(chat)) : Status();
 }
 
-Status Intake::take_problem(Conversation chat) {
+Status RequestBuilder::take_problem(Conversation chat) {
   if (task.request.prompt.size() >= limits_.context) return {};  // fit() refuses it as it does any other
   const Result<Problem> prepared = prepare_problem(model_, std::move(chat), *task.reason, limits_.prompt_text);
-  if (!prepared.ok()) return as_overflow(in_terms_of_fields(prepared.error()));
+  if (!prepared.ok()) return as_overflow(prepared.error());
   problem = std::make_unique<ServedProblem>(*prepared);
   return {};
 }
 
-Status Intake::take_prompt(std::string& text) {
+Status RequestBuilder::take_prompt(std::string& text) {
   if (Bytes(text.size()) > limits_.prompt_text) return too_much_text();
   const Vocabulary& vocabulary = model_.vocabulary();
   std::vector<Token>& tokens = task.request.prompt;
   TRY_ASSIGN(tokens, vocabulary.templated_prompt(text));
-  const std::optional<Token> bos = vocabulary.parts().tokenizer.bos();
+  const std::optional<Token> bos = vocabulary.bos();
   if (!task.adds_bos && !tokens.empty() && tokens[0] == bos && !text.starts_with(vocabulary.spelling(*bos))) {
     tokens.erase(tokens.begin());
   }
@@ -80,7 +79,7 @@ Status Intake::take_prompt(std::string& text) {
   return {};
 }
 
-Status Intake::take_prompt(std::vector<Token>& tokens) {
+Status RequestBuilder::take_prompt(std::vector<Token>& tokens) {
   const Vocabulary& vocabulary = model_.vocabulary();
   std::string text;
   for (const Token token : tokens) {
@@ -96,15 +95,15 @@ Status Intake::take_prompt(std::vector<Token>& tokens) {
   return {};
 }
 
-Error Intake::as_overflow(const Error& error) const {
+Error RequestBuilder::as_overflow(const Error& error) const {
   return error.kind == ErrorKind::kDoesNotFit ? overflow(error.message, limits_.context) : error;
 }
 
-Error Intake::too_much_text() const {
+Error RequestBuilder::too_much_text() const {
   return overflow(fmt::format("more than {} bytes of text", limits_.prompt_text.count()), limits_.context);
 }
 
-Status Intake::fit() {
+Status RequestBuilder::fit() {
   Request& request = task.request;
   const size_t tokens = request.prompt.size();
   if (tokens >= limits_.context) {
@@ -127,10 +126,8 @@ Status Intake::fit() {
   return problem ? fit_problem() : Status();
 }
 
-Status Intake::fit_problem() {
-  const Result<MemoryDecision> memory = guard_loaded(plan_, problem->problem);
-  if (!memory.ok()) return in_terms_of_fields(memory.error());
-  problem->memory = *memory;
+Status RequestBuilder::fit_problem() {
+  TRY_ASSIGN(problem->memory, guard_loaded(plan_, problem->problem));
   task.request.max_tokens = problem->problem.settings().chunk_tokens;
   const Bytes needed = Limits::reply_heap(*task.request.max_tokens, 0) + problem->running_heap();
   if (needed <= limits_.replies) return {};
@@ -140,7 +137,7 @@ Status Intake::fit_problem() {
       needed, limits_.replies);
 }
 
-Status Intake::keep(Status outcome, Budget& queue) {
+Status RequestBuilder::keep(Status outcome, Budget& queue) {
   const auto free_prompt = [&] {
     task.prompt = Conversation();
     task.constraint.reset();
