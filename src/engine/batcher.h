@@ -35,13 +35,13 @@ class Batcher {
   void start(Job& job, PageTable known, const float* logits);
   void advance_fetches();
   size_t pages_being_saved() const;
-  bool awaits_newcomer();
-  Turn choose_turn();
-  void free_pages();
-  bool drafts_in(const Turn& turn) const;
-  Bytes reserve_prompt_logits(const Turn& turn);
-  std::vector<PageTable::Checkpoint> take_checkpoints(const Turn& turn, Bytes other);
-  void run(Turn& turn);
+  bool awaits_lookup();
+  ScheduledStep choose_step();
+  void preempt();
+  bool drafts_in(const ScheduledStep& scheduled) const;
+  Bytes reserve_prompt_logits(const ScheduledStep& scheduled);
+  std::vector<PageTable::Checkpoint> take_checkpoints(const ScheduledStep& scheduled, Bytes other);
+  void run(ScheduledStep& scheduled);
   void advance(Job& job, SavedLogits logits);
   void release(Job& job);
   void deliver_ended_jobs();
@@ -56,7 +56,7 @@ class Batcher {
   uint64_t submitted_ = 0;
   uint64_t pauses_ = 0;
   uint32_t decode_steps_owed_ = 0;
-  std::optional<RequestId> last_awaited_;  // while prompts are held back for newcomers
+  std::optional<RequestId> last_awaited_;  // while prompts are held back for new requests
   bool in_forward_step_ = false;           // stays set if an exception ends it
 };
 

@@ -4,7 +4,7 @@
 
 namespace plimsoll {
 
-using Ending = DiskCache::Ending;
+using Attachment = DiskCache::Attachment;
 
 // Finds the most rows, above `least` and up to `most`, from which a request can go on.
 class DiskFetch::Lookup final : public CacheTask {
@@ -23,15 +23,15 @@ class DiskFetch::Lookup final : public CacheTask {
     chain = cache->chain(*tokens);
     match = cache->find(chain, *this);
     uint32_t found = std::min(match.rows, most);
-    if (found == tokens->size() && !cache->has_ending(Ending::kLogits, chain, found)) --found;
+    if (found == tokens->size() && !cache->has_attachment(Attachment::kLogits, chain, found)) --found;
     // A look at the folder for each token that it gives up is nothing beside computing that token.
-    while (stateful && found > least && goes_on() && !cache->has_state(chain, found)) --found;
+    while (stateful && found > least && heartbeat() && !cache->has_state(chain, found)) --found;
     rows = found;
     return false;
   }
 };
 
-// An entry a turn, so that no other request's lookup waits behind a long prefix.
+// One entry at a time, so that no other request's lookup waits behind a long prefix.
 class DiskFetch::Reading final : public CacheTask {
  public:
   std::shared_ptr<const Lookup> lookup;
@@ -39,20 +39,20 @@ class DiskFetch::Reading final : public CacheTask {
   DiskCache::State state;
   std::span<std::byte> logits;
 
-  std::atomic<size_t> sound_pages = 0;
+  std::atomic<size_t> valid_pages = 0;
   std::atomic<bool> complete = false;
 
  private:
   bool advance(std::span<std::byte> buffer) override {
     DiskCache& cache = *lookup->cache;
-    if (const size_t page = sound_pages; page < pages.size()) {
+    if (const size_t page = valid_pages; page < pages.size()) {
       if (!cache.read_page(lookup->chain, lookup->match, page, pages[page], {*this, buffer})) return false;
-      ++sound_pages;
+      ++valid_pages;
       return true;
     }
-    complete =
-        cache.read_state(lookup->chain, lookup->rows, state, {*this, buffer}) &&
-        (logits.empty() || cache.read_ending(Ending::kLogits, lookup->chain, lookup->rows, logits, {*this, buffer}));
+    complete = cache.read_state(lookup->chain, lookup->rows, state, {*this, buffer}) &&
+               (logits.empty() ||
+                cache.read_attachment(Attachment::kLogits, lookup->chain, lookup->rows, logits, {*this, buffer}));
     return false;
   }
 };
@@ -97,7 +97,7 @@ bool DiskFetch::start_reading(PageTable& known, MemoryPool& memory) {
   if (wants_logits && reader_.logits_held == reader_.limits.most_logits()) return true;
   PageTable context = known.share(whole, Holder::kRequest);
   context.drop_state();  // all of it is read, and what is shared must not be written
-  const Need need{.pages = context.pages_to_append(rows - whole)};
+  const MemoryNeed need{.pages = context.pages_to_append(rows - whole)};
   // The page that it is about to read again may be the one that is lacking.
   if (!stateful_ && !memory.can_provide(need)) known.truncate(whole);
   if (!memory.can_provide(need)) {
@@ -119,7 +119,7 @@ bool DiskFetch::start_reading(PageTable& known, MemoryPool& memory) {
   reading_ = std::make_shared<Reading>();
   reading_->lookup = lookup_;
   reading_->pages.assign(context.pages().begin(), context.pages().end());
-  reading_->sound_pages = whole / kPageRows;
+  reading_->valid_pages = whole / kPageRows;
   reading_->state = DiskCache::state_of(context);
   reading_->logits = logits_.memory.bytes();
   context_ = std::move(context);
@@ -140,7 +140,7 @@ bool DiskFetch::finish_reading(PageTable& known) {
       look_up(known.rows(), context.rows() - 1);
       return false;
     }
-    context.truncate(static_cast<uint32_t>(std::min(reading->sound_pages * kPageRows, tokens_->size() - 1)));
+    context.truncate(static_cast<uint32_t>(std::min(reading->valid_pages * kPageRows, tokens_->size() - 1)));
   }
   if (context.rows() > known.rows()) known = std::move(context);
   return true;

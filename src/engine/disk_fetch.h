@@ -10,10 +10,10 @@ struct DiskReader {
   std::shared_ptr<DiskCache> cache;
   std::unique_ptr<CacheThread> thread;
   DiskCacheMemory limits;
-  const CacheThread::Duration& patience;
+  const CacheThread::Duration& timeout;
   uint32_t logits_held = 0;
 
-  bool hangs() const { return thread->silence() >= patience; }
+  bool hangs() const { return thread->since_heartbeat() >= timeout; }
 };
 
 // Brings one request what the disk has of its tokens: the reader looks them up, the pool makes room, and the reader

@@ -25,8 +25,8 @@ class DiskSaves::Task final : public CacheTask {
 };
 
 DiskSaves::DiskSaves(std::shared_ptr<DiskCache> cache, std::unique_ptr<CacheThread> writer, DiskCacheMemory limits,
-                     const Duration& patience)
-    : cache_(std::move(cache)), writer_(std::move(writer)), limits_(limits), patience_(patience) {
+                     const Duration& timeout)
+    : cache_(std::move(cache)), writer_(std::move(writer)), limits_(limits), timeout_(timeout) {
   writer_->add(saves_.emplace_back(std::make_shared<Task>(cache_)).task);
 }
 
@@ -70,7 +70,7 @@ void DiskSaves::add(const PageTable& context, LastPage last_page, const SavedLog
 void DiskSaves::collect() {
   for (; !saves_.empty() && saves_.front().task->finished(); saves_.pop_front()) {
     const Status& status = saves_.front().task->status;
-    if (!status.ok() && !trouble_) trouble_ = status.error().message;
+    if (!status.ok() && !failure_) failure_ = status.error().message;
   }
 }
 
@@ -95,13 +95,13 @@ void DiskSaves::drop_all() {
 }
 
 void DiskSaves::note_too_slow() {
-  if (trouble_) return;
-  trouble_ = cache_->path() + (cache_->locked_out() ? " is locked by another process" : " is written too slowly");
+  if (failure_) return;
+  failure_ = cache_->path() + (cache_->locked_out() ? " is locked by another process" : " is written too slowly");
 }
 
 bool DiskSaves::will_finish_soon() const {
-  return !empty() && CacheTask::Clock::now() - saves_.front().added < patience_ && writer_->silence() < patience_ &&
-         !cache_->locked_out();
+  return !empty() && CacheTask::Clock::now() - saves_.front().added < timeout_ &&
+         writer_->since_heartbeat() < timeout_ && !cache_->locked_out();
 }
 
 bool DiskSaves::has_more_than(uint32_t rows, std::span<const Token> tokens) const {
@@ -114,7 +114,7 @@ void DiskSaves::flush() {
     return std::ranges::any_of(saves_, [](const Save& save) { return !save.held.empty(); });
   };
   // Bringing the folder up to date can be left to the process that has its lock.
-  while (!empty() && writer_->silence() < patience_ && (has_prefixes() || !cache_->locked_out())) {
+  while (!empty() && writer_->since_heartbeat() < timeout_ && (has_prefixes() || !cache_->locked_out())) {
     wait(kPause);
     collect();
   }

@@ -15,9 +15,9 @@ class DiskSaves {
   // A request's last page is still growing when it reaches the end of its prompt, or a snapshot.
   enum class LastPage : bool { kLeftOut, kIncluded };
 
-  // The writer's first task is to bring the folder up to date. It counts as hung after a silence of `patience`.
+  // The writer's first task is to bring the folder up to date. It counts as hung after `timeout` without a heartbeat.
   DiskSaves(std::shared_ptr<DiskCache> cache, std::unique_ptr<CacheThread> writer, DiskCacheMemory limits,
-            const Duration& patience);
+            const Duration& timeout);
   ~DiskSaves();
 
   // The pages, the state if there is one, and the logits if present.
@@ -39,7 +39,7 @@ class DiskSaves {
   void flush();
 
   // Why a prefix was not saved, for the first such since the last call.
-  std::optional<std::string> take_trouble() { return std::exchange(trouble_, std::nullopt); }
+  std::optional<std::string> take_failure() { return std::exchange(failure_, std::nullopt); }
 
  private:
   class Task;
@@ -56,9 +56,9 @@ class DiskSaves {
   std::shared_ptr<DiskCache> cache_;
   std::unique_ptr<CacheThread> writer_;
   DiskCacheMemory limits_;
-  const Duration& patience_;
+  const Duration& timeout_;
   std::list<Save> saves_;  // in the order in which they are written
-  std::optional<std::string> trouble_;
+  std::optional<std::string> failure_;
 };
 
 }  // namespace plimsoll

@@ -62,9 +62,9 @@ std::unique_ptr<DiskFetch> DiskTier::fetch(std::span<const Token> tokens) {
 // Later saves are still tried, since room may come back.
 void DiskTier::collect(const Engine::WarningHandler& on_warning) {
   saves_.collect();
-  const std::optional<std::string> trouble = saves_.take_trouble();
-  if (!trouble || !on_warning || std::exchange(warned_, true)) return;
-  on_warning(fmt::format("{}; new prefixes may not survive a restart. Free some space, or change {} or {}", *trouble,
+  const std::optional<std::string> failure = saves_.take_failure();
+  if (!failure || !on_warning || std::exchange(warned_, true)) return;
+  on_warning(fmt::format("{}; new prefixes may not survive a restart. Free some space, or change {} or {}", *failure,
                          name_of(Setting::kCacheDir), name_of(Setting::kCacheDirSize)));
 }
 

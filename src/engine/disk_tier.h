@@ -26,14 +26,14 @@ class DiskTier {
   Bytes bytes_read() const { return reader_.cache->bytes_read(); }
   Bytes bytes_written() const { return reader_.cache->bytes_written(); }
 
-  // How long a thread may show no sign of life, or a save lag, before requests go on without it.
-  CacheThread::Duration patience = std::chrono::seconds(5);
+  // How long a thread may give no heartbeat, or a save lag, before requests go on without it.
+  CacheThread::Duration timeout = std::chrono::seconds(5);
 
  private:
   DiskTier(std::shared_ptr<DiskCache> cache, std::unique_ptr<CacheThread> reader, std::unique_ptr<CacheThread> writer,
            DiskCacheMemory limits)
-      : reader_{cache, std::move(reader), limits, patience},
-        saves_(std::move(cache), std::move(writer), limits, patience) {}
+      : reader_{cache, std::move(reader), limits, timeout},
+        saves_(std::move(cache), std::move(writer), limits, timeout) {}
 
   DiskReader reader_;
   DiskSaves saves_;

@@ -19,19 +19,19 @@ Job::Job(RequestId request_id, Request request, uint32_t max_tokens, Done on_don
   if (!pages.stateful()) return;
   boundaries_.push_back(prompt_tokens());
   std::ranges::copy(request_.boundaries, std::back_inserter(boundaries_));
-  for (const uint32_t rows : boundaries_) add_stop(rows);
+  for (const uint32_t rows : boundaries_) add_snapshot_point(rows);
 }
 
-void Job::add_stop(uint32_t rows) {
-  const auto place = std::ranges::lower_bound(stops_, rows);
-  if (place == stops_.end() || *place != rows) stops_.insert(place, rows);
+void Job::add_snapshot_point(uint32_t rows) {
+  const auto place = std::ranges::lower_bound(snapshot_points_, rows);
+  if (place == snapshot_points_.end() || *place != rows) snapshot_points_.insert(place, rows);
 }
 
-bool Job::is_at_stop() const { return std::ranges::binary_search(stops_, context.rows()); }
+bool Job::is_at_snapshot_point() const { return std::ranges::binary_search(snapshot_points_, context.rows()); }
 
-uint32_t Job::rows_to_next_stop() const {
-  const auto next = std::ranges::upper_bound(stops_, context.rows());
-  return (next == stops_.end() ? static_cast<uint32_t>(tokens().size()) : *next) - context.rows();
+uint32_t Job::rows_to_next_snapshot() const {
+  const auto next = std::ranges::upper_bound(snapshot_points_, context.rows());
+  return (next == snapshot_points_.end() ? static_cast<uint32_t>(tokens().size()) : *next) - context.rows();
 }
 
 void Job::start(PageTable known) {
@@ -62,7 +62,7 @@ void Job::choose(std::span<const float> logits, std::span<std::byte> scratch) {
 void Job::take_token(const Tokenizer& tokenizer) {
   const auto choice = std::exchange(chosen_, std::nullopt);
   if (!choice || !started_ || ended()) return;
-  if (!choice->finite) return spoil();
+  if (!choice->finite) return poison();
   const bool first = !has_replied();
   const double seconds = std::chrono::duration<double>(Clock::now() - *started_).count();
   if (first) reply_.prefill_seconds = seconds;
@@ -97,15 +97,15 @@ void Job::take_token(const Tokenizer& tokenizer) {
 
 void Job::score_prompt(uint32_t index, std::span<const float> logits, const Tokenizer& tokenizer) {
   if (reuses_prefix() || index != scored_ || ended()) return;
-  if (!all_finite(logits)) return spoil();
+  if (!all_finite(logits)) return poison();
   std::array<TokenLogprob, kMostTopLogprobs> room;
   const std::span top(room.data(), std::min<size_t>(request_.top_logprobs, logits.size()));
   const Token token = tokens()[scored_++];
   request_.on_prompt_token({token, tokenizer.piece(token), log_probability(logits, token, top), top});
 }
 
-void Job::spoil() {
-  spoilt_ = true;
+void Job::poison() {
+  poisoned_ = true;
   fail(not_finite());
 }
 

@@ -36,12 +36,12 @@ class Job {
   bool reuses_prefix() const { return !request_.on_prompt_token || scored_ == prompt_tokens(); }
 
   // A stateful model's steps end at these numbers of rows, in ascending order, and leave a snapshot there.
-  std::span<const uint32_t> stops() const { return stops_; }
-  void add_stop(uint32_t rows);
-  bool is_at_stop() const;
+  std::span<const uint32_t> snapshot_points() const { return snapshot_points_; }
+  void add_snapshot_point(uint32_t rows);
+  bool is_at_snapshot_point() const;
   // The pending tokens that one step may take.
-  uint32_t rows_to_next_stop() const;
-  // The stops that are worth keeping for its next turn, the least first: the prompt's end, then the caller's.
+  uint32_t rows_to_next_snapshot() const;
+  // The snapshot points that are worth keeping for its next turn, the least first: the prompt's end, then the caller's.
   std::span<const uint32_t> boundaries() const { return boundaries_; }
 
   // For work before start(), such as reading its rows from disk.
@@ -70,7 +70,7 @@ class Job {
   bool has_chosen() const { return chosen_.has_value(); }
   bool ended() const { return finish_ || error_; }
   // Its rows led to logits that are not finite, and are not worth keeping.
-  bool is_spoilt() const { return spoilt_; }
+  bool is_poisoned() const { return poisoned_; }
   void deliver();
 
   RequestId id;
@@ -82,7 +82,7 @@ class Job {
   std::unique_ptr<DiskFetch> fetch;  // while it has a place, and waits for what the disk has
   // While it has the oldest prompt: how many more rows younger prompts have had, and whether replies took a whole step.
   uint32_t rows_owed = 0;
-  bool crowded_out = false;
+  bool starved = false;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -94,13 +94,13 @@ class Job {
     bool finite = true;
   };
 
-  void spoil();
+  void poison();
   void emit(std::string_view text);
 
   Request request_;
   uint32_t max_tokens_;
   Done on_done_;
-  std::vector<uint32_t> stops_, boundaries_;
+  std::vector<uint32_t> snapshot_points_, boundaries_;
   Reply reply_;
   ReplyText text_;
   std::unique_ptr<Matcher> matcher_;  // if there is a grammar, from the start of work
@@ -111,7 +111,7 @@ class Job {
   std::optional<Error> error_;
   std::optional<Clock::time_point> started_;
   bool has_run_ = false;
-  bool spoilt_ = false;
+  bool poisoned_ = false;
 };
 
 }  // namespace plimsoll

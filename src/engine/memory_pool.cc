@@ -28,19 +28,19 @@ size_t MemoryPool::page_capacity() const {
   return (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
 }
 
-bool MemoryPool::can_provide(const Need& need) const {
+bool MemoryPool::can_provide(const MemoryNeed& need) const {
   const Bytes context = pages_.page_bytes() * (pages_.in_use() + need.pages);
   return context + scratch_for(std::max(need.rows, 1U)) + need.other + expert_floor_ <= size_;
 }
 
-bool MemoryPool::can_spare(const Need& need) const { return taken(need, need.rows) + expert_floor_ <= size_; }
+bool MemoryPool::can_spare(const MemoryNeed& need) const { return taken(need, need.rows) + expert_floor_ <= size_; }
 
-Bytes MemoryPool::taken(const Need& need, uint32_t scratch_rows) const {
+Bytes MemoryPool::taken(const MemoryNeed& need, uint32_t scratch_rows) const {
   return pages_.page_bytes() * (pages_.pages() + need.pages) + prefixes_.logits_bytes() + scratch_for(scratch_rows) +
          need.other;
 }
 
-Status MemoryPool::provide(const Need& need) {
+Status MemoryPool::provide(const MemoryNeed& need) {
   // Scratch that is larger than needed is kept if it costs no expert its place, or is too small to matter.
   constexpr uint32_t kFewRows = 16;
   const Bytes wanted_by_experts = scratch_rows_ <= need.rows + kFewRows ? expert_floor_ : expert_cap_;

@@ -10,7 +10,7 @@
 namespace plimsoll {
 
 // What a step, or an edit of a sequence, is about to take.
-struct Need {
+struct MemoryNeed {
   uint32_t rows = 0;
   size_t pages = 0;
   Bytes other;
@@ -31,15 +31,15 @@ class MemoryPool {
   // The most pages that can be in use at once.
   size_t page_capacity() const;
   // Whether it could be had by dropping every idle prefix and shrinking the expert cache to its floor.
-  bool can_provide(const Need& need) const;
+  bool can_provide(const MemoryNeed& need) const;
   // The same, without dropping any prefix.
-  bool can_spare(const Need& need) const;
+  bool can_spare(const MemoryNeed& need) const;
   // Frees that much, and gives the experts whatever else is unused.
-  Status provide(const Need& need);
+  Status provide(const MemoryNeed& need);
 
  private:
   Bytes scratch_for(uint32_t rows) const;
-  Bytes taken(const Need& need, uint32_t scratch_rows) const;
+  Bytes taken(const MemoryNeed& need, uint32_t scratch_rows) const;
 
   const ModelSpec& spec_;
   Bytes size_, expert_floor_, expert_cap_;

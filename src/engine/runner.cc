@@ -5,8 +5,8 @@
 
 namespace plimsoll {
 
-Need need_of(std::span<const Work> work, Bytes other) {
-  Need need{.other = other};
+MemoryNeed need_of(std::span<const Work> work, Bytes other) {
+  MemoryNeed need{.other = other};
   for (const Work& item : work) {
     need.rows += static_cast<uint32_t>(item.tokens.size());
     need.pages += item.context->pages_to_append(static_cast<uint32_t>(item.tokens.size()));
@@ -82,7 +82,7 @@ Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progres
   // Dropping a snapshot may save the copy of what it shares, so the need is found anew each time.
   while (!memory_->can_spare(need_of(work, other)) && memory_->prefixes().evict_one()) {
   }
-  const Need need = need_of(work, other);
+  const MemoryNeed need = need_of(work, other);
   TRY(memory_->provide(need));
 
   segments_.clear();

@@ -21,7 +21,7 @@ struct Work {
   std::span<float> states;
 };
 
-Need need_of(std::span<const Work> work, Bytes other = {});
+MemoryNeed need_of(std::span<const Work> work, Bytes other = {});
 
 // Owns everything that the plan lists, and runs steps on it.
 class Runner {

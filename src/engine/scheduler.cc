@@ -15,10 +15,10 @@ size_t pages_to_finish(const PageTable& context, const Job& job) {
   return context.pages_to_append(static_cast<uint32_t>(job.tokens().size()) - context.rows());
 }
 
-// The job's last stop within `rows`, or 0.
-uint32_t last_stop(const Job& job, uint32_t rows) {
-  const auto after = std::ranges::upper_bound(job.stops(), rows);
-  return after == job.stops().begin() ? 0 : *std::prev(after);
+// The job's last snapshot point within `rows`, or 0.
+uint32_t last_snapshot_point(const Job& job, uint32_t rows) {
+  const auto after = std::ranges::upper_bound(job.snapshot_points(), rows);
+  return after == job.snapshot_points().begin() ? 0 : *std::prev(after);
 }
 
 bool will_compute_prefix(const Job& running, const Job& job, uint32_t known_rows, bool stateful) {
@@ -29,26 +29,26 @@ bool will_compute_prefix(const Job& running, const Job& job, uint32_t known_rows
     const uint32_t worth = std::clamp(half_of_rest, kPrefillRowsPerDecodeStep, kPageRows);
     return running.pending().size() > 1 && common >= std::max(known_rows, running.context.rows()) + worth;
   }
-  const uint32_t stop = last_stop(running, common);
-  return stop > running.context.rows() && stop >= known_rows + kPageRows;
+  const uint32_t point = last_snapshot_point(running, common);
+  return point > running.context.rows() && point >= known_rows + kPageRows;
 }
 
-Turn compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) {
-  Turn turn;
+ScheduledStep compose(std::span<Job* const> order, uint32_t rows, uint32_t prefill_rows) {
+  ScheduledStep scheduled;
   for (Job* job : order) {
     const auto pending = static_cast<uint32_t>(job->pending().size());
     const uint32_t count =
-        std::min({job->rows_to_next_stop(), rows, pending == 1 ? 1 : prefill_rows - turn.prefill_rows});
+        std::min({job->rows_to_next_snapshot(), rows, pending == 1 ? 1 : prefill_rows - scheduled.prefill_rows});
     if (count == 0) continue;
     CHECK(job->can_step() && count <= pending);
-    turn.jobs.push_back(job);
-    turn.work.push_back({&job->context, job->pending().first(count), static_cast<int32_t>(job->context.rows()),
-                         count == pending ? 1U : 0U});
+    scheduled.jobs.push_back(job);
+    scheduled.work.push_back({&job->context, job->pending().first(count), static_cast<int32_t>(job->context.rows()),
+                              count == pending ? 1U : 0U});
     rows -= count;
-    if (pending > 1) turn.prefill_rows += count;
+    if (pending > 1) scheduled.prefill_rows += count;
   }
-  CHECK(turn.prefill_rows <= prefill_rows);
-  return turn;
+  CHECK(scheduled.prefill_rows <= prefill_rows);
+  return scheduled;
 }
 
 Job* oldest_prompt(Jobs& jobs) {
@@ -63,7 +63,7 @@ std::vector<Job*> order_of(Jobs& jobs) {
     if (job.can_step()) order.push_back(&job);
   }
   const Job* oldest = oldest_prompt(jobs);
-  if (oldest != nullptr && oldest->crowded_out) return order;
+  if (oldest != nullptr && oldest->starved) return order;
   const auto rank = [&](const Job* job) {
     return job == oldest && job->rows_owed > 0 ? 2 : 2 * job->pending().size() - 1;
   };
@@ -90,8 +90,8 @@ Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const 
   return running == 0 || (running < parallel && pages <= memory.page_capacity()) ? Admission::kStart : Admission::kWait;
 }
 
-// It parts before its last token, whose logits it needs.
-std::pair<Job*, uint32_t> find_parting(Jobs& jobs) {
+// It branches off before its last token, whose logits it needs.
+std::pair<Job*, uint32_t> find_branch_point(Jobs& jobs) {
   const Job& newest = jobs.back();
   const std::span<const Token> all_but_last = newest.tokens().first(newest.tokens().size() - 1);
   std::pair<Job*, uint32_t> best{};
@@ -99,11 +99,11 @@ std::pair<Job*, uint32_t> find_parting(Jobs& jobs) {
     const uint32_t common = &other == &newest ? 0 : common_tokens(other.tokens(), all_but_last);
     if (common > std::max(best.second, other.context.rows())) best = {&other, common};
   }
-  const bool pays = best.first != nullptr && best.second >= last_stop(*best.first, best.second) + kPageRows;
+  const bool pays = best.first != nullptr && best.second >= last_snapshot_point(*best.first, best.second) + kPageRows;
   return pays ? best : std::pair<Job*, uint32_t>();
 }
 
-Turn next_turn(Jobs& jobs, const MemoryPool& memory, TurnLimits limits) {
+ScheduledStep schedule_step(Jobs& jobs, const MemoryPool& memory, StepLimits limits) {
   std::vector<Job*> order = order_of(jobs);
   if (const auto alone = std::ranges::find(order, true, &Job::steps_alone); alone != order.end()) {
     order = {*alone};
@@ -116,22 +116,22 @@ Turn next_turn(Jobs& jobs, const MemoryPool& memory, TurnLimits limits) {
       std::ranges::all_of(order, [](const Job* job) { return job->pending().size() <= kPageRows; }) &&
       memory.can_spare(need_for(static_cast<uint32_t>(order.size())));
   const uint32_t rows = largest_that(limits.rows, [&](uint32_t candidate) {
-    const Need need = need_for(candidate);
+    const MemoryNeed need = need_for(candidate);
     return memory.can_provide({need.rows, need.pages + limits.kept_pages}) &&
            (!spares_snapshots || memory.can_spare(need));
   });
   return compose(order, rows, limits.prefill_rows);
 }
 
-void note_turn(Jobs& jobs, const Turn& turn, TurnLimits limits) {
+void record_step(Jobs& jobs, const ScheduledStep& scheduled, StepLimits limits) {
   Job* oldest = oldest_prompt(jobs);
-  if (oldest == nullptr || limits.prefill_rows == 0 || turn.jobs.empty()) return;
-  const auto place = std::ranges::find(turn.jobs, oldest);
-  const auto own =
-      static_cast<uint32_t>(place == turn.jobs.end() ? 0 : turn.work[place - turn.jobs.begin()].tokens.size());
-  const uint32_t owed = oldest->rows_owed + (turn.prefill_rows - own);
+  if (oldest == nullptr || limits.prefill_rows == 0 || scheduled.jobs.empty()) return;
+  const auto place = std::ranges::find(scheduled.jobs, oldest);
+  const auto own = static_cast<uint32_t>(
+      place == scheduled.jobs.end() ? 0 : scheduled.work[place - scheduled.jobs.begin()].tokens.size());
+  const uint32_t owed = oldest->rows_owed + (scheduled.prefill_rows - own);
   oldest->rows_owed = owed - std::min(owed, own);
-  oldest->crowded_out = turn.prefill_rows == 0;
+  oldest->starved = scheduled.prefill_rows == 0;
 }
 
 size_t pages_owed(const Jobs& jobs, const PagePool& pool) {

@@ -25,25 +25,25 @@ enum class Admission : uint8_t {
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel);
 
 // For a stateful model: the earlier job that should leave a snapshot for the newest, and where. Null if none is needed.
-std::pair<Job*, uint32_t> find_parting(Jobs& jobs);
+std::pair<Job*, uint32_t> find_branch_point(Jobs& jobs);
 
-struct Turn {
+struct ScheduledStep {
   std::vector<Job*> jobs;
   std::vector<Work> work;  // one for each job
   uint32_t prefill_rows = 0;
 };
 
-struct TurnLimits {
+struct StepLimits {
   uint32_t rows, prefill_rows;
   size_t kept_pages = 0;  // that are not in use, and yet must stay
 };
 
 // The largest step that memory allows: a row for each job that is decoding, then rows of prompts, the shortest first
 // unless the oldest is owed some. Empty if not even one row has room. A job that must step alone goes before all that.
-Turn next_turn(Jobs& jobs, const MemoryPool& memory, TurnLimits limits);
+ScheduledStep schedule_step(Jobs& jobs, const MemoryPool& memory, StepLimits limits);
 
 // Keeps the account by which the oldest prompt gets about half of all prompts' rows, whatever comes after it.
-void note_turn(Jobs& jobs, const Turn& turn, TurnLimits limits);
+void record_step(Jobs& jobs, const ScheduledStep& scheduled, StepLimits limits);
 
 // The pages that must stay free of the caller's own sequences, for every request to be able to finish.
 size_t pages_owed(const Jobs& jobs, const PagePool& pool);

@@ -1,4 +1,4 @@
-// Saving and loading a sequence, straight from and to its pages. docs/context.md describes the format.
+// Saving and loading a sequence, straight from and to its pages. docs/stored-formats.md describes the format.
 #include <algorithm>
 #include <array>
 #include <istream>

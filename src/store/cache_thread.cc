@@ -16,14 +16,14 @@ void CacheTask::abandon() {
   abandoned_ = true;
 }
 
-bool CacheTask::goes_on() {
-  last_sign_ = Clock::now();
+bool CacheTask::heartbeat() {
+  last_heartbeat_ = Clock::now();
   return !abandoned_;
 }
 
 bool CacheTask::copy(std::byte* to, const std::byte* from, size_t size) {
   const std::scoped_lock lock(mutex_);
-  if (!goes_on()) return false;
+  if (!heartbeat()) return false;
   std::memcpy(to, from, size);
   return true;
 }
@@ -66,7 +66,7 @@ void CacheThread::serve(Shared& shared) {
     if (shared.closing) return;
     shared.at_work.splice(shared.at_work.end(), shared.waiting, shared.waiting.begin());
     CacheTask& task = *shared.at_work.front();
-    bool more = task.goes_on();
+    bool more = task.heartbeat();
     lock.unlock();
     try {
       more = more && task.advance(shared.buffer.bytes());
@@ -93,9 +93,10 @@ void CacheThread::remove(CacheTask& task) {
   shared_->waiting.remove_if([&](const std::shared_ptr<CacheTask>& other) { return other.get() == &task; });
 }
 
-CacheThread::Duration CacheThread::silence() const {
+CacheThread::Duration CacheThread::since_heartbeat() const {
   const std::scoped_lock lock(shared_->mutex);
-  return shared_->at_work.empty() ? Duration() : CacheTask::Clock::now() - shared_->at_work.front()->last_sign_.load();
+  return shared_->at_work.empty() ? Duration()
+                                  : CacheTask::Clock::now() - shared_->at_work.front()->last_heartbeat_.load();
 }
 
 bool CacheThread::wait_until_idle(Duration most) const {

@@ -25,8 +25,8 @@ class CacheTask {
   void abandon();
   bool finished() const { return finished_; }
 
-  // For the task itself. Both count as a sign of life, and are false once it has been abandoned.
-  bool goes_on();
+  // For the task itself. Both count as a heartbeat, and are false once it has been abandoned.
+  bool heartbeat();
   bool copy(std::byte* to, const std::byte* from, size_t size);
   bool abandoned() const { return abandoned_; }
 
@@ -38,7 +38,7 @@ class CacheTask {
 
   std::mutex mutex_;
   std::atomic<bool> abandoned_ = false, finished_ = false;
-  std::atomic<Clock::time_point> last_sign_;
+  std::atomic<Clock::time_point> last_heartbeat_;
 };
 
 class CacheThread {
@@ -54,8 +54,8 @@ class CacheThread {
   void add(std::shared_ptr<CacheTask> task);
   // Abandons it, and takes it out of the queue.
   void remove(CacheTask& task);
-  // How long the task at work has given no sign of life.
-  Duration silence() const;
+  // How long the task at work has given no heartbeat.
+  Duration since_heartbeat() const;
   // False if it still has tasks after that time.
   bool wait_until_idle(Duration most) const;
 

@@ -12,7 +12,7 @@ namespace plimsoll {
 namespace {
 
 using Chain = DiskCache::Chain;
-using Ending = DiskCache::Ending;
+using Attachment = DiskCache::Attachment;
 
 // With those of its tokens that are among the chain's first `rows`.
 EntryKey page_key(const Chain& chain, size_t layout, size_t page, size_t rows = SIZE_MAX) {
@@ -20,15 +20,16 @@ EntryKey page_key(const Chain& chain, size_t layout, size_t page, size_t rows = 
   return {chain.parents[layout][page], {at(page * kPageRows), at((page + 1) * kPageRows)}};
 }
 
-// An ending is a child without tokens.
-EntryKey ending_key(Ending ending, const Chain& chain, size_t layout, uint32_t rows) {
+// An attachment is a child without tokens.
+EntryKey attachment_key(Attachment attachment, const Chain& chain, size_t layout, uint32_t rows) {
   const Digest end = page_key(chain, layout, (rows - 1) / kPageRows, rows).hash();
-  return {ending == Ending::kLogits ? end : end.then(ending), {}};
+  return {attachment == Attachment::kLogits ? end : end.then(attachment), {}};
 }
 
 // The header of a page or a state block must be neither saved nor overwritten.
-EntryBody ending_body(Ending ending, std::span<std::byte> memory) {
-  return {memory.data(), Bytes(memory.size()), ending == Ending::kLogits ? 0 : sizeof(PageHeader), memory.size()};
+EntryBody attachment_body(Attachment attachment, std::span<std::byte> memory) {
+  return {memory.data(), Bytes(memory.size()), attachment == Attachment::kLogits ? 0 : sizeof(PageHeader),
+          memory.size()};
 }
 
 // The first layout for which `found` is true.
@@ -58,10 +59,10 @@ DiskCache::State DiskCache::state_of(const PageTable& context) {
 // In the order of a State. A window page is named by the rows up to its own end, so snapshots share the full ones.
 std::vector<DiskCache::StateEntry> DiskCache::state_entries(uint32_t rows) const {
   std::vector<StateEntry> entries;
-  if (has_state_block_) entries.push_back({Ending::kStateBlock, rows});
+  if (has_state_block_) entries.push_back({Attachment::kStateBlock, rows});
   if (window_tokens_ == 0) return entries;
   for (uint32_t end = divide_up(rows, kPageRows); end > first_visible_page(rows, window_tokens_); --end) {
-    entries.push_back({Ending::kWindowPage, std::min(rows, end * kPageRows)});
+    entries.push_back({Attachment::kWindowPage, std::min(rows, end * kPageRows)});
   }
   return entries;
 }
@@ -82,7 +83,7 @@ Chain DiskCache::chain(std::span<const Token> tokens) const {
 DiskCache::Match DiskCache::find(const Chain& chain, CacheTask& task) const {
   Match match;
   const auto has_next = [&](size_t layout) { return folder_.has(page_key(chain, layout, match.whole_pages).name()); };
-  while (match.whole_pages < chain.tokens.size() / kPageRows && task.goes_on() && first_layout(chain, has_next)) {
+  while (match.whole_pages < chain.tokens.size() / kPageRows && task.heartbeat() && first_layout(chain, has_next)) {
     ++match.whole_pages;
   }
   uint32_t more = 0;
@@ -105,14 +106,14 @@ DiskCache::Match DiskCache::find(const Chain& chain, CacheTask& task) const {
   return match;
 }
 
-bool DiskCache::has_ending(Ending ending, const Chain& chain, uint32_t rows) const {
-  const auto has = [&](size_t layout) { return folder_.has(ending_key(ending, chain, layout, rows).name()); };
+bool DiskCache::has_attachment(Attachment attachment, const Chain& chain, uint32_t rows) const {
+  const auto has = [&](size_t layout) { return folder_.has(attachment_key(attachment, chain, layout, rows).name()); };
   return first_layout(chain, has).has_value();
 }
 
 bool DiskCache::has_state(const Chain& chain, uint32_t rows) const {
   return std::ranges::all_of(state_entries(rows),
-                             [&](StateEntry entry) { return has_ending(entry.ending, chain, entry.rows); });
+                             [&](StateEntry entry) { return has_attachment(entry.attachment, chain, entry.rows); });
 }
 
 bool DiskCache::read(const EntryKey& key, EntryBody body, Worker worker) {
@@ -133,24 +134,25 @@ bool DiskCache::read_page(const Chain& chain, const Match& match, size_t page, s
   return layout && read_as(*layout, page_key(chain, *layout, page));
 }
 
-bool DiskCache::read_ending(Ending ending, const Chain& chain, uint32_t rows, std::span<std::byte> memory,
-                            Worker worker) {
+bool DiskCache::read_attachment(Attachment attachment, const Chain& chain, uint32_t rows, std::span<std::byte> memory,
+                                Worker worker) {
   const auto read_as = [&](size_t layout) {
-    return read(ending_key(ending, chain, layout, rows), ending_body(ending, memory), worker);
+    return read(attachment_key(attachment, chain, layout, rows), attachment_body(attachment, memory), worker);
   };
-  return mark_ending_used(ending, chain, rows, std::chrono::system_clock::now()) && first_layout(chain, read_as);
+  return mark_attachment_used(attachment, chain, rows, std::chrono::system_clock::now()) &&
+         first_layout(chain, read_as);
 }
 
 bool DiskCache::read_state(const Chain& chain, uint32_t rows, const State& state, Worker worker) {
   const std::vector<StateEntry> entries = state_entries(rows);
   CHECK(entries.size() == state.size());
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (!read_ending(entries[i].ending, chain, entries[i].rows, state[i], worker)) return false;
+    if (!read_attachment(entries[i].attachment, chain, entries[i].rows, state[i], worker)) return false;
   }
   return true;
 }
 
-// Waiting is no sign of life.
+// Waiting is no heartbeat.
 Result<Descriptor> DiskCache::lock(CacheTask& task) {
   constexpr std::chrono::milliseconds kPause(2), kMoment(100);
   const CacheTask::Clock::time_point start = CacheTask::Clock::now();
@@ -177,8 +179,8 @@ Status DiskCache::save(const Chain& chain, const Prefix& prefix, Worker worker) 
   return save_locked(chain, prefix, ledger, worker);
 }
 
-// Each page is dated a moment before its parent, and the endings before them all, so that eviction takes a chain from
-// its end. What is there is dated first, so that it is not evicted for the rest.
+// Each page is dated a moment before its parent, and the attachments before them all, so that eviction takes a chain
+// from its end. What is there is dated first, so that it is not evicted for the rest.
 Status DiskCache::save_locked(const Chain& chain, const Prefix& prefix, DiskCacheLedger& ledger, Worker worker) {
   const Bytes page_bytes = layouts_[0].page_bytes;
   const size_t pages = std::min(prefix.pages.size(), ledger.limit().count() / entry_bytes(page_bytes).count());
@@ -187,30 +189,31 @@ Status DiskCache::save_locked(const Chain& chain, const Prefix& prefix, DiskCach
   const auto time_of = [&](size_t page) { return start - std::chrono::nanoseconds(page); };
 
   std::vector<size_t> missing;
-  for (size_t page = 0; page < pages && worker.task.goes_on(); ++page) {
+  for (size_t page = 0; page < pages && worker.task.heartbeat(); ++page) {
     if (!mark_page_used(chain, page, time_of(page))) missing.push_back(page);
   }
   for (const uint32_t boundary : prefix.boundaries) {
     if (boundary > rows) continue;
     for (const StateEntry entry : state_entries(boundary)) {
-      mark_ending_used(entry.ending, chain, entry.rows, time_of(pages + 1));
+      mark_attachment_used(entry.attachment, chain, entry.rows, time_of(pages + 1));
     }
   }
   Bytes room = entry_bytes(page_bytes) * missing.size();
   Bytes whole = entry_bytes(page_bytes) * ((rows + kPageRows - 1) / kPageRows);
-  std::vector<std::pair<StateEntry, std::span<std::byte>>> endings;
-  // An ending is of no use without every page, and must not push one out. Nor is a part of a state without the rest.
-  const auto add_endings = [&](const std::vector<StateEntry>& entries, const State& memory) {
+  std::vector<std::pair<StateEntry, std::span<std::byte>>> attachments;
+  // An attachment is of no use without every page, and must not push one out. Nor is a part of a state without the
+  // rest.
+  const auto add_attachments = [&](const std::vector<StateEntry>& entries, const State& memory) {
     CHECK(entries.size() == memory.size());
     for (const std::span<std::byte> part : memory) whole += entry_bytes(Bytes(part.size()));
     for (size_t i = 0; i < entries.size() && whole <= ledger.limit(); ++i) {
-      if (mark_ending_used(entries[i].ending, chain, entries[i].rows, time_of(pages))) continue;
-      endings.emplace_back(entries[i], memory[i]);
+      if (mark_attachment_used(entries[i].attachment, chain, entries[i].rows, time_of(pages))) continue;
+      attachments.emplace_back(entries[i], memory[i]);
       room += entry_bytes(Bytes(memory[i].size()));
     }
   };
-  if (!prefix.state.empty()) add_endings(state_entries(rows), prefix.state);
-  if (!prefix.logits.empty()) add_endings({{Ending::kLogits, rows}}, {prefix.logits});
+  if (!prefix.state.empty()) add_attachments(state_entries(rows), prefix.state);
+  if (!prefix.logits.empty()) add_attachments({{Attachment::kLogits, rows}}, {prefix.logits});
 
   ledger.make_room(room);
   Status status;
@@ -223,9 +226,9 @@ Status DiskCache::save_locked(const Chain& chain, const Prefix& prefix, DiskCach
     for (key.tokens.pop_back(); !key.tokens.empty(); key.tokens.pop_back()) ledger.remove(key.name());
   }
   // A later turn brings the pages again, but not these.
-  for (const auto& [entry, memory] : endings) {
-    TRY(write(ending_key(entry.ending, chain, 0, entry.rows), ending_body(entry.ending, memory), time_of(pages), ledger,
-              worker));
+  for (const auto& [entry, memory] : attachments) {
+    TRY(write(attachment_key(entry.attachment, chain, 0, entry.rows), attachment_body(entry.attachment, memory),
+              time_of(pages), ledger, worker));
   }
   return status;
 }
@@ -250,9 +253,9 @@ bool DiskCache::mark_page_used(const Chain& chain, size_t page, Time time) const
   return first_layout(chain, mark).has_value();
 }
 
-bool DiskCache::mark_ending_used(Ending ending, const Chain& chain, uint32_t rows, Time time) const {
+bool DiskCache::mark_attachment_used(Attachment attachment, const Chain& chain, uint32_t rows, Time time) const {
   const auto mark = [&](size_t layout) {
-    return folder_.mark_used(ending_key(ending, chain, layout, rows).name(), time);
+    return folder_.mark_used(attachment_key(attachment, chain, layout, rows).name(), time);
   };
   return first_layout(chain, mark).has_value();
 }

@@ -42,13 +42,13 @@ class DiskCache {
     EntryKey last;
   };
 
-  // What holds only after an exact run of tokens.
-  enum class Ending : uint8_t { kLogits, kStateBlock, kWindowPage };
+  // An entry that belongs to an exact run of tokens, and is of no use for fewer.
+  enum class Attachment : uint8_t { kLogits, kStateBlock, kWindowPage };
   // The mappings of PageTable::visible_state_pages().
   using State = std::vector<std::span<std::byte>>;
   static State state_of(const PageTable& context);
 
-  // Lent memory. The endings are whole mappings, or empty, and are those after all of the tokens.
+  // Lent memory. The attachments are whole mappings, or empty, and are those after all of the tokens.
   struct Prefix {
     std::vector<std::byte*> pages;  // perhaps without the last
     State state;
@@ -67,11 +67,12 @@ class DiskCache {
   Chain chain(std::span<const Token> tokens) const;
   // The longest stored prefix, from names and headers alone.
   Match find(const Chain& chain, CacheTask& task) const;
-  bool has_ending(Ending ending, const Chain& chain, uint32_t rows) const;
+  bool has_attachment(Attachment attachment, const Chain& chain, uint32_t rows) const;
   bool has_state(const Chain& chain, uint32_t rows) const;
   // False if an entry is gone or damaged.
   bool read_page(const Chain& chain, const Match& match, size_t page, std::byte* memory, Worker worker);
-  bool read_ending(Ending ending, const Chain& chain, uint32_t rows, std::span<std::byte> memory, Worker worker);
+  bool read_attachment(Attachment attachment, const Chain& chain, uint32_t rows, std::span<std::byte> memory,
+                       Worker worker);
   bool read_state(const Chain& chain, uint32_t rows, const State& state, Worker worker);
 
   // Writes what is not there yet, as far as the limit allows. With nothing to write, it only brings the folder up to
@@ -88,7 +89,7 @@ class DiskCache {
   using Time = DiskCacheFolder::Time;
 
   struct StateEntry {
-    Ending ending;
+    Attachment attachment;
     uint32_t rows;
   };
 
@@ -97,7 +98,7 @@ class DiskCache {
   bool read(const EntryKey& key, EntryBody body, Worker worker);
   Status write(const EntryKey& key, EntryBody body, Time time, DiskCacheLedger& ledger, Worker worker);
   bool mark_page_used(const Chain& chain, size_t page, Time time) const;
-  bool mark_ending_used(Ending ending, const Chain& chain, uint32_t rows, Time time) const;
+  bool mark_attachment_used(Attachment attachment, const Chain& chain, uint32_t rows, Time time) const;
   Status save_locked(const Chain& chain, const Prefix& prefix, DiskCacheLedger& ledger, Worker worker);
 
   const DiskCacheFolder folder_;

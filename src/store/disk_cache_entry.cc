@@ -20,7 +20,7 @@ struct alignas(kDiskAlignment) EntryHeader {
   std::array<std::byte, kDiskAlignment - 32 - sizeof(tokens)> zeros{};
 
   std::span<std::byte> bytes() { return std::as_writable_bytes(std::span(this, 1)); }
-  bool sound() const { return magic == kMagic && version == kCacheEntryVersion && rows <= kPageRows; }
+  bool valid() const { return magic == kMagic && version == kCacheEntryVersion && rows <= kPageRows; }
   std::vector<Token> own_tokens() const { return {tokens.begin(), tokens.begin() + rows}; }
 };
 static_assert(sizeof(EntryHeader) == kDiskAlignment);
@@ -70,7 +70,7 @@ std::string EntryKey::name() const {
 
 std::optional<EntryKey> read_key(const DiskCacheFolder& folder, const std::string& name) {
   EntryHeader header;
-  if (!folder.has(name) || !folder.open_entry(name).read(0, header.bytes()) || !header.sound()) return std::nullopt;
+  if (!folder.has(name) || !folder.open_entry(name).read(0, header.bytes()) || !header.valid()) return std::nullopt;
   EntryKey key{.tokens = header.own_tokens()};
   std::from_chars(name.data(), name.data() + 16, key.parent.high, 16);
   std::from_chars(name.data() + 16, name.data() + 32, key.parent.low, 16);
@@ -90,10 +90,10 @@ bool read_entry(const DiskCacheFolder& folder, const EntryKey& key, EntryBody bo
            (begin == end || task.copy(body.memory + offset + begin, part.data() + begin, end - begin));
   };
   EntryHeader header;
-  const bool sound = facts->size == entry_bytes(body.size) && file.read(0, header.bytes()) && header.sound() &&
+  const bool valid = facts->size == entry_bytes(body.size) && file.read(0, header.bytes()) && header.valid() &&
                      header.own_tokens() == key.tokens && pass_body(key, body.size, buffer, move) == header.checksum;
-  if (!sound && !task.abandoned()) folder.remove(name);
-  return sound;
+  if (!valid && !task.abandoned()) folder.remove(name);
+  return valid;
 }
 
 Status write_entry(const DiskCacheFolder& folder, const EntryKey& key, EntryBody body, DiskCacheFolder::Time time,

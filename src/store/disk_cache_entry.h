@@ -33,7 +33,7 @@ struct EntryBody {
 std::string hexadecimal(Digest digest);
 Bytes entry_bytes(Bytes body);
 
-// From the header of the entry with this name, if that is sound.
+// From the header of the entry with this name, if that is valid.
 std::optional<EntryKey> read_key(const DiskCacheFolder& folder, const std::string& name);
 // A damaged entry is removed, so that it is written again.
 bool read_entry(const DiskCacheFolder& folder, const EntryKey& key, EntryBody body, CacheTask& task,

@@ -186,7 +186,7 @@ void DiskCacheFolder::set_link(const std::string& link, const std::string& name)
   std::ignore = symlinkat(target.c_str(), folder_.number(), path.c_str());
 }
 
-void DiskCacheFolder::remove_dead_links(FunctionRef<bool()> goes_on) const {
+void DiskCacheFolder::remove_dead_links(FunctionRef<bool()> heartbeat) const {
   list(kIndex, [&](std::string_view file) {
     if (file.find_first_not_of(kDigits) != std::string_view::npos) return true;
     const std::string path = in_index(file);
@@ -194,7 +194,7 @@ void DiskCacheFolder::remove_dead_links(FunctionRef<bool()> goes_on) const {
     if (fstatat(folder_.number(), path.c_str(), &facts, 0) != 0 && errno == ENOENT) {
       unlinkat(folder_.number(), path.c_str(), 0);
     }
-    return goes_on();
+    return heartbeat();
   });
 }
 

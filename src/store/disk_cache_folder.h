@@ -71,8 +71,8 @@ class DiskCacheFolder {
   // A link in the index leads to an entry, which may be gone.
   std::optional<std::string> follow_link(const std::string& link) const;
   void set_link(const std::string& link, const std::string& name) const;
-  // Until `goes_on` returns false.
-  void remove_dead_links(FunctionRef<bool()> goes_on) const;
+  // Until `heartbeat` returns false.
+  void remove_dead_links(FunctionRef<bool()> heartbeat) const;
 
  private:
   DiskCacheFolder(std::string path, Descriptor folder) : path_(std::move(path)), folder_(std::move(folder)) {}

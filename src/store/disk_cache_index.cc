@@ -11,7 +11,7 @@ std::string link_after(const EntryKey& key, size_t tokens) { return hexadecimal(
 std::optional<EntryKey> follow(const DiskCacheFolder& folder, const EntryKey& key, size_t tokens) {
   const std::optional<std::string> name = folder.follow_link(link_after(key, tokens));
   std::optional<EntryKey> found = name ? read_key(folder, *name) : std::nullopt;
-  // Its header was sound when it was linked. Under its name, it would keep the page from being written again.
+  // Its header was valid when it was linked. Under its name, it would keep the page from being written again.
   if (name && !found && folder.has(*name) && folder.open_entry(*name).valid()) folder.remove(*name);
   if (found && (found->parent != key.parent || common_tokens(found->tokens, key.tokens) < tokens)) found.reset();
   return found;

@@ -80,10 +80,10 @@ std::optional<std::span<DiskCacheLedger::Use>> DiskCacheLedger::list(
       *end++ = use;
       std::push_heap(room.begin(), end);
     }
-    return task_.goes_on();
+    return task_.heartbeat();
   });
   if (!whole) return std::nullopt;
-  folder_.remove_dead_links([&] { return task_.goes_on(); });
+  folder_.remove_dead_links([&] { return task_.heartbeat(); });
   record_.total = total.count();
   record_.next = record_.end = 0;
   std::sort_heap(room.begin(), end);
@@ -109,7 +109,7 @@ void DiskCacheLedger::evict_listed(uint64_t most) {
   const Descriptor file = folder_.open_in_index(kOldestFile);
   expect_random_reads(file.number());
   Use use{};
-  while (record_.total > most && record_.next < record_.end && task_.goes_on() &&
+  while (record_.total > most && record_.next < record_.end && task_.heartbeat() &&
          pread(file.number(), &use, sizeof(use), static_cast<off_t>(sizeof(use) * record_.next++)) == sizeof(use)) {
     evict(use);
   }
@@ -129,7 +129,7 @@ void DiskCacheLedger::make_room(Bytes size) {
   for (bool evicted = true; std::exchange(evicted, false) && record_.total > most;) {
     const std::optional<std::span<Use>> oldest = list([](const std::string&, const DiskCacheFolder::Facts&) {});
     if (!oldest) return;
-    for (; record_.total > most && record_.next < oldest->size() && task_.goes_on(); ++record_.next) {
+    for (; record_.total > most && record_.next < oldest->size() && task_.heartbeat(); ++record_.next) {
       evicted |= evict((*oldest)[record_.next]);
     }
     if (record_.next < oldest->size()) keep_list(*oldest);

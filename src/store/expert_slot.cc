@@ -5,19 +5,19 @@
 namespace plimsoll {
 namespace {
 
-struct Landings {
+struct ReadBuffers {
   std::byte *gate, *up, *down;
 };
 
-Landings landings_in(const Mapping& slot, const StoredMlp& mlp) {
-  std::byte* up = slot.data() + landing_bytes(mlp.gate).count();
-  return {slot.data(), up, up + landing_bytes(mlp.up).count()};
+ReadBuffers read_buffers_in(const Mapping& slot, const StoredMlp& mlp) {
+  std::byte* up = slot.data() + read_buffer_bytes(mlp.gate).count();
+  return {slot.data(), up, up + read_buffer_bytes(mlp.up).count()};
 }
 
 }  // namespace
 
 Bytes slot_bytes_of(const StoredMlp& mlp) {
-  return Mapping::cost(landing_bytes(mlp.gate) + landing_bytes(mlp.up) + landing_bytes(mlp.down));
+  return Mapping::cost(read_buffer_bytes(mlp.gate) + read_buffer_bytes(mlp.up) + read_buffer_bytes(mlp.down));
 }
 
 uint8_t read_count(const StoredMlp& mlp) {
@@ -25,7 +25,7 @@ uint8_t read_count(const StoredMlp& mlp) {
 }
 
 Bytes add_slot_reads(const StoredMlp& mlp, const Mapping& slot, uint64_t tag, std::vector<Read>& reads) {
-  const Landings at = landings_in(slot, mlp);
+  const ReadBuffers at = read_buffers_in(slot, mlp);
   add_reads(mlp.gate, at.gate, tag, std::back_inserter(reads));
   add_reads(mlp.up, at.up, tag, std::back_inserter(reads));
   add_reads(mlp.down, at.down, tag, std::back_inserter(reads));
@@ -35,7 +35,7 @@ Bytes add_slot_reads(const StoredMlp& mlp, const Mapping& slot, uint64_t tag, st
 }
 
 MlpView view_in_slot(const StoredMlp& mlp, const Mapping& slot) {
-  const Landings at = landings_in(slot, mlp);
+  const ReadBuffers at = read_buffers_in(slot, mlp);
   return {view_of(mlp.gate, at.gate), view_of(mlp.up, at.up), view_of(mlp.down, at.down)};
 }
 

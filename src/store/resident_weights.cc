@@ -32,7 +32,7 @@ std::vector<ResidentWeights::Entry> ResidentWeights::carve(Arena& arena, const R
   std::ranges::stable_sort(entries, {}, kEntryIdentity);
   entries.erase(std::ranges::unique(entries, {}, kEntryIdentity).begin(), entries.end());
 
-  for (Entry& entry : entries) entry.landing = arena.take_bytes(landing_bytes(entry.stored), kDiskAlignment);
+  for (Entry& entry : entries) entry.read_buffer = arena.take_bytes(read_buffer_bytes(entry.stored), kDiskAlignment);
   for (Entry& entry : entries) {
     if (entry.is_vector && !lands_as_floats(entry.stored))
       entry.floats = arena.take<float>(entry.stored.rows, entry.stored.columns);
@@ -55,7 +55,7 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, DiskDisp
 
   std::vector<Read> reads;
   reads.reserve(kMostReadsPerMatrix * weights.entries_.size());
-  for (const Entry& entry : weights.entries_) add_reads(entry.stored, entry.landing, 0, std::back_inserter(reads));
+  for (const Entry& entry : weights.entries_) add_reads(entry.stored, entry.read_buffer, 0, std::back_inserter(reads));
   // A part at a time, so that progress shows and Ctrl-C is heard.
   for (std::span<const Read> left = reads; !left.empty();) {
     size_t count = 0;
@@ -69,10 +69,10 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, DiskDisp
     const StoredMatrix& stored = entry.stored;
     if (!entry.is_vector) continue;
     if (lands_as_floats(stored)) {
-      entry.floats = reinterpret_cast<float*>(entry.landing + stored.offset % kDiskAlignment);
+      entry.floats = reinterpret_cast<float*>(entry.read_buffer + stored.offset % kDiskAlignment);
     } else {
       for (uint32_t row = 0; row < stored.rows; ++row) {
-        decode_row(view_of(stored, entry.landing), row, entry.floats + size_t{row} * stored.columns);
+        decode_row(view_of(stored, entry.read_buffer), row, entry.floats + size_t{row} * stored.columns);
       }
     }
     if (stored.addend == 0) continue;
@@ -89,7 +89,7 @@ const ResidentWeights::Entry* ResidentWeights::find(const StoredMatrix& stored) 
 WeightView ResidentWeights::matrix(const StoredMatrix& stored) const {
   const Entry* entry = find(stored);
   CHECK(entry != nullptr);
-  return view_of(stored, entry->landing);
+  return view_of(stored, entry->read_buffer);
 }
 
 const float* ResidentWeights::floats(const StoredMatrix& stored) const {

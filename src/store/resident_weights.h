@@ -37,7 +37,7 @@ class ResidentWeights {
   struct Entry {
     StoredMatrix stored;
     bool is_vector = false;
-    std::byte* landing = nullptr;
+    std::byte* read_buffer = nullptr;
     float* floats = nullptr;
   };
 

@@ -22,13 +22,13 @@ class CacheWaits : public testing::Test {
     options_.parallel = 2;
   }
 
-  // Unless a test lowers its patience, an engine that waits for the folder does so for good.
+  // Unless a test lowers its timeout, an engine that waits for the folder does so for good.
   Engine start() const {
     Engine engine = must(Engine::load(model_, options_));
-    patience(engine) = 1h;
+    timeout(engine) = 1h;
     return engine;
   }
-  static CacheThread::Duration& patience(Engine& engine) { return engine.parts().batcher.disk_tier()->patience; }
+  static CacheThread::Duration& timeout(Engine& engine) { return engine.parts().batcher.disk_tier()->timeout; }
   uint32_t found(const Request& request) const { return must(start().generate(request)).cached_tokens; }
   Reply cold(const Request& request) const {
     return must(must(Engine::load(model_, roomy_options())).generate(request));
@@ -88,7 +88,7 @@ TEST_F(CacheWaits, SavesThatCannotBeWrittenGiveWayToRequests) {
       EXPECT_LE(now.context + now.prefixes + now.scratch + now.experts, engine.plan().pool);
     }
     EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("locked by another process")));
-    patience(engine) = 10ms;
+    timeout(engine) = 10ms;
   }
 }
 
@@ -106,7 +106,7 @@ TEST_F(CacheWaits, AReadThatHangsHoldsUpNoRunningRequestAndItsOwnOnlyForAWhile) 
   EXPECT_TRUE(same_bits(*running, cold(longer)));
   EXPECT_FALSE(held);
 
-  patience(engine) = 10ms;
+  timeout(engine) = 10ms;
   while (engine.step()) continue;
   EXPECT_EQ(held->cached_tokens, 0);
   EXPECT_TRUE(same_bits(*held, cold(first_)));

@@ -232,7 +232,8 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
   EXPECT_THAT(make_plan(model_, options_).error().message, HasSubstr("Options::draft 0"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Stateful, testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya"));
+INSTANTIATE_TEST_SUITE_P(Every, Stateful,
+                         testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya", "gemma4.gguf"));
 
 using SlidingWindows = Stateful;
 
@@ -271,7 +272,7 @@ TEST_P(SlidingWindows, SnapshotsOnDiskShareTheirFullPages) {
   EXPECT_EQ(entries_after(140, 130), 3 + 3 + 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf"));
+INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf", "gemma4.gguf"));
 
 using StatefulInDepth = Stateful;
 

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr Bytes kPageBytes = KiB(8), kLimit = KiB(100);
 constexpr size_t kMostSteps = 16;
-constexpr auto kLogits = DiskCache::Ending::kLogits;
+constexpr auto kLogits = DiskCache::Attachment::kLogits;
 
 // Conversations share their tokens up to `fork`.
 std::vector<Token> conversation(uint8_t length, uint8_t fork, uint8_t branch) {
@@ -88,7 +88,8 @@ class Script {
     }
     for_each_row(context, [](Digest& stored, Digest right) { CHECK(stored == right); });
     const Mapping logits = *Mapping::create(KiB(4));
-    if (context.rows() == 0 || !cache_.read_ending(kLogits, chain, context.rows(), logits.bytes(), worker())) return;
+    if (context.rows() == 0 || !cache_.read_attachment(kLogits, chain, context.rows(), logits.bytes(), worker()))
+      return;
     CHECK(std::ranges::count(logits.bytes(), static_cast<std::byte>(context.rows())) == std::ssize(logits.bytes()));
   }
 

@@ -7,7 +7,7 @@ namespace plimsoll {
 CpuDevice::Scratch CpuDevice::carve(Arena& arena, const ScratchShape& shape) {
   const uint32_t rows = shape.rows;
   const uint64_t wave_rows = rows * std::min<uint64_t>(shape.experts_used, ExpertCache::kWaveExperts);
-  const Bytes table_row = landing_bytes(shape.table.slice(0, 1));
+  const Bytes table_row = read_buffer_bytes(shape.table.slice(0, 1));
   return {.table_rows = arena.take_bytes(table_row * std::min(rows, kTableRowsAtOnce), kDiskAlignment),
           .buffers = {arena.take_bytes(shape.step_buffer), arena.take_bytes(shape.block_buffer)},
           .places = arena.take<RowPlace>(rows),

@@ -7,7 +7,7 @@
 namespace plimsoll {
 
 Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
-  const size_t row_bytes = landing_bytes(table.slice(0, 1)).count();
+  const size_t row_bytes = read_buffer_bytes(table.slice(0, 1)).count();
   const auto token_of = [&](uint32_t row) {
     return static_cast<uint32_t>(scratch_.places[row].context->token(scratch_.places[row].row));
   };
