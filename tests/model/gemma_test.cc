@@ -58,6 +58,15 @@ TEST(Gemma4, TheLastLayerOfAFolderIsFull) {
   EXPECT_EQ(attention(Tiny("gemma4").set("text_config.layer_types", all_sliding).spec(), 1).window, 0U);
 }
 
+TEST(Gemma4, ReadsExpertsUnderMlxLmsNames) {
+  Tiny tiny("gemma4moe_text");
+  const std::string experts = "model.layers.0.experts.", fused = experts + "gate_up_proj";
+  tiny.tensor(fused).shape[1] /= 2;
+  tiny.copy(fused, experts + "switch_glu.gate_proj.weight").copy(fused, experts + "switch_glu.up_proj.weight");
+  tiny.copy(experts + "down_proj", experts + "switch_glu.down_proj.weight");
+  EXPECT_EQ(tiny.remove(fused).remove(experts + "down_proj").refusal(), "accepted");
+}
+
 TEST(Gemma, RefusesSettingsByKeyAndCause) {
   struct Case {
     const char* model;
