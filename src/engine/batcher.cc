@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/search.h"
+#include "engine/default_sampling.h"
 #include "engine/sampler.h"
 #include "plan/planner.h"
 
@@ -56,6 +57,7 @@ Result<RequestId> Batcher::submit(Request request, Job::Done on_done) {
   TRY(runner_.check_tokens(request.stop_tokens));
   for (const LogitBias& bias : request.logit_bias) TRY(runner_.check_tokens({&bias.token, 1}));
   if (request.reasoning_budget) TRY(runner_.check_tokens(request.reasoning_budget->close));
+  add_suppressed_tokens(runner_.model().parts().catalogue.metadata, runner_.spec().vocabulary, request.logit_bias);
 
   const auto prompt_tokens = static_cast<uint32_t>(request.prompt.size());
   const uint32_t max_tokens = request.max_tokens.value_or(runner_.context() - prompt_tokens);

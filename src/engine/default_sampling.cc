@@ -32,9 +32,19 @@ constexpr auto kLackingInFolders = std::to_array<Lacking>({{"typical_p", 1},
                                                            {"no_repeat_ngram_size", 0},
                                                            {"min_length", 0},
                                                            {"min_new_tokens", 0}});
-constexpr auto kListsLackingInFolders = std::to_array<std::string_view>(
-    {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings"});
+constexpr auto kListsLackingInFolders =
+    std::to_array<std::string_view>({"bad_words_ids", "begin_suppress_tokens", "sequence_bias", "stop_strings"});
 constexpr auto kLackingInGguf = std::to_array<Lacking>({{"xtc_probability", 0}, {"mirostat", 0}});
+
+constexpr auto kSuppressed =
+    std::to_array<std::string_view>({"generation.suppress_tokens", "tokenizer.ggml.suppress_tokens"});
+
+// Null unless it is a list of numbers that a request could hold.
+const std::vector<double>* find_short_list(const Metadata& metadata, std::string_view key) {
+  const auto found = metadata.values().find(key);
+  const auto* list = found != metadata.values().end() ? std::get_if<std::vector<double>>(&found->second) : nullptr;
+  return list != nullptr && list->size() <= kMostLogitBiases ? list : nullptr;
+}
 
 // The settings under one prefix.
 class Reader {
@@ -137,9 +147,7 @@ SamplingDefaults from_gguf(Reader reader) {
   return std::move(reader.out);
 }
 
-}  // namespace
-
-SamplingDefaults read_sampling_defaults(const Metadata& metadata) {
+SamplingDefaults from_either(const Metadata& metadata) {
   const auto first = metadata.values().lower_bound(kGenerationPrefix);
   if (first != metadata.values().end() && first->first.starts_with(kGenerationPrefix)) {
     return from_folder({metadata, kGenerationPrefix});
@@ -147,6 +155,30 @@ SamplingDefaults read_sampling_defaults(const Metadata& metadata) {
   // Older folders keep these in config.json. Many more hold a dump of transformers' defaults there, which says nothing.
   if (metadata.flag("do_sample").value_or(false)) return from_folder({metadata, ""});
   return from_gguf({metadata, "general.sampling."});
+}
+
+}  // namespace
+
+SamplingDefaults read_sampling_defaults(const Metadata& metadata) {
+  SamplingDefaults defaults = from_either(metadata);
+  for (const std::string_view key : kSuppressed) {
+    if (!metadata.contains(key) || find_short_list(metadata, key) != nullptr) continue;
+    defaults.warnings.push_back(fmt::format(
+        "the model's suppress_tokens is not applied: it is not a list of up to {} token ids", kMostLogitBiases));
+  }
+  return defaults;
+}
+
+void add_suppressed_tokens(const Metadata& metadata, uint32_t vocabulary, std::vector<LogitBias>& biases) {
+  for (const std::string_view key : kSuppressed) {
+    const std::vector<double>* ids = find_short_list(metadata, key);
+    if (ids == nullptr) continue;
+    for (const double id : *ids) {
+      const bool is_token = id >= 0 && id < vocabulary;
+      if (!is_token || std::ranges::count(biases, static_cast<Token>(id), &LogitBias::token) > 0) continue;
+      biases.push_back({static_cast<Token>(id), -std::numeric_limits<float>::infinity()});
+    }
+  }
 }
 
 }  // namespace plimsoll

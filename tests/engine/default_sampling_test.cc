@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cmath>
 
 namespace plimsoll {
 namespace {
@@ -77,6 +78,19 @@ TEST(DefaultSampling, WhatIsNotAppliedIsNamed) {
                                              {"suppress_tokens", std::vector<double>{}}});
   EXPECT_THAT(folder.warnings,
               ElementsAre(HasSubstr("temperature"), HasSubstr("num_beams"), HasSubstr("bad_words_ids")));
+}
+
+TEST(SuppressedTokens, AreBannedUnlessTheRequestBiasesThem) {
+  for (const char* key : {"generation.suppress_tokens", "tokenizer.ggml.suppress_tokens"}) {
+    Metadata metadata;
+    metadata.set(key, std::vector<double>{3, 5, 3, -1, 10, 1e300});
+    std::vector<LogitBias> biases{{5, 2}};
+    add_suppressed_tokens(metadata, 10, biases);
+    EXPECT_THAT(biases, ElementsAre(testing::FieldsAre(5, 2), testing::FieldsAre(3, -INFINITY)));
+    EXPECT_THAT(read_sampling_defaults(metadata).warnings, ElementsAre());
+    metadata.set(key, std::vector<double>(kMostLogitBiases + 1));
+    EXPECT_THAT(read_sampling_defaults(metadata).warnings, ElementsAre(HasSubstr("suppress_tokens")));
+  }
 }
 
 }  // namespace

@@ -164,6 +164,20 @@ TEST(PromptScores, AreThoseOfEvaluateWhateverIsCachedOrChunked) {
   }
 }
 
+TEST(SuppressedTokens, NeverComeInAReply) {
+  const ScratchFolder folder;
+  std::filesystem::copy(PLIMSOLL_TEST_MODELS "/gemma4", folder.path());
+  const auto greedy_reply = [&] {
+    Engine engine = must(Engine::load(must(Model::open(folder.path())), roomy_options()));
+    Request request = sampled_request(random_tokens(1, 5), 8);
+    request.sampling.temperature = 0;
+    return must(engine.generate(request)).tokens;
+  };
+  const Token likeliest = greedy_reply().at(0);
+  folder.write("generation_config.json", R"({"suppress_tokens": [)" + std::to_string(likeliest) + "]}");
+  EXPECT_THAT(greedy_reply(), Not(Contains(likeliest)));
+}
+
 TEST(DamagedWeights, FailEveryWayToLogitsAndLeaveNothingCached) {
   const ScratchFolder folder;
   const std::string path = folder.path() + "/damaged.gguf";
