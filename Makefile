@@ -2,6 +2,7 @@
 TOOLCHAIN ?= $(CURDIR)/.env
 ORACLE_ENV ?= $(CURDIR)/.env-oracle
 CLIENTS ?= $(CURDIR)/.env-clients
+BTRFS_ENV ?= $(CURDIR)/.env-btrfs
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 JOBS ?= $(shell nproc)
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
@@ -10,7 +11,7 @@ TOOL_FILES = $(shell find tools -name '*.py')
 CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 
-.PHONY: all configure test demo check-long check-oracles check-clients clean
+.PHONY: all configure test demo check-long check-oracles check-published check-file-systems check-clients clean
 
 all: configure
 	cmake --build build -j $(JOBS) --target plimsoll plimsoll_library
@@ -26,13 +27,24 @@ demo: all
 	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
 
 # The checks that are too slow for CI, or need the network.
-check-long: check-oracles check-clients check-install check-arm64 sanitize-all
+check-long: check-published check-oracles check-file-systems check-clients check-install check-arm64 sanitize-all
 
 check-oracles: all $(ORACLE_ENV)/.created
 	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
 	"$(ORACLE_ENV)/bin/python" tools/oracles/hub_check.py build/plimsoll $(CHAT_MODEL)
+
+# Against the converter, the vocabularies and the chat templates in a checkout of llama.cpp.
+check-published: configure $(ORACLE_ENV)/.created
+	@test -d "$(LLAMA_CPP)/models/templates" || { echo "Set LLAMA_CPP to a checkout of llama.cpp."; exit 1; }
+	"$(ORACLE_ENV)/bin/python" tools/oracles/conversions.py "$(LLAMA_CPP)"
+	cmake --build build -j $(JOBS) --target text_test
+	"$(ORACLE_ENV)/bin/python" tools/oracles/published.py build/text_test "$(LLAMA_CPP)"
+
+check-file-systems: all build/test-models/.created $(BTRFS_ENV)/.created
+	@test $$(id -u) = 0 || { echo "Only root may mount the file systems."; exit 1; }
+	PATH="$$PATH:$(BTRFS_ENV)/bin:$(BTRFS_ENV)/sbin" pytest -rs tests/cli/test_file_systems.py
 
 check-clients: all build/test-models/.created $(CLIENTS)/.created
 	"$(CLIENTS)/bin/python" tools/server_page.py build/plimsoll
@@ -60,12 +72,15 @@ build/test-models/.created: $(TOOL_FILES) $(TOOLCHAIN)/.created | build/build.ni
 $(CURDIR)/.env/.created: environment.yml
 $(CURDIR)/.env-oracle/.created: environment-oracle.yml
 $(CURDIR)/.env-clients/.created: environment-clients.yml
+$(CURDIR)/.env-btrfs/.created: environment-btrfs.yml
 $(TOOLCHAIN)/.created:
 	$(call create_environment,environment.yml)
 $(ORACLE_ENV)/.created:
 	$(call create_environment,environment-oracle.yml)
 $(CLIENTS)/.created:
 	$(call create_environment,environment-clients.yml)
+$(BTRFS_ENV)/.created:
+	$(call create_environment,environment-btrfs.yml)
 
 define create_environment
 @test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }

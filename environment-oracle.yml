@@ -13,6 +13,7 @@ dependencies:
       - jsonschema==4.26.0
       - mlx[cpu]==0.32.4
       - mlx-lm==0.32.2
+      - pydantic==2.14.4
       - sentencepiece==0.2.3
       - tokenizers==0.23.3
       - transformers==5.27.1

@@ -1,4 +1,5 @@
 find_package(benchmark REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 add_executable(kernels_bench EXCLUDE_FROM_ALL kernels_bench.cc)
 target_link_libraries(kernels_bench PRIVATE plimsoll_kernels benchmark::benchmark)
@@ -6,6 +7,10 @@ target_include_directories(kernels_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 add_executable(sparse_attention_bench EXCLUDE_FROM_ALL sparse_attention_bench.cc)
 target_link_libraries(sparse_attention_bench PRIVATE plimsoll_model)
+
+add_executable(expert_cache_bench EXCLUDE_FROM_ALL expert_cache_bench.cc)
+target_link_libraries(expert_cache_bench PRIVATE plimsoll_store nlohmann_json::nlohmann_json)
+target_include_directories(expert_cache_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 add_executable(schema_probe EXCLUDE_FROM_ALL schema_probe.cc)
 target_link_libraries(schema_probe PRIVATE plimsoll_text)

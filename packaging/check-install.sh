@@ -24,9 +24,18 @@ check_libraries() { # PROGRAM PREFIX
   fi
 }
 
+check_search_path() { # PROGRAM
+  local entries
+  entries=$(readelf -d "$1") # a failure here must not read as "none found"
+  if [[ $entries =~ \(R(UN)?PATH\)[^$'\n']*(\[|:)(/[^]:]*) ]]; then
+    echo "$1 looks for libraries in ${BASH_REMATCH[3]}, so it cannot be moved" >&2
+    return 1
+  fi
+}
+
 check_prefix() {
   check_libraries "$1/bin/plimsoll" "$1"
-  if readelf -d "$1/bin/plimsoll" | grep -E 'R(UN)?PATH.*[[:]/'; then return 1; fi
+  check_search_path "$1/bin/plimsoll"
   "$1/bin/plimsoll" run "$model" --memory 512MiB --temperature 0 --json "What is the capital of France?" >reply.json
   grep -o 'Paris' reply.json
   figure() { sed -nE "s/.*\"$1\": ?([0-9]+).*/\1/p" reply.json; }
@@ -52,7 +61,7 @@ check_unseen() {
 # The model is downloaded afresh, and with no help in finding certificates.
 cd "$outside"
 export archive toolchain model checkout outside
-export -f check_libraries check_prefix check_unseen
+export -f check_libraries check_search_path check_prefix check_unseen
 env -u CURL_CA_BUNDLE -u SSL_CERT_FILE -u SSL_CERT_DIR -u LD_LIBRARY_PATH HF_HUB_CACHE="$outside/models" \
   PATH=/usr/local/bin:/usr/bin:/bin unshare --map-root-user --mount bash -euo pipefail -c check_unseen
 echo "The archive and the install both work by themselves."

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Write a tiny model of each family with seeded random weights, as a safetensors folder and as a GGUF. Needs numpy.
 
-Any change to the weights or the settings calls for new results from tools/oracles/logits.py, gemma.py, draft.py and
-mlx_folders.py.
+Any change to the weights or the settings calls for new results from tools/oracles/logits.py, draft.py,
+colibri_logits.py, gemma.py and mlx_folders.py.
 """
 
 import argparse
@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelgen.predictable import predictable_weights
-from modelgen.tiny import Indexer, Latent, Model, Router, Weights, float_weights
+from modelgen.tiny import VOCABULARY, Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
 from modelgen.tiny_gemma import write_gemmas
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
 from modelgen.tiny_gpt_oss import write_gpt_oss
 from modelgen.tiny_mlx import write_mlx_folders
+from modelgen.tiny_phi import write_phi
 from modelgen.tiny_qwen35 import write_qwen35
 from modelgen.tiny_zaya import write_zaya
 
@@ -87,8 +88,7 @@ GLMDSA = replace(
     router=Router(),
     draft=True,
 )
-# Rounding activations to 8 bits swaps some chosen rows and experts. Over GLMDSA's five layers that moves the logits by
-# 14%, in transformers too; over two layers, by 3%.
+# The model of the saved sequences and cache entries in tests/data/stored.
 SHALLOW = replace(GLMDSA, name="shallow", layers=2, indexer=Indexer(shared_layers=(1,)))
 PREDICTABLE = replace(GLMDSA, name="predictable", heads=4)
 MODELS = (
@@ -147,6 +147,14 @@ MODELS = (
         qk_norm="projection",
         config={"clip_qkv": None, "norm_topk_prob": False},
         transformers_5=True,
+    ),
+    replace(
+        GRANITEMOE,
+        name="granite",
+        model_type="granite",
+        architecture="granite",
+        experts=0,
+        gguf_keys={**GRANITEMOE.gguf_keys, "rope.dimension_count": 16, "vocab_size": len(VOCABULARY.tokens)},
     ),
     GRANITEMOE,
     replace(GRANITEMOE, name="granitemoeshared", model_type="granitemoeshared", shared_width=128),
@@ -220,8 +228,7 @@ def write_models(out: Path) -> None:
         write_checkpoint(out / model.name, model, weights)
         if model.architecture:
             write_single(out / f"{model.name}.gguf", gguf_keys(model), float_tensors(model, weights))
-    for model in (GLMDSA, SHALLOW):
-        write_colibri(out / f"{model.name}_colibri", model, float_weights(model))
+    write_colibri(out / "glmdsa_colibri", GLMDSA, float_weights(GLMDSA))
     tensors = float_tensors(QWEN3MOE, float_weights(QWEN3MOE))
     middle = len(tensors) // 2
     write_split(out / "split", gguf_keys(QWEN3MOE), [[], tensors[:middle], tensors[middle:]])
@@ -230,6 +237,7 @@ def write_models(out: Path) -> None:
     write_gemmas(out)
     write_gpt_oss(out)
     write_zaya(out)
+    write_phi(out)
     write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))
     write_mlx_folders(out)
 

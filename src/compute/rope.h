@@ -19,4 +19,11 @@ struct Rope {
   uint32_t pairs() const { return static_cast<uint32_t>(frequencies.size()); }
 };
 
+// LongRoPE has a second rotation for a context that is longer than the one the model was first trained on. It applies
+// from position 0, so an engine chooses by its context, once.
+struct LongRope {
+  uint32_t short_context = 0;
+  Rope rope;
+};
+
 }  // namespace plimsoll

@@ -27,7 +27,7 @@ Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr
                            const Engine::LoadProgress& progress) {
   if (plan.refusal) return *plan.refusal;
   TRY_ASSIGN(const Digest files, model.parts().files->identity());
-  const Digest identity = with_arithmetic(files, model.parts().spec);
+  const Digest identity = with_arithmetic(files, model.parts().spec, plan);
   TRY_ASSIGN(std::unique_ptr<DiskTier> disk_tier, DiskTier::open(model, plan, identity));
   TRY_ASSIGN(Mapping sampling_scratch, Mapping::create(Bytes(sampler_scratch_bytes(model.vocabulary_size()))));
   TRY_ASSIGN(std::unique_ptr<Runner> runner, Runner::load(model, plan, std::move(disk), progress));

@@ -19,8 +19,9 @@ struct Sequence::Parts {
   void find_next_position();
 };
 
-// Work that was stored before a change to this model's arithmetic is another model's.
-inline Digest with_arithmetic(Digest model, const ModelSpec& spec) {
+// Work that was stored before a change to this model's arithmetic, or under its other rotation, is another model's.
+inline Digest with_arithmetic(Digest model, const ModelSpec& spec, const Plan& plan) {
+  if (uses_long_rope(spec, plan.options.context.value_or(0))) model = model.then(spec.long_rope->short_context);
   return spec.arithmetic_version == 0 ? model : model.then(spec.arithmetic_version);
 }
 

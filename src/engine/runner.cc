@@ -4,6 +4,18 @@
 #include "model/inventory.h"
 
 namespace plimsoll {
+namespace {
+
+// Empty where the plan runs the model as it was described, which spares a copy.
+std::optional<ModelSpec> changed_for(const ModelSpec& spec, const Plan& plan) {
+  const bool long_rope = uses_long_rope(spec, plan.options.context.value_or(0));
+  if (plan.drafts == 0 && !long_rope) return std::nullopt;
+  ModelSpec changed = plan.drafts > 0 ? with_draft_layer(spec) : spec;
+  if (long_rope) changed.ropes.front() = spec.long_rope->rope;
+  return changed;
+}
+
+}  // namespace
 
 MemoryNeed need_of(std::span<const Work> work, Bytes other) {
   MemoryNeed need{.other = other};
@@ -17,7 +29,7 @@ MemoryNeed need_of(std::span<const Work> work, Bytes other) {
 Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads)
     : model_(model),
       plan_(std::move(plan)),
-      drafting_spec_(plan_.drafts > 0 ? std::optional(with_draft_layer(model.parts().spec)) : std::nullopt),
+      changed_spec_(changed_for(model.parts().spec, plan_)),
       layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
       threads_(std::move(threads)),

@@ -41,7 +41,7 @@ class Runner {
   Status check_tokens(std::span<const Token> tokens) const;
 
   const Model& model() const { return model_; }
-  const ModelSpec& spec() const { return drafting_spec_ ? *drafting_spec_ : model_.parts().spec; }
+  const ModelSpec& spec() const { return changed_spec_ ? *changed_spec_ : model_.parts().spec; }
   const Tokenizer& tokenizer() const { return model_.vocabulary().parts().tokenizer; }
   const Plan& plan() const { return plan_; }
   uint32_t context() const { return plan_.options.context.value_or(0); }
@@ -62,7 +62,7 @@ class Runner {
 
   Model model_;
   Plan plan_;
-  std::optional<ModelSpec> drafting_spec_;
+  std::optional<ModelSpec> changed_spec_;
   PageLayout layout_;
   std::unique_ptr<Disk> disk_;
   DiskDispatcher dispatcher_{*disk_};

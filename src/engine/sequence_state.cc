@@ -1,4 +1,6 @@
 // Saving and loading a sequence, straight from and to its pages. docs/stored-formats.md describes the format.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <istream>
@@ -95,7 +97,7 @@ Result<Digest> model_digest(const Engine::Parts& engine, uint32_t version) {
   if (version == 1) return engine.model_identity;
   const Model::Parts& model = engine.runner->model().parts();
   TRY_ASSIGN(const Digest contents, model.files->fingerprint(model.catalogue));
-  return with_arithmetic(contents, model.spec);
+  return with_arithmetic(contents, model.spec, engine.runner->plan());
 }
 
 // Passes the bytes of a page's first rows to `transfer`, and adds them to the checksum. The other rows may be another
@@ -178,6 +180,11 @@ Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engi
   }
   if (header.checksum != header.expected_checksum()) return unusable("is damaged or cut short");
   TRY_ASSIGN(const Digest model, model_digest(engine, header.version));
+  if (const auto& long_rope = engine.runner->spec().long_rope; header.model != model && long_rope) {
+    return unusable(fmt::format(
+        "is from another model, or from a context on the other side of {} tokens, where this model's rotation changes",
+        long_rope->short_context));
+  }
   if (header.model != model) return unusable("is from another model, or the model's files have changed since");
   const KvTypes types = engine.runner->plan().options.kv_types;
   if (header.types.keys != types.keys || header.types.values != types.values) {

@@ -39,6 +39,7 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   list.vectors.insert(list.vectors.end(),
                       {spec.final_norm, spec.embedding_rescaling.bias, spec.embedding_rescaling.scale});
   for (const Rope& rope : spec.ropes) list.vectors.push_back(rope.divisors);
+  if (spec.long_rope) list.vectors.push_back(spec.long_rope->rope.divisors);
   add(list, spec.trunk);
   return list;
 }

@@ -41,7 +41,8 @@ struct ModelSpec {
   uint32_t vocabulary = 0;   // rows of the embedding and the head
   uint32_t max_context = 0;  // the longest context that the model supports
   float norm_epsilon = 0;
-  std::vector<Rope> ropes;  // each block names its own
+  std::vector<Rope> ropes;            // each block names its own
+  std::optional<LongRope> long_rope;  // takes the place of the first
 
   StoredMatrix embedding;
   float embedding_scale = 1;
@@ -73,6 +74,10 @@ struct ModelSpec {
 // Whether a sequence has a state block besides its pages. Such a sequence can only grow: it cannot be cut or shifted.
 inline bool has_state(const ModelSpec& spec) {
   return std::ranges::any_of(spec.trunk, [](const Sublayer& each) { return each.block.needs().has_state(); });
+}
+
+inline bool uses_long_rope(const ModelSpec& spec, uint32_t context) {
+  return spec.long_rope && context > spec.long_rope->short_context;
 }
 
 // `spec` has a draft layer.

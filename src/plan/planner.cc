@@ -152,9 +152,11 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   const Costs costs(spec, text, plan.options);
   const uint32_t longest = longest_context(spec, options);
   plan.max_context = largest_that(longest, [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
-  const uint32_t shortest = options.context.value_or(std::min(longest, kShortestDefaultContext));
-  const uint32_t context =
-      options.context.value_or(std::max(shortest, std::min(plan.max_context, kLongestDefaultContext)));
+  // The limit must not choose between LongRoPE's rotations, so only a context that was asked for takes the long one.
+  const uint32_t longest_default =
+      std::min(kLongestDefaultContext, spec.long_rope ? spec.long_rope->short_context : longest);
+  const uint32_t shortest = options.context.value_or(std::min({longest, longest_default, kShortestDefaultContext}));
+  const uint32_t context = options.context.value_or(std::max(shortest, std::min(plan.max_context, longest_default)));
   plan.options.context = context;
   plan.min_memory = costs.least(context);
   plan.items = costs.floor_items(context, costs.weights);

@@ -11,7 +11,8 @@ namespace plimsoll {
 namespace {
 
 // The largest difference from the oracle's logits, as a share of the largest of them.
-double distance_from_oracle(const std::string& model_name, const std::string& oracle, KvType kv_type = KvType::kF32) {
+double distance_from_oracle(const std::string& model_name, const std::string& oracle, KvType kv_type = KvType::kF32,
+                            std::optional<uint32_t> context = roomy_options().context) {
   std::ifstream file(PLIMSOLL_TEST_DATA "/logits/" + oracle + ".txt");
   std::string line;
   std::getline(file, line);
@@ -21,6 +22,7 @@ double distance_from_oracle(const std::string& model_name, const std::string& or
   const Model model = tiny_model(model_name);
   Options options = roomy_options();
   options.kv_types = {kv_type, kv_type};
+  options.context = context;
   Engine engine = must(Engine::load(model, options));
   const std::vector<float> logits = all_logits(engine, tokens);
 
@@ -37,6 +39,13 @@ double distance_from_oracle(const std::string& model_name, const std::string& or
   return difference / largest;  // NaN, which passes no comparison, if the file had no logits
 }
 
+std::vector<float> logits_of(const std::string& name, KvType kv_type = KvType::kF16, size_t tokens = 200) {
+  Options options = roomy_options();
+  options.kv_types = {kv_type, kv_type};
+  Engine engine = must(Engine::load(tiny_model(name), options));
+  return all_logits(engine, random_tokens(1, tokens));
+}
+
 class EachFamily : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachFamily, SafetensorsMatchTransformers) {
@@ -50,7 +59,8 @@ TEST_P(EachFamily, GgufMatchesLlamaCpp) {
 INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                          testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
-                                         "glmdsa", "glm4moe", "qwen35", "qwen35moe", "gemma3", "gemma4", "gemma4moe"),
+                                         "glmdsa", "glm4moe", "qwen35", "qwen35moe", "granite", "phi3", "phi4mini",
+                                         "zaya", "gemma3", "gemma4", "gemma4moe"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -68,11 +78,19 @@ TEST(Logits, GemmaAsTransformersSavesIt) {
   EXPECT_LT(distance_from_oracle("gemma4moe_text", "gemma4moe_text.transformers"), 1e-3);
 }
 
-TEST(Logits, ZayaMatchesTransformers) {
-  on_each_instruction_set([] {
-    EXPECT_LT(distance_from_oracle("zaya", "zaya.transformers"), 1e-3);
-    EXPECT_LT(distance_from_oracle("zaya_wide", "zaya_wide.transformers"), 1e-3);
-  });
+TEST(Logits, ZayaWithLongerConvolutions) {
+  on_each_instruction_set([] { EXPECT_LT(distance_from_oracle("zaya_wide", "zaya_wide.transformers"), 1e-3); });
+}
+
+// llama.cpp ignores the window, so its logits end there.
+TEST(Logits, Phi3SlidesFromAGgufToo) { EXPECT_LT(distance_from_oracle("phi3.gguf", "phi3.transformers"), 1e-3); }
+
+TEST(Logits, LongRopeHasItsShortFactorsUnlessALongerContextIsAskedFor) {
+  for (const std::optional<uint32_t> context : {std::optional<uint32_t>(), std::optional(256U)}) {
+    EXPECT_LT(distance_from_oracle("phi4mini", "phi4mini_short.transformers", KvType::kF32, context), 1e-3);
+    EXPECT_LT(distance_from_oracle("phi4mini.gguf", "phi4mini_short.llamacpp", KvType::kF32, context), 1e-3);
+  }
+  EXPECT_GT(distance_from_oracle("phi4mini", "phi4mini_short.transformers", KvType::kF32, 257), 0.1);
 }
 
 TEST(Logits, GptOssWithDecodedExpertsMatchesBoth) {
@@ -90,11 +108,8 @@ TEST(Logits, GptOssInMxfp4IsWithinThreePercent) {
 }
 
 TEST(Logits, GptOssInMxfp4HasTheSameBitsFromEachContainer) {
-  const auto logits_of = [](const std::string& name) {
-    Engine engine = must(Engine::load(tiny_model(name), roomy_options()));
-    return all_logits(engine, random_tokens(1, 200));
-  };
   EXPECT_TRUE(logits_of("gptoss") == logits_of("gptoss_mxfp4.gguf"));
+  EXPECT_TRUE(logits_of("gptoss") == logits_of("gptoss_mlx"));
 }
 
 TEST(Logits, SplitGgufFromItsSecondPart) {
@@ -116,36 +131,38 @@ TEST(Logits, QuantizedWeightsAreWithinThreePercent) {
 class EachMlxLayout : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachMlxLayout, MatchesTransformersOnTheCheckpoint) {
-  // gpt-oss's experts stay in MXFP4, so their inputs are rounded.
-  EXPECT_LT(distance_from_oracle(GetParam() + "_mlx", GetParam() + ".transformers"),
-            GetParam() == "gptoss" ? 0.03 : 1e-3);
+  EXPECT_LT(distance_from_oracle(GetParam() + "_mlx", GetParam() + ".transformers"), 1e-3);
 }
 
 INSTANTIATE_TEST_SUITE_P(Logits, EachMlxLayout,
                          testing::Values("mixtral", "qwen3moe", "olmoe", "granitemoe", "deepseek2lite", "deepseek3",
-                                         "deepseek32", "glmdsa", "glm4moelite", "glm4moe", "qwen35", "qwen35moe",
-                                         "gptoss"),
+                                         "deepseek32", "glmdsa", "glm4moelite", "glm4moe", "qwen35", "qwen35moe"),
                          [](const auto& test) { return test.param; });
 
-TEST(Logits, QuantizedMlxFoldersAreWithinThreePercentOfMlxLm) {
+// These oracles round each product's input as Plimsoll does (tools/oracles/rounding.py).
+TEST(Logits, QuantizedMlxFoldersMatchMlxLm) {
   for (const std::string name : {"wide", "llama3", "deepseek2lite", "deepseek3", "qwen35moe", "gptoss"}) {
     on_each_instruction_set(
-        [&] { EXPECT_LT(distance_from_oracle(name + "_mlx_quantized", name + ".mlx"), 0.03) << name; });
+        [&] { EXPECT_LT(distance_from_oracle(name + "_mlx_quantized", name + ".mlx"), 1e-4) << name; });
   }
+}
+
+TEST(Logits, FiveLayersFromColibriMatchTransformers) {
+  on_each_instruction_set(
+      [] { EXPECT_LT(distance_from_oracle("glmdsa_colibri", "glmdsa_colibri.transformers"), 1e-4); });
+}
+
+TEST(Logits, TheSameWeightsGiveTheSameBitsFromEachContainer) {
+  for (const std::string name : {"glmdsa", "phi3"}) EXPECT_TRUE(logits_of(name) == logits_of(name + ".gguf")) << name;
 }
 
 // How far one run's logits are from another's at the median position, as a share of that position's largest. Rounding
 // may swap a chosen row or expert for its runner-up, which moves a few positions much further.
-double median_distance(const std::string& name, const std::string& other_name, KvType other_type = KvType::kF32) {
-  const std::vector<Token> tokens = random_tokens(1, 100);
-  const auto logits_of = [&](const std::string& model, KvType type) {
-    Options options = roomy_options();
-    options.kv_types = {type, type};
-    Engine engine = must(Engine::load(tiny_model(model), options));
-    return all_logits(engine, tokens);
-  };
-  const std::vector<float> first = logits_of(name, KvType::kF32), second = logits_of(other_name, other_type);
-  const size_t vocabulary = first.size() / tokens.size();
+double median_distance(const std::string& name, KvType narrow_type) {
+  constexpr size_t kTokens = 100;
+  const std::vector<float> first = logits_of(name, KvType::kF32, kTokens),
+                           second = logits_of(name, narrow_type, kTokens);
+  const size_t vocabulary = first.size() / kTokens;
   std::vector<double> distances;
   for (size_t at = 0; at < first.size(); at += vocabulary) {
     float difference = 0, largest = 0;
@@ -159,14 +176,9 @@ double median_distance(const std::string& name, const std::string& other_name, K
   return distances[distances.size() / 2];
 }
 
-TEST(Logits, TheSameWeightsFromEachContainer) {
-  EXPECT_LT(median_distance("shallow", "shallow.gguf"), 1e-5);
-  EXPECT_LT(median_distance("shallow", "shallow_colibri"), 0.05) << "its activations are rounded to 8 bits";
-}
-
 TEST(Logits, NarrowLatentRowsAreClose) {
-  EXPECT_LT(median_distance("deepseek3", "deepseek3", KvType::kF16), 5e-3);
-  EXPECT_LT(median_distance("deepseek3", "deepseek3", KvType::kQ8_0), 0.03);
+  EXPECT_LT(median_distance("deepseek3", KvType::kF16), 5e-3);
+  EXPECT_LT(median_distance("deepseek3", KvType::kQ8_0), 0.03);
 }
 
 class SameBits : public testing::TestWithParam<std::string> {};
@@ -247,9 +259,14 @@ TEST_P(SameBits, ColdWarmAndHalfCached) {
 
 INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                          testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "wide_mlx_quantized",
-                                         "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "gemma3_text",
-                                         "gemma4.gguf", "gemma4moe"),
-                         [](const auto& test) { return test.param.substr(0, test.param.find('.')); });
+                                         "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "zaya.gguf",
+                                         "granite.gguf", "phi3", "phi4mini.gguf", "gemma3_text", "gemma4.gguf",
+                                         "gemma4moe"),
+                         [](const auto& test) {
+                           std::string name = test.param;
+                           std::ranges::replace(name, '.', '_');
+                           return name;
+                         });
 
 }  // namespace
 }  // namespace plimsoll

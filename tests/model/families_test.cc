@@ -22,8 +22,8 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-const std::vector<std::string> kModels{"llama",    "llama3", "mixtral",    "qwen2",           "qwen3",
-                                       "qwen3moe", "olmoe",  "granitemoe", "granitemoeshared"};
+const std::vector<std::string> kModels{"llama", "llama3",     "mixtral",          "qwen2",   "qwen3", "qwen3moe",
+                                       "olmoe", "granitemoe", "granitemoeshared", "granite", "phi3",  "phi4mini"};
 
 const Gqa& gqa(const ModelSpec& model) { return *model.trunk[0].block.as<Gqa>(); }
 const Experts& experts(const ModelSpec& model, size_t layer = 0) {
@@ -262,6 +262,13 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
       {"olmoe", "num_experts_per_tok", whole(9), "from 1 to 8"},
       {"qwen3moe.gguf", "qwen3moe.expert_gating_func", whole(2), "other than softmax"},
       {"qwen3moe.gguf", "qwen3moe.expert_weights_scale", 2.5, "scaling"},
+      {"granite.gguf", "granite.rope.scaling.finetuned", false, "without rotation"},
+      {"phi4mini", "rope_scaling.long_factor", std::vector<double>(11, 1), "12 positive numbers"},
+      {"phi4mini", "rope_scaling.short_factor", std::vector<double>(12, 0), "12 positive numbers"},
+      {"phi3", "rope_scaling.long_factor", std::vector<double>(8, 1), "another rotation"},
+      {"phi4mini", "partial_rotary_factor", 0.4, "multiple of 8"},
+      {"zaya.gguf", "zaya1.ssm.conv_kernel", whole(3), "2 taps"},
+      {"zaya.gguf", "zaya1.expert_used_count", whole(2), "more than one expert"},
       {"granitemoe", "logits_scaling", 0.0, "positive"},
   };
   for (const Case& bad : cases) {
@@ -271,7 +278,32 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
   EXPECT_THAT(Tiny("llama").unset("model_type").refusal(), HasSubstr("model_type is missing"));
 }
 
+TEST(Families, Phi3SlidesOnlyWhereAContextCanPassItsWindow) {
+  EXPECT_EQ(gqa(Tiny("phi3").spec()).window, 80);
+  EXPECT_EQ(Tiny("phi3.gguf").spec().max_context, 4096);
+  EXPECT_FALSE(has_state(Tiny("phi4mini").spec()));
+  EXPECT_FALSE(has_state(Tiny("phi3.gguf").set("phi3.attention.sliding_window", whole(0)).spec()));
+}
+
+TEST(Families, LongRopeTakesItsOlderNameAndAStatedMagnitude) {
+  const ModelSpec model =
+      Tiny("phi4mini").set("rope_scaling.type", text("su")).set("rope_scaling.attention_factor", 1.5).spec();
+  ASSERT_TRUE(model.long_rope);
+  EXPECT_EQ(model.long_rope->short_context, 256);
+  EXPECT_EQ(model.long_rope->rope.magnitude, 1.5);
+  EXPECT_EQ(model.ropes[0].magnitude, 1.5);
+}
+
+TEST(Families, LongRopeNeedsBothListsOfFactors) {
+  for (const std::string name : {"rope_factors_short.weight", "rope_factors_long.weight"}) {
+    EXPECT_THAT(Tiny("phi4mini.gguf").remove(name).refusal(), HasSubstr("rope_factors_short.weight"));
+  }
+  EXPECT_THAT(Tiny("phi4mini").unset("rope_scaling.long_factor").refusal(), HasSubstr("long_factor must have"));
+}
+
 TEST(Families, RefusesTypesByName) {
+  EXPECT_THAT(Tiny("zaya.gguf").retype("blk.1.cca_conv_grp.weight", WeightType::Q8_0, "Q8_0").refusal(),
+              HasSubstr("cca_conv_grp.weight has type Q8_0"));
   EXPECT_THAT(Tiny("llama.gguf").retype("blk.1.ffn_up.weight", std::nullopt, "TQ1_0").refusal(),
               AllOf(HasSubstr("blk.1.ffn_up.weight has type TQ1_0"), HasSubstr("Q4_K")));
   EXPECT_THAT(Tiny("llama.gguf").retype("output_norm.weight", WeightType::Q8_0, "Q8_0").refusal(),
@@ -284,6 +316,7 @@ TEST(Families, RefusesTypesByName) {
 }
 
 TEST(Families, RefusesTensorsThatWouldBeLeftOut) {
+  EXPECT_THAT(Tiny("zaya.gguf").copy("output_norm.weight", "blk.0.attn_k.bias").refusal(), HasSubstr("has biases"));
   EXPECT_THAT(Tiny("llama.gguf").copy("output_norm.weight", "blk.0.ffn_down.bias").refusal(),
               HasSubstr("blk.0.ffn_down.bias is not supported"));
   EXPECT_THAT(Tiny("llama").set("attention_bias", false).refusal(), HasSubstr("_proj.bias is not supported"));

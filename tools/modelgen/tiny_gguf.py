@@ -81,7 +81,7 @@ def _copy_indexers(model: Model, weights: Weights) -> None:
 
 def float_tensors(model: Model, checkpoint_order: Weights) -> Tensors:
     weights = dict(checkpoint_order)
-    if model.architecture in ("llama", "granitemoe"):
+    if model.architecture in ("llama", "granite", "granitemoe"):
         weights |= {n: _paired(v, model.head_size) for n, v in weights.items() if ".attn_q." in n or ".attn_k." in n}
     if model.rope_scaling.get("rope_type") == "llama3":
         weights["rope_freqs.weight"] = _llama3_divisors(model)

@@ -4,7 +4,7 @@
 Each file holds a line of token ids, then for three positions a line with the position and every logit. It fails if
 the two disagree on a float model, since the two containers would then not hold the same model. For the quantised
 model, transformers is given the dequantised weights: the gap between the two is what rounding activations costs.
-Needs torch, transformers, gguf, a C++ compiler and a build of llama.cpp.
+Needs torch, transformers, gguf, a C++ compiler and a build of llama.cpp that has zaya1.
 """
 
 import argparse
@@ -30,6 +30,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from modelgen.tiny import VOCABULARY  # noqa: E402
 from modelgen.tiny_checkpoint import write_checkpoint  # noqa: E402
+from modelgen.tiny_phi import SHORT_CONTEXT, WINDOW  # noqa: E402
 from tiny_models import MODELS, QUANTIZED, write_models  # noqa: E402
 
 POSITIONS = (2, 41, 79)  # the last lies beyond a page of 64 tokens
@@ -79,10 +80,13 @@ def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
     subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", *libraries], check=True)
 
 
-def llamacpp_logits(driver: Path, model: Path, positions: tuple[int, ...] = POSITIONS) -> np.ndarray:
+def llamacpp_logits(
+    driver: Path, model: Path, positions: tuple[int, ...] = POSITIONS, context: int = 512
+) -> np.ndarray:
     bounds = itertools.pairwise([0, *(position + 1 for position in positions)])
     lines = "".join(" ".join(map(str, tokens_up_to(positions)[begin:end])) + "\n" for begin, end in bounds)
-    run = subprocess.run([driver, model], input=lines, capture_output=True, text=True, errors="replace", check=False)
+    command = [str(driver), str(model), str(context)]
+    run = subprocess.run(command, input=lines, capture_output=True, text=True, errors="replace", check=False)
     if run.returncode != 0:
         sys.exit(f"llama.cpp failed on {model.name}:\n{run.stderr}")
     return np.loadtxt(run.stdout.splitlines())
@@ -115,6 +119,22 @@ def gap(first: np.ndarray, second: np.ndarray) -> float:
     return float((np.abs(first - second).max(axis=1) / np.abs(first).max(axis=1)).max())
 
 
+def remake_phi(models: Path, driver: Path, out: Path) -> None:
+    """llama.cpp ignores Phi-3's window. It chooses LongRoPE's factors by its context, and transformers by the text."""
+    for name, case, positions, context in [
+        ("phi3", "phi3", LONG_POSITIONS, 512),
+        ("phi4mini", "phi4mini", LONG_POSITIONS, 512),
+        ("phi4mini", "phi4mini_short", POSITIONS, SHORT_CONTEXT),
+    ]:
+        reference = transformers_logits(models / name, positions)
+        save(out / f"{case}.transformers.txt", reference, positions)
+        shared = tuple(at for at in positions if name != "phi3" or at < WINDOW)
+        logits = llamacpp_logits(driver, models / f"{name}.gguf", shared, context)
+        if not gap(reference[: len(shared)], logits) <= TOLERANCE:
+            sys.exit(f"{case}: the oracles differ by more than {TOLERANCE}")
+        save(out / f"{case}.llamacpp.txt", logits, shared)
+
+
 def remake(models: Path, driver: Path, out: Path) -> None:
     write_models(models)
     write_dequantized(models / "quantized.gguf", models / "quantized")
@@ -130,6 +150,7 @@ def remake(models: Path, driver: Path, out: Path) -> None:
         if name != QUANTIZED.name and not gap(reference, logits) <= TOLERANCE:
             sys.exit(f"that is more than {TOLERANCE}")
         save(out / f"{name}.llamacpp.txt", logits, positions)
+    remake_phi(models, driver, out)
     packed = llamacpp_logits(driver, models / "gptoss_mxfp4.gguf", LONG_POSITIONS)
     save(out / "gptoss_mxfp4.llamacpp.txt", packed, LONG_POSITIONS)
     split, whole = (llamacpp_logits(driver, models / name) for name in ("split-00001-of-00003.gguf", "qwen3moe.gguf"))

@@ -2,8 +2,9 @@
 """Check the tiny MLX folders against mlx-lm, and remake what MLX says of them. Needs mlx and mlx-lm.
 
 It fails unless mlx-lm's own conversion of each checkpoint gives exactly the tensors of its MLX folder. It writes
-tests/data/logits/*.mlx.txt, from mlx-lm in float32 on the quantised folders, and tests/data/formats/mlx, in which
-matrices that MLX has quantised lie beside its own dequantising of them.
+tests/data/logits/*.mlx.txt, from mlx-lm in float32 on the quantised folders with each product's input rounded as
+Plimsoll rounds it, and tests/data/formats/mlx, in which matrices that MLX has quantised lie beside its own
+dequantising of them.
 """
 
 import argparse
@@ -18,17 +19,18 @@ import numpy as np  # first, so that the environment's C++ library is loaded, an
 
 # isort: split
 import mlx.core as mx
+from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import MODEL_REMAPPING, load_model
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from modelgen.tiny import VOCABULARY, Weights  # noqa: E402
+from modelgen.tiny import Weights  # noqa: E402
 from modelgen.tiny_mlx import QUANTIZED, RENAMED, read_checkpoint  # noqa: E402
+from rounding import Rounder  # noqa: E402
 from tiny_models import write_models  # noqa: E402
 
 POSITIONS = (2, 41, 79)
-LATENT = ("deepseek2lite", "deepseek3")  # mlx-lm multiplies other matrices in their attention, so no rounding is alike
 
 
 def completed(config: dict[str, Any]) -> dict[str, Any]:
@@ -76,26 +78,40 @@ def check_layout(models: Path, name: str) -> None:
         sys.exit(f"mlx-lm converts {name} differently: {sorted(wrong)}")
 
 
-def round_inputs_of(product: str) -> None:
-    """To int8 in blocks of 32, as Plimsoll does for quantised weights. In these narrow models that moves a logit by up
-    to 5% of the largest, which would hide a real fault."""
+def round_inputs_of(product: str, rounder: Rounder) -> None:
     exact = getattr(mx, product)
-
-    def rounded(inputs: Any, *rest: Any, **options: Any) -> Any:
-        blocks = inputs.reshape(*inputs.shape[:-1], -1, 32)
-        step = mx.maximum(mx.abs(blocks).max(-1, keepdims=True), 1e-30) / 127
-        return exact((mx.round(blocks / step) * step).reshape(inputs.shape), *rest, **options)
-
-    setattr(mx, product, rounded)
+    setattr(mx, product, lambda inputs, *rest, **options: exact(mx.array(rounder(np.array(inputs))), *rest, **options))
 
 
-def write_logits(folder: Path, path: Path) -> None:
-    model, _ = load_model(folder, model_config=completed(json.loads((folder / "config.json").read_text())))
+def expand_values_last(attention: Any, rounder: Rounder) -> None:
+    """Plimsoll averages the latent rows, and rounds each head's average before it expands that. Fed one token at a
+    time, mlx-lm does so too for DeepSeek-V3, but not for V2."""
+    stored, output, heads = attention.kv_b_proj, attention.o_proj, attention.num_heads
+    matrix = mx.dequantize(stored.weight, stored.scales, stored.biases, group_size=stored.group_size, bits=stored.bits)
+    keys, values = mx.split(matrix.reshape(heads, -1, matrix.shape[-1]), [attention.qk_nope_head_dim], axis=1)
+
+    def keys_and_latents(latent: Any) -> Any:
+        return mx.concatenate([keys @ latent.reshape(-1), mx.tile(latent.reshape(1, -1), (heads, 1))], axis=-1)
+
+    def output_of(averages: Any) -> Any:
+        rounded = mx.array(rounder(np.array(averages).reshape(heads, -1)))
+        return output((values @ rounded[..., None]).reshape(1, 1, -1))
+
+    attention.kv_b_proj, attention.o_proj = keys_and_latents, output_of
+
+
+def write_logits(folder: Path, path: Path, rounder: Rounder) -> None:
+    config = completed(json.loads((folder / "config.json").read_text()))
+    model, _ = load_model(folder, model_config=config)
     model.set_dtype(mx.float32)
-    tokens = np.random.default_rng(1).integers(0, len(VOCABULARY.tokens), POSITIONS[-1] + 1).tolist()
-    logits = np.array(model(mx.array([tokens]))[0])
-    lines = [" ".join(map(str, tokens)), *(" ".join([str(at), *(f"{x:.4g}" for x in logits[at])]) for at in POSITIONS)]
-    path.write_text("\n".join(lines) + "\n")
+    if config["model_type"] == "deepseek_v2":
+        for layer in model.layers:
+            expand_values_last(layer.self_attn, rounder)
+
+    def feed(token: int, cache: Any) -> np.ndarray:
+        return np.array(model(mx.array([[token]]), cache=cache)[0, 0])
+
+    rounder.write_logits(path, feed, make_prompt_cache(model), POSITIONS)
 
 
 def write_matrices(folder: Path) -> None:
@@ -125,12 +141,11 @@ def main() -> None:
         write_models(models)
         for name in RENAMED:
             check_layout(models, name)
-        for name in LATENT:
-            write_logits(models / f"{name}_mlx_quantized", out / f"logits/{name}.mlx.txt")
-        round_inputs_of("quantized_matmul")
-        round_inputs_of("gather_qmm")
-        for name in QUANTIZED.keys() - LATENT:
-            write_logits(models / f"{name}_mlx_quantized", out / f"logits/{name}.mlx.txt")
+        rounder = Rounder(tries=8)
+        round_inputs_of("quantized_matmul", rounder)
+        round_inputs_of("gather_qmm", rounder)
+        for name in QUANTIZED:
+            write_logits(models / f"{name}_mlx_quantized", out / f"logits/{name}.mlx.txt", rounder)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ struct Cca {
   Gqa attention;                            // its `value` gives the first half
   StoredMatrix channel_taps, channel_bias;  // a row of taps for each channel, oldest first
   StoredMatrix head_taps, head_bias;        // for each channel, the taps of every channel of its head
+  bool matrix_per_tap = false;              // if so, `head_taps` is two matrices, the older tap's first
   StoredMatrix key_scales;                  // one for each KV head
   StoredMatrix delayed_value;
 

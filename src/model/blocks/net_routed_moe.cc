@@ -43,23 +43,30 @@ Status NetRoutedMoe::run(const Step& step, const Scratch& scratch) const {
 }
 
 NetRoutedMoe read_net_routed_moe(const Layer& layer) {
+  Settings& settings = layer.settings;
   Tensors& tensors = layer.tensors;
-  const auto path = [&](std::string_view name) { return layer.path("mlp.gate.") + std::string(name); };
-  const uint32_t width = layer.settings.count({"", "router_hidden_size"}, kMostWidth);
-  layer.settings.require_neutral({"", "num_experts_per_tok"}, 1, "more than one expert for a token");
-  Moe moe =
-      read_moe(layer, {.width = {"", "moe_intermediate_size"}, .checkpoint_layouts = kLayouts, .router_rows = width});
+  constexpr Name kFirst{"ffn_router_fc1", "mlp.gate.router_mlp.fc1"},
+      kSecond{"ffn_router_fc2", "mlp.gate.router_mlp.fc2"};
+  const uint32_t width = settings.count({"router_hidden_size", "router_hidden_size"}, kMostWidth);
+  settings.require_neutral({"expert_used_count", "num_experts_per_tok"}, 1, "more than one expert for a token");
+  Moe moe = read_moe(layer, {.width = {"expert_feed_forward_length", "moe_intermediate_size"},
+                             .checkpoint_layouts = kLayouts,
+                             .router_rows = width});
   moe.experts.may_skip = true;
-  moe.experts.choice_bias = tensors.vector(path("balancing_biases"), moe.experts.choices());
+  const uint32_t choices = moe.experts.choices();
+  moe.experts.choice_bias =
+      tensors.vector(layer.path(settings.pick({"exp_probs_b.bias", "mlp.gate.balancing_biases"})), choices);
+  const std::string carry_scale = layer.path(settings.pick({"ffn_router_eda.weight", "mlp.gate.router_states_scale"}));
+  if (layer.index == 0) tensors.skip(carry_scale);  // nothing is carried to it
   return {.down = moe.router,
-          .down_bias = tensors.vector(path("down_proj.bias"), width),
-          .carry_scale = layer.index > 0 ? tensors.vector(path("router_states_scale"), width) : StoredMatrix{},
-          .norm = tensors.norm(path("router_mlp.norm.weight"), width),
-          .first = tensors.matrix(path("router_mlp.fc1.weight"), width, width),
-          .first_bias = tensors.vector(path("router_mlp.fc1.bias"), width),
-          .second = tensors.matrix(path("router_mlp.fc2.weight"), width, width),
-          .second_bias = tensors.vector(path("router_mlp.fc2.bias"), width),
-          .last = tensors.matrix(path("router_mlp.out_proj.weight"), moe.experts.choices(), width),
+          .down_bias = tensors.vector(layer.bias({"ffn_gate_inp", "mlp.gate.down_proj"}), width),
+          .carry_scale = layer.index > 0 ? tensors.vector(carry_scale, width) : StoredMatrix{},
+          .norm = tensors.norm(layer.weight({"ffn_router_norm", "mlp.gate.router_mlp.norm"}), width),
+          .first = tensors.matrix(layer.weight(kFirst), width, width),
+          .first_bias = tensors.vector(layer.bias(kFirst), width),
+          .second = tensors.matrix(layer.weight(kSecond), width, width),
+          .second_bias = tensors.vector(layer.bias(kSecond), width),
+          .last = tensors.matrix(layer.weight({"ffn_router_out", "mlp.gate.router_mlp.out_proj"}), choices, width),
           .experts = std::move(moe.experts)};
 }
 

@@ -8,7 +8,7 @@ namespace plimsoll::modeling {
 
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
-    kGemma3, kGemma4, kGemma4Unified, kZaya;
+    kGemma3, kGemma4, kGemma4Unified, kZaya, kZaya1, kGranite, kPhi3;
 
 namespace {
 
@@ -16,7 +16,8 @@ constexpr std::array kFamilies{
     &kLlama,       &kMistral,     &kMixtral,          &kQwen2,         &kQwen3,      &kQwen3Moe,
     &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2,    &kDeepseekV3, &kKimiK2,
     &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe,       &kQwen35,     &kQwen35Moe,
-    &kGptOss,      &kGemma3,      &kGemma4,           &kGemma4Unified, &kZaya};
+    &kGptOss,      &kGemma3,      &kGemma4,           &kGemma4Unified, &kZaya,       &kZaya1,
+    &kGranite,     &kPhi3};
 
 // Empty where it has none.
 std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {

@@ -28,8 +28,9 @@ uint32_t read_rotated_part(Settings& settings, uint32_t width, double default_sh
   constexpr uint32_t kStep = 8;
   const uint32_t head_size = read_head_size(settings, width);
   double share = default_share;
-  for (const std::string_view key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor",
-                                     "rope_parameters.hybrid.partial_rotary_factor"}) {
+  for (const std::string_view key :
+       {"partial_rotary_factor", "rope_parameters.partial_rotary_factor", "rope_scaling.partial_rotary_factor",
+        "rope_parameters.hybrid.partial_rotary_factor"}) {
     share = settings.positive_or({"", key}, share);
   }
   const double size = settings.is_gguf() ? settings.count({"rope.dimension_count", ""}, head_size) : head_size * share;

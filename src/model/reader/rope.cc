@@ -70,6 +70,8 @@ std::string_view read_type(Settings& settings) {
   return settings.text_or(type_name(settings), settings.is_gguf() ? "linear" : "default");
 }
 
+bool names_long_rope(Settings& settings) { return read_type(settings) == "longrope" || read_type(settings) == "su"; }
+
 double read_factor(Settings& settings) {
   const ScalingName factor(settings, "rope.scaling.factor", "factor");
   if (!settings.is_gguf()) return settings.positive(factor);
@@ -108,6 +110,7 @@ void refuse_other_rotations(Settings& settings, const RopeOptions& options, uint
                            "a partial YaRN ramp");
   for (const std::string_view member : settings.members(scaling_object(settings))) {
     if (std::ranges::count(kKnownMembers, member) > 0) continue;
+    if ((member == "short_factor" || member == "long_factor") && names_long_rope(settings)) continue;
     const bool nested = member.find('.') != std::string_view::npos;
     settings.refuse("{}.{} asks for {}, which is not supported", scaling_object(settings), printable(member),
                     nested ? "a rotation per kind of layer" : "another rotation");
@@ -216,6 +219,24 @@ void scale_as_yarn(Settings& settings, const RopeOptions& options, double base, 
   rope.magnitude = static_cast<float>(whole.value_or(derived_magnitude(settings, factor) * multiplier.value_or(1)));
 }
 
+void slow_each_pair(Settings& settings, std::string_view member, Rope& rope) {
+  const ScalingName name(settings, "", member);
+  const std::vector<double> factors = settings.numbers(name);
+  const auto is_sound = [](double factor) { return factor >= 1e-6 && factor <= 1e12; };
+  if (factors.size() != rope.pairs() || !std::ranges::all_of(factors, is_sound)) {
+    settings.refuse("{} must have {} positive numbers, one for each rotated pair", settings.key(name), rope.pairs());
+    return;
+  }
+  for (size_t i = 0; i < factors.size(); ++i) rope.frequencies[i] /= static_cast<float>(factors[i]);
+}
+
+double long_rope_magnitude(Settings& settings, double short_context) {
+  const double factor =
+      settings.positive_or(ScalingName(settings, "", "factor"), settings.count(kContext, kMostContext) / short_context);
+  const double growth = factor > 1 && short_context > 1 ? std::log(factor) / std::log(short_context) : 0;
+  return settings.positive_or(ScalingName(settings, "", "attention_factor"), std::sqrt(1 + growth));
+}
+
 }  // namespace
 
 Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size) {
@@ -235,9 +256,9 @@ Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options,
     keep_proportion(settings, rope);
   } else if (type == "yarn") {
     scale_as_yarn(settings, options, base, head_size, rope);
-  } else if (type != "default" && type != "none") {
-    settings.refuse("{} is \"{}\"; the supported RoPE scalings are linear, llama3, proportional and yarn",
-                    settings.key(type_name(settings)), printable(type));
+  } else if (type != "default" && type != "none" && !(options.has_long_rope && names_long_rope(settings))) {
+    settings.refuse("{} is \"{}\"; the RoPE scalings of this family are linear, llama3, proportional{} and yarn",
+                    settings.key(type_name(settings)), printable(type), options.has_long_rope ? ", longrope" : "");
   }
   rope.magnitude *= static_cast<float>(settings.positive_or({"rope.scaling.attn_factor", ""}, 1));
   if (settings.is_gguf() && tensors.has(kRopeDivisors)) rope.divisors = tensors.vector(kRopeDivisors, head_size / 2);
@@ -266,6 +287,24 @@ Rope read_sliding_rope(Settings& settings, uint32_t head_size) {
   Rope rope;
   for (const float period : unscaled_periods(base, head_size)) rope.frequencies.push_back(1 / period);
   return rope;
+}
+
+std::optional<LongRope> read_long_rope(Settings& settings, Tensors& tensors, Rope& rope) {
+  constexpr std::string_view kShort = "rope_factors_short.weight", kLong = "rope_factors_long.weight";
+  // llama.cpp's converter names no type, and gives the magnitude as rope.scaling.attn_factor.
+  const bool has_tensors = settings.is_gguf() && tensors.has(kLong) && !rope.divisors.present();
+  if (!names_long_rope(settings) && !has_tensors) return std::nullopt;
+  const uint32_t short_context = read_original_context(settings);
+  if (!settings.is_gguf()) rope.magnitude = static_cast<float>(long_rope_magnitude(settings, short_context));
+  LongRope longer{short_context, rope};
+  if (settings.is_gguf()) {
+    rope.divisors = tensors.vector(kShort, rope.pairs());
+    longer.rope.divisors = tensors.vector(kLong, rope.pairs());
+  } else {
+    slow_each_pair(settings, "short_factor", rope);
+    slow_each_pair(settings, "long_factor", longer.rope);
+  }
+  return longer;
 }
 
 bool has_yarn_attn_factor(Settings& settings) {

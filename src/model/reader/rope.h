@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "compute/rope.h"
 #include "model/reader/settings.h"
@@ -17,6 +18,7 @@ struct RopeOptions {
   bool gguf_truncates = true;   // whether YaRN's ramp ends on whole pairs, where a GGUF does not say
   bool per_layer_type = false;  // whether sliding layers have a RoPE of their own
   uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
+  bool has_long_rope = false;                                  // whether the family calls read_long_rope()
 };
 
 // The rotation of `head_size` values of each head, with linear, llama3, YaRN or proportional scaling. With one for each
@@ -25,6 +27,9 @@ Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options,
 
 // The sliding layers', which is never scaled.
 Rope read_sliding_rope(Settings& settings, uint32_t head_size);
+
+// If the model has LongRoPE: scales `rope` for short contexts, and returns the rotation for long ones.
+std::optional<LongRope> read_long_rope(Settings& settings, Tensors& tensors, Rope& rope);
 
 // Whether an attn_factor counts towards YaRN's magnitude, as it does from arithmetic version 1.
 bool has_yarn_attn_factor(Settings& settings);

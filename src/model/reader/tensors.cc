@@ -129,6 +129,17 @@ StoredMatrix Tensors::floats(std::string_view name, uint32_t rows, uint32_t colu
   return require_floats(name, matrix(name, rows, columns));
 }
 
+StoredMatrix Tensors::flattened_floats(std::string_view name, const Shape& shape) {
+  const TensorInfo* tensor = take(name);
+  if (tensor == nullptr || !check_shape(*tensor, shape)) return {};
+  if (!tensor->type) {
+    settings_.refuse("tensor {} has type {}, but must be floats", name, tensor->type_name);
+    return {};
+  }
+  const auto rows = static_cast<uint32_t>(shape[1] * shape[2] * shape[3]);
+  return require_floats(name, {*tensor->type, rows, static_cast<uint32_t>(shape[0]), tensor->file, tensor->offset});
+}
+
 StoredMatrix Tensors::norm(std::string_view name, uint32_t length) {
   StoredMatrix stored = vector(name, length);
   stored.addend = norms_less_one_ ? 1 : 0;

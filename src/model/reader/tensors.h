@@ -31,6 +31,8 @@ class Tensors {
   // Always of a float type, so it can be cut anywhere.
   StoredMatrix vector(std::string_view name, uint32_t length) { return floats(name, 1, length); }
   StoredMatrix floats(std::string_view name, uint32_t rows, uint32_t columns);
+  // One of any shape, contiguous dimension first, as a single matrix.
+  StoredMatrix flattened_floats(std::string_view name, const std::array<uint64_t, 4>& shape);
   // An RMS norm's gains.
   StoredMatrix norm(std::string_view name, uint32_t length);
   // A convolution's weights, as a row for each output that holds each input's taps in turn.

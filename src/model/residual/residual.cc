@@ -36,4 +36,19 @@ void SandwichResidual::write(const Step& step, DeviceFloats stream) const {
   if (stream_scale.present()) step.device.scale(stream, stream_scale, stream);
 }
 
+void WeightedResidual::needs(Needs& needs) const { needs.add_vectors({norm, stream_scale, output_scale, bias}); }
+
+void WeightedResidual::read(const Step& step, DeviceFloats stream) const {
+  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+}
+
+// The block has done with its input, so the old stream waits there.
+void WeightedResidual::write(const Step& step, DeviceFloats stream) const {
+  step.device.copy(stream, step.input);
+  step.device.clear(stream);
+  step.device.add_bias(stream, bias);
+  step.device.add(step.input, stream_scale, stream);
+  step.device.add(step.output, output_scale, stream);
+}
+
 }  // namespace plimsoll

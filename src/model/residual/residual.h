@@ -45,6 +45,16 @@ struct SandwichResidual {
   void write(const Step& step, DeviceFloats stream) const;
 };
 
-using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual>;
+// stream = stream * stream_scale + block(norm(stream)) * output_scale + bias
+struct WeightedResidual {
+  StoredMatrix norm;
+  StoredMatrix stream_scale, output_scale, bias;
+
+  void needs(Needs& needs) const;
+  void read(const Step& step, DeviceFloats stream) const;
+  void write(const Step& step, DeviceFloats stream) const;
+};
+
+using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual>;
 
 }  // namespace plimsoll

@@ -1,4 +1,4 @@
-// Granite's mixtures of experts, with or without a shared expert.
+// Granite: dense, or a mixture of experts with or without a shared expert.
 #include "model/blocks/gqa.h"
 #include "model/blocks/moe.h"
 #include "model/families/family.h"
@@ -15,20 +15,33 @@ constexpr auto kLayouts = std::to_array<ExpertLayout>({
 });
 constexpr MlpNames kCheckpointShared{"shared_mlp.input_linear.weight", "", "shared_mlp.output_linear.weight"};
 
-Sublayers read_layer(const Layer& layer) {
+Sublayers with_attention(const Layer& layer, Block feed_forward) {
   Settings& settings = layer.settings;
   Gqa gqa = read_gqa(layer);
   const float default_scale = settings.is_gguf() ? gqa.score_scale : 1;
   gqa.score_scale =
       static_cast<float>(settings.positive_or({"attention.scale", "attention_multiplier"}, default_scale));
+  const double scale = settings.positive_or({"residual_scale", "residual_multiplier"}, 1);
+  return pre_norm_layer(layer, {gqa, std::move(feed_forward)}, {.scale = static_cast<float>(scale)});
+}
 
+Sublayers read_dense_layer(const Layer& layer) {
+  Settings& settings = layer.settings;
+  // llama.cpp takes this key as the switch for the rotation.
+  if (constexpr Name kRotates{"rope.scaling.finetuned", ""}; !settings.flag_or(kRotates, true)) {
+    settings.refuse("{} asks for layers without rotation, which is not supported", settings.key(kRotates));
+  }
+  return with_attention(layer, read_dense(layer));
+}
+
+Sublayers read_routed_layer(const Layer& layer) {
+  Settings& settings = layer.settings;
   Moe moe = read_moe(layer, {.renormalize = true, .checkpoint_layouts = kLayouts});
   const uint32_t shared_width =
       settings.count_or({"expert_shared_feed_forward_length", "shared_intermediate_size"}, kMostWidth, 0);
   if (shared_width > 0)
     moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared_width);
-  const double scale = settings.positive_or({"residual_scale", "residual_multiplier"}, 1);
-  return pre_norm_layer(layer, {gqa, std::move(moe)}, {.scale = static_cast<float>(scale)});
+  return with_attention(layer, std::move(moe));
 }
 
 void read_scales(Settings& settings, ModelSpec& model) {
@@ -38,11 +51,19 @@ void read_scales(Settings& settings, ModelSpec& model) {
 
 }  // namespace
 
+extern const Family kGranite{
+    .gguf_name = "granite",
+    .model_type = "granite",
+    .rope = {.gguf_style = RopeStyle::kPairs},
+    .read_layer = read_dense_layer,
+    .read_scales = read_scales,
+};
+
 extern const Family kGraniteMoe{
     .gguf_name = "granitemoe",
     .model_type = "granitemoe",
     .rope = {.gguf_style = RopeStyle::kPairs},
-    .read_layer = read_layer,
+    .read_layer = read_routed_layer,
     .read_scales = read_scales,
 };
 
@@ -50,7 +71,7 @@ extern const Family kGraniteMoeShared{
     .gguf_name = "granitemoe",
     .model_type = "granitemoeshared",
     .has_mlx = false,
-    .read_layer = read_layer,
+    .read_layer = read_routed_layer,
     .read_scales = read_scales,
 };
 
