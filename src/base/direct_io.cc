@@ -26,7 +26,7 @@ bool has_encoded_extent(int file) {
     map->fm_flags = FIEMAP_FLAG_SYNC;  // what is not written yet is not compressed yet
     map->fm_extent_count = kExtents;
     if (ioctl(file, FS_IOC_FIEMAP, map) != 0 || map->fm_mapped_extents == 0) return false;
-    const std::span<const fiemap_extent> extents(&map->fm_extents[0], map->fm_mapped_extents);
+    const std::span extents(reinterpret_cast<const fiemap_extent*>(&room[sizeof(fiemap)]), map->fm_mapped_extents);
     const auto is_encoded = [](const fiemap_extent& each) { return (each.fe_flags & FIEMAP_EXTENT_ENCODED) != 0; };
     if (std::ranges::any_of(extents, is_encoded)) return true;
     const uint64_t end = extents.back().fe_logical + extents.back().fe_length;

@@ -112,7 +112,7 @@ Service::Answer Service::deliver(const HttpRequest& request, uint64_t number, Bu
                                                        std::move(builder.parser), scores, builder.task.scores_prompt);
   generation->problem = std::move(builder.problem);
   generation->place = std::move(place);
-  generation->queue_heap = std::move(request_builder.heap);
+  generation->queue_heap = std::move(builder.heap);
   if (!dispatcher_.enqueue(generation)) return stopping();
   const auto delivery = std::make_shared<Delivery>(request, generation, std::move(builder.task.writer), log_);
 

@@ -72,7 +72,7 @@ void GrammarBuilder::shrink(size_t size) {
     const State& last = states_.back();
     const std::string_view data = last.has_data() ? last.data(data_) : std::string_view();
     if (older_.back() != states_.size() - 1) bucket(last, data) = older_.back();
-    data_.resize(data_.size() - data.size());
+    data_.erase(data_.size() - data.size());
   }
   std::erase_if(shared_, [&](const auto& entry) {
     if (entry.second >= size) shared_bytes_ -= entry_bytes(entry.first);
