@@ -16,6 +16,7 @@ TESTS = "*Published*:*OutsideTemplates*:Channels.*"
 VOCABULARIES = (
     "deepseek-coder",
     "deepseek-llm",
+    "gemma-4",
     "gpt-2",
     "llama-bpe",
     "llama-spm",
@@ -39,6 +40,7 @@ TEMPLATES = (
     "mistralai-Mistral-Nemo-Instruct-2407",
     "ibm-granite-granite-4.0",
     "meta-llama-Llama-3.1-8B-Instruct",
+    "google-gemma-4-31B-it",
     "openai-gpt-oss-120b",
 )
 
