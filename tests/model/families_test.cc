@@ -232,13 +232,7 @@ TEST(Families, RopeMatchesTransformers) {
 }
 
 TEST(Families, RefusesSettingsByKeyAndCause) {
-  struct Case {
-    const char* model;
-    const char* key;
-    MetadataValue value;
-    const char* cause;
-  };
-  const std::vector<Case> cases{
+  expect_refusals({
       {"llama", "model_type", text("gemma2"), "\"gemma2\"; the supported families are llama, mistral, mixtral, qwen2"},
       {"llama.gguf", "general.architecture", text("a\x1b[2J"), "\"a?[2J\"; the supported families are llama, qwen2"},
       {"llama", "hidden_act", text("gelu"), "only silu"},
@@ -270,10 +264,7 @@ TEST(Families, RefusesSettingsByKeyAndCause) {
       {"zaya.gguf", "zaya1.ssm.conv_kernel", whole(3), "2 taps"},
       {"zaya.gguf", "zaya1.expert_used_count", whole(2), "more than one expert"},
       {"granitemoe", "logits_scaling", 0.0, "positive"},
-  };
-  for (const Case& bad : cases) {
-    EXPECT_THAT(Tiny(bad.model).set(bad.key, bad.value).refusal(), AllOf(HasSubstr(bad.key), HasSubstr(bad.cause)));
-  }
+  });
   EXPECT_THAT(Tiny("llama").unset("hidden_size").refusal(), HasSubstr("hidden_size is missing from config.json"));
   EXPECT_THAT(Tiny("llama").unset("model_type").refusal(), HasSubstr("model_type is missing"));
 }

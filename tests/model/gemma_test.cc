@@ -9,7 +9,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-using testing::AllOf;
 using testing::HasSubstr;
 using List = std::vector<double>;
 
@@ -68,13 +67,7 @@ TEST(Gemma4, ReadsExpertsUnderMlxLmsNames) {
 }
 
 TEST(Gemma, RefusesSettingsByKeyAndCause) {
-  struct Case {
-    const char* model;
-    const char* key;
-    MetadataValue value;
-    const char* cause;
-  };
-  const std::vector<Case> cases{
+  expect_refusals({
       {"gemma4", "text_config.hidden_size_per_layer_input", whole(256), "E2B and E4B"},
       {"gemma4", "text_config.num_kv_shared_layers", whole(1), "E2B and E4B"},
       {"gemma4.gguf", "gemma4.embedding_length_per_layer_input", whole(256), "E2B and E4B"},
@@ -91,10 +84,7 @@ TEST(Gemma, RefusesSettingsByKeyAndCause) {
       {"gemma4moe.gguf", "gemma4.attention.head_count_kv", List{2, 2}, "give layer 2 a whole number"},
       {"gemma4moe_text", "per_layer_config.0.sliding_window", whole(8), "may differ by layer"},
       {"gemma4moe_text", "per_layer_config.0.head_dim", whole(32), "several sizes"},
-  };
-  for (const Case& bad : cases) {
-    EXPECT_THAT(Tiny(bad.model).set(bad.key, bad.value).refusal(), AllOf(HasSubstr(bad.key), HasSubstr(bad.cause)));
-  }
+  });
 }
 
 TEST(Gemma4, RefusesFilesThatLackPartOfTheArithmetic) {

@@ -8,7 +8,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -95,13 +94,7 @@ TEST(LatentFamilies, ColibriHoldsTheCheckpointsWeights) {
 }
 
 TEST(LatentFamilies, RefusesSettingsByKeyAndCause) {
-  struct Case {
-    const char* model;
-    const char* key;
-    MetadataValue value;
-    const char* cause;
-  };
-  const std::vector<Case> cases{
+  expect_refusals({
       {"deepseek3", "kv_lora_rank", whole(48), "multiple of 32"},
       {"deepseek3", "kv_lora_rank", whole(1024), "from 1 to 624"},
       {"deepseek3", "qk_rope_head_dim", whole(24), "multiple of 16"},
@@ -115,10 +108,7 @@ TEST(LatentFamilies, RefusesSettingsByKeyAndCause) {
       {"glmdsa", "indexer_types", StringList{"fullnone", {4, 8}}, "full or shared"},
       {"glmdsa.gguf", "glm-dsa.nextn_predict_layers", whole(6), "from 0 to 5"},
       {"glm4moe", "partial_rotary_factor", 0.3, "multiple of 8"},
-  };
-  for (const Case& bad : cases) {
-    EXPECT_THAT(Tiny(bad.model).set(bad.key, bad.value).refusal(), AllOf(HasSubstr(bad.key), HasSubstr(bad.cause)));
-  }
+  });
   const Tiny unlisted = Tiny("glmdsa").unset("indexer_types");
   EXPECT_THAT(Tiny(unlisted).set("index_topk_pattern", text("SSSFS")).refusal(), HasSubstr("none below it"));
   EXPECT_THAT(Tiny(unlisted).set("index_topk_pattern", text("FS")).refusal(), HasSubstr("2 of 5 layers"));

@@ -77,6 +77,20 @@ struct Tiny {
 inline MetadataValue whole(int64_t value) { return value; }
 inline MetadataValue text(const char* value) { return std::string(value); }
 
+struct BadSetting {
+  const char* model;
+  const char* key;
+  MetadataValue value;
+  const char* cause;
+};
+
+inline void expect_refusals(const std::vector<BadSetting>& cases) {
+  for (const BadSetting& bad : cases) {
+    EXPECT_THAT(Tiny(bad.model).set(bad.key, bad.value).refusal(),
+                testing::AllOf(testing::HasSubstr(bad.key), testing::HasSubstr(bad.cause)));
+  }
+}
+
 inline bool lies_in_a_tensor(const Catalogue& catalogue, const StoredMatrix& matrix) {
   return std::ranges::any_of(catalogue.tensors, [&](const TensorInfo& tensor) {
     return tensor.file == matrix.file && tensor.offset <= matrix.offset &&
