@@ -39,6 +39,10 @@ struct DeviceRows {
     CHECK(heads == 1 && size % head_size == 0);
     return {buffer, offset_bytes, rows, size / head_size, head_size, row_stride, head_size};
   }
+  // Where the last value ends; 0 if there is none.
+  uint64_t end_bytes() const {
+    return rows == 0 || size == 0 ? 0 : after((rows - 1) * row_stride + (heads - 1) * head_stride + size);
+  }
 
  private:
   uint64_t after(size_t values) const { return offset_bytes + values * sizeof(T); }

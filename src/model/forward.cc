@@ -155,6 +155,7 @@ class Pass {
   // The trunk's stream is still wanted for the logits, so the output rows serve as the draft layer's.
   Status fill_draft_context() {
     for_segments([&](const Segment&, uint32_t first, uint32_t count) {
+      if (count == 1) return;
       device_.rms_norm(rows_.input.take_rows(first, count - 1), spec_.draft->state_norm, spec_.norm_epsilon,
                        draft_states().take_rows(first + 1, count - 1));
     });

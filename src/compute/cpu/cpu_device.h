@@ -93,7 +93,7 @@ class CpuDevice final : public Device {
   template <class T>
   T* address(const DeviceRows<T>& rows) const {
     const auto buffer = static_cast<size_t>(rows.buffer);
-    CHECK(rows.offset_bytes <= (rows.buffer == BufferId::kStep ? shape_.step_buffer : shape_.block_buffer).count());
+    CHECK(rows.end_bytes() <= (rows.buffer == BufferId::kStep ? shape_.step_buffer : shape_.block_buffer).count());
     return reinterpret_cast<T*>(scratch_.buffers[buffer] + rows.offset_bytes);
   }
   HostRows host(const DeviceFloats& rows) const { return {address(rows), rows.row_stride, rows.head_stride}; }
