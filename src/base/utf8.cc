@@ -76,9 +76,11 @@ size_t previous_character(std::string_view text, size_t offset) {
   return offset;
 }
 
-size_t count_characters(std::string_view text) {
-  return text.empty() ? 0 : text.size() - std::ranges::count_if(text.substr(1), is_continuation);
+size_t count_first_bytes(std::string_view piece) {
+  return piece.size() - std::ranges::count_if(piece, is_continuation);
 }
+
+size_t count_characters(std::string_view text) { return text.empty() ? 0 : 1 + count_first_bytes(text.substr(1)); }
 
 size_t offset_of_character(std::string_view text, size_t index) {
   size_t offset = 0;

@@ -29,6 +29,8 @@ std::string_view whole_characters(std::string_view text, size_t most_bytes);
 size_t next_character(std::string_view text, size_t offset);
 size_t previous_character(std::string_view text, size_t offset);
 size_t count_characters(std::string_view text);
+// The characters that start in a piece of a text, which may be cut inside one.
+size_t count_first_bytes(std::string_view piece);
 // The end of the text if it has fewer characters.
 size_t offset_of_character(std::string_view text, size_t index);
 // U+FFFD for a malformed character.

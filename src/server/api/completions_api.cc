@@ -65,7 +65,7 @@ class CompletionWriter final : public ChoiceWriter {
       if (text.starts_with(' ') && !rest.starts_with(' ')) text.erase(0, 1);
       echo_bytes_ += text.size();
     }
-    return std::exchange(characters_, characters_ + count_characters(text));
+    return std::exchange(characters_, characters_ + count_first_bytes(text));
   }
 
   std::optional<std::string> echo_;
