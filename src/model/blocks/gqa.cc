@@ -144,7 +144,7 @@ Gqa read_gqa(const Layer& layer, const GqaOptions& options) {
   const bool always = options.bias == AttentionBias::kQueryKeyValue;
   const bool configured =
       !always && layer.settings.flag_or({"", "attention_bias"}, options.bias == AttentionBias::kUnlessConfiguredOff);
-  if (layer.tensors.has(layer.weight(kFused))) {
+  if (options.fused || layer.tensors.has(layer.weight(kFused))) {
     read_fused_projections(layer, always || configured, gqa);
   } else {
     read_separate_projections(layer, always || configured, options.values_from_keys, gqa);

@@ -55,6 +55,7 @@ struct GqaOptions {
   AttentionBias bias = AttentionBias::kAsConfigured;
   bool gated = false;
   bool values_from_keys = false;
+  bool fused = false;            // whether one matrix must hold the three projections; any file may have them so
   std::optional<KvShape> shape;  // in a family where it differs by layer
 };
 

@@ -13,7 +13,7 @@ uint32_t read_rotated_size(Settings& settings, uint32_t width) { return read_rot
 
 Sublayers read_layer(const Layer& layer) {
   Settings& settings = layer.settings;
-  Gqa gqa = read_gqa(layer);
+  Gqa gqa = read_gqa(layer, {.fused = !settings.is_gguf()});
   // The models for long contexts state a window that no context reaches.
   const uint32_t window = settings.count_or({"attention.sliding_window", "sliding_window"}, kMostContext, 0);
   if (window < read_rope_context(settings)) gqa.window = window;
