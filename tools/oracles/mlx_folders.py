@@ -104,6 +104,10 @@ def write_logits(folder: Path, path: Path, rounder: Rounder) -> None:
     config = completed(json.loads((folder / "config.json").read_text()))
     model, _ = load_model(folder, model_config=config)
     model.set_dtype(mx.float32)
+    # As transformers does, it leaves the two norms inside latent attention at 1e-6, whatever the config says.
+    for name, module in model.named_modules():
+        if name.endswith("_a_layernorm"):
+            module.eps = config["rms_norm_eps"]
     if config["model_type"] == "deepseek_v2":
         for layer in model.layers:
             expand_values_last(layer.self_attn, rounder)
