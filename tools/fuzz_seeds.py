@@ -163,6 +163,9 @@ def http(_: Path) -> Iterator[bytes]:
 def lark_grammars(_: Path) -> Iterator[bytes]:
     yield b'start: "a\\x4a"i b+ ["?"] -> shown // remark\n  | "0".."9"~1..2\n?b.2: (/x|[.\\/]./s | ""){2,}\n'
     yield b'%import common (INT, WS)\n%import common.WORD -> W\n%ignore WS\nstart: W PAIR*\nPAIR: INT "," INT'
+    yield b'start: sum\n?sum: sum ("+" | "-") term | term\nterm: /[0-9]+/ | "(" sum ")"\n'
+    yield 'start: ("é" | /[α-ω]{1,3}/ | "\\u00e9")+ "\\n"?\n'.encode()  # noqa: RUF001
+    yield b'start: item~3\nitem: A | B\nA.1: /a+/i\nB: "b" A?\n'
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,10 @@ def test_a_long_reply_is_printed_as_json_at_the_least_memory(plimsoll, tmp_path)
 
 
 def test_perplexity_does_not_depend_on_the_limit(plimsoll, model):
+    text = b"x1 " * 2000  # so that its context outweighs parsing the headers
+
     def measure(*flags, status=0):
-        return plimsoll("perplexity", model, "--prompt-file", "-", "--json", *flags, stdin=b"x1 " * 500, status=status)
+        return plimsoll("perplexity", model, "--prompt-file", "-", "--json", *flags, stdin=text, status=status)
 
     roomy = measure().json
     assert roomy["context"] == len(roomy["tokens"]) - 1

@@ -107,9 +107,9 @@ TEST_F(ChatOnAnEngine, ReportsTheModelsOwnProbabilities) {
 
 // The pattern cannot be finished within the length, which shows only once the string is under way.
 TEST_F(ChatOnAnEngine, EndsAsTooLongWhereNoTokenIsAllowed) {
-  const std::string schema = R"({"type": "string", "pattern": "^abc$", "maxLength": 2})";
-  const Reply reply =
-      must(engine_.generate(request_for({.messages = {{Role::kUser, "Go."}}, .response_schema = schema}, 1)));
+  Request request = request_for({.messages = {{Role::kUser, "Go."}}, .response_schema = R"({"const": "abZ"})"}, 1);
+  request.logit_bias = {{'Z', -INFINITY}, {'\\', -INFINITY}};
+  const Reply reply = must(engine_.generate(request));
   EXPECT_EQ(reply.finish, Finish::kLength);
   EXPECT_THAT(reply.text, testing::EndsWith("\"ab"));
 }

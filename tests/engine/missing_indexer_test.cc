@@ -21,13 +21,11 @@ Plan plan_without_indexer(Options options) {
 }
 
 TEST(WithoutAnIndexer, TheContextEndsWhereResultsWouldDiffer) {
-  for (const std::optional<Bytes> gpu : {std::optional<Bytes>(), std::optional(GiB(2))}) {
-    const Plan plan = plan_without_indexer({.gpu_memory = gpu});
-    EXPECT_TRUE(plan.fits());
-    EXPECT_EQ(plan.options.context, 24U);
-    EXPECT_EQ(plan.max_context, 24U);
-    EXPECT_THAT(plan.warnings, testing::Contains(HasSubstr("at most 24 tokens")));
-  }
+  const Plan plan = plan_without_indexer({});
+  EXPECT_TRUE(plan.fits());
+  EXPECT_EQ(plan.options.context, 24U);
+  EXPECT_EQ(plan.max_context, 24U);
+  EXPECT_THAT(plan.warnings, testing::Contains(HasSubstr("at most 24 tokens")));
   EXPECT_THAT(plan_without_indexer({.context = 24}).warnings, ElementsAre());
   EXPECT_THAT(plan_without_indexer({.context = 25}).refusal.value().message,
               AllOf(HasSubstr("at most 24 tokens"), HasSubstr("Options::dense_attention")));

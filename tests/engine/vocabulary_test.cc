@@ -59,7 +59,7 @@ TEST_F(Prompts, NeedANamedFileToBeATemplate) {
     return opened.ok() ? "" : opened.error().message;
   };
   EXPECT_THAT(error(open_with("\n{{ messages")), HasSubstr("own.jinja: chat template, line 2"));
-  EXPECT_THAT(error(open_with("")), HasSubstr("own.jinja is not a chat template"));
+  EXPECT_THAT(error(open_with("")), HasSubstr("own.jinja: the file is empty"));
   EXPECT_THAT(error(open_with("You are a pirate.")), HasSubstr("own.jinja is not a chat template"));
   EXPECT_THAT(error(open_with(R"({"chat_template": "{{ messages }}"})")), HasSubstr("own.jinja is JSON"));
   EXPECT_THAT(error(Vocabulary::open(PLIMSOLL_TEST_MODELS "/llama", {"chatml"})), HasSubstr("chat template chatml: "));

@@ -36,5 +36,6 @@ def test_a_call_and_its_result(script):
 
 
 def test_a_cut_call_reaches_no_client(script):
-    turn = same_turn(script(*CALL), "Go", tools=True, temperature=0, max_tokens=CALL.index("}"))
-    assert (turn.calls, turn.ending) == ([], "length")
+    for client in every_client(script(*CALL)):
+        turn = client.ask("Go", tools=True, temperature=0, max_tokens=CALL.index("}"))
+        assert (turn.text, turn.calls, turn.ending) == ("", [], "length")
