@@ -15,7 +15,7 @@ class FunctionRef<Return(Args...)> {
   template <class Callable>
     requires std::is_invocable_r_v<Return, const Callable&, Args...>
   FunctionRef(const Callable& callable)
-      : callable_(&callable), call_([](const void* target, Args... arguments) -> Return {
+      : callable_(static_cast<const void*>(&callable)), call_([](const void* target, Args... arguments) -> Return {
           return (*static_cast<const Callable*>(target))(std::forward<Args>(arguments)...);
         }) {}
 

@@ -109,8 +109,9 @@ void DiskCacheLedger::evict_listed(uint64_t most) {
   const Descriptor file = folder_.open_in_index(kOldestFile);
   expect_random_reads(file.number());
   Use use{};
-  while (record_.total > most && record_.next < record_.end && task_.heartbeat() &&
-         pread(file.number(), &use, sizeof(use), static_cast<off_t>(sizeof(use) * record_.next++)) == sizeof(use)) {
+  while (record_.total > most && record_.next < record_.end && task_.heartbeat()) {
+    const auto offset = static_cast<off_t>(sizeof(use) * record_.next++);
+    if (pread(file.number(), &use, sizeof(use), offset) != sizeof(use)) break;
     evict(use);
   }
   drop_cached_pages(file.number());

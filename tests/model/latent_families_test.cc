@@ -8,7 +8,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 // F for a layer with an indexer, S for one that shares, D for dense attention.

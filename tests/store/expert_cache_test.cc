@@ -46,8 +46,8 @@ TEST(DiskDispatcher, AListIsReadBesideTheExperts) {
   DiskDispatcher dispatcher(disk);
   ExpertCache cache(set, dispatcher);
   ASSERT_TRUE(cache.resize(ExpertCache::full_bytes(set)).ok());
-  std::vector<ExpertDemand> demands;
-  for (uint32_t expert = 0; expert < stored.size(); ++expert) demands.push_back({expert, 1});
+  std::vector<ExpertDemand> demands(stored.size());
+  for (uint32_t expert = 0; expert < stored.size(); ++expert) demands[expert] = {expert, 1};
   cache.demand(0, demands);
   EXPECT_LT(dispatcher.room(), 3);
 

@@ -237,7 +237,7 @@ TEST(LongHistory, HasTheStepsToLookAtEveryPairOfMessages) {
       "{% for m in messages %}{% for other in messages %}{% if other.role == 'tool' and other.content %}!{% endif %}"
       "{% endfor %}{{ m.content }}{% endfor %}";
   std::vector<ChatMessage> messages;
-  for (int i = 0; i < 680; ++i) messages.push_back(i % 2 == 0 ? ask("a") : say("b"));
+  while (messages.size() < 680) messages.insert(messages.end(), {ask("a"), say("b")});
   const Result<ChatTemplate> parsed = ChatTemplate::parse(pairs, {});
   const Result<ChatRequest> chat = prepare_chat(byte_tokenizer(), *parsed, {.messages = messages}, KiB(1));
   ASSERT_TRUE(chat.ok()) << chat.error().message;

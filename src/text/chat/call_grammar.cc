@@ -57,7 +57,7 @@ class CallGrammar {
                parse_json_text(tool.parameters.empty() ? std::string(kNoParameters) : mended_json(tool.parameters),
                                "the schema of the tool " + tool.name));
     const size_t states_before = builder_.size();
-    const Result<StateId> own = compile(schema, tool);
+    Result<StateId> own = compile(schema, tool);
     if (builder_.full() && states_before > kMostStates / 4) return too_many_states();
     if (own.ok()) return own;
     if (tool.strict) {

@@ -72,7 +72,7 @@ class Maker {
     find_classes();
     for (std::vector<Id>& known : reached_) known.assign(tests_.size(), kUnknown);
     for (Id& root : roots) root = reach(root, true, 0);
-    explore(combine(kAnd, std::move(roots)));
+    explore(combine(kAnd, roots));
     if (!spend(0)) return bad_usage("is too complex");
     return std::move(result_);
   }
@@ -163,7 +163,8 @@ class Maker {
     std::vector<CharSet>& classes = result_.classes = {CharSet(0, kLastCharacter)};
     for (const auto& [set, id] : sets_) {
       const CharSet outside = ~set;
-      for (size_t i = classes.size(); i-- > 0 && spend(8 + classes[i].edges().size() + set.edges().size());) {
+      for (size_t i = classes.size(); i-- > 0;) {
+        if (!spend(8 + classes[i].edges().size() + set.edges().size())) break;
         CharSet inside = classes[i] & set;
         if (inside.empty() || inside == classes[i] || !require(classes.size() < kMostClasses)) continue;
         classes[i] = classes[i] & outside;

@@ -1,5 +1,7 @@
 #include "text/grammar/schema_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>

@@ -157,7 +157,7 @@ Result<StateId> text_rule(GrammarBuilder& builder, std::span<const TextCondition
 Result<StateId> regex_rule(GrammarBuilder& builder, std::string_view pattern) {
   SchemaBudget budget(builder.steps());
   const TextCondition whole{TextCondition::Kind::kMatch, pattern};
-  const Result<StateId> rule = text_rule(builder, {&whole, 1}, {}, Quoting::kPlain, budget);
+  Result<StateId> rule = text_rule(builder, {&whole, 1}, {}, Quoting::kPlain, budget);
   if (!rule.ok()) return bad_usage("the regular expression {}; rewrite it", rule.error().message);
   if (builder.full() || budget.exceeded()) return bad_usage("the regular expression is too complex; simplify it");
   if (*rule == kDeadState) return bad_usage("no text matches the regular expression; loosen it");
