@@ -7,7 +7,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 JOBS ?= $(shell nproc)
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
 
-TOOL_FILES = $(shell find tools -name '*.py')
+TOOL_FILES = $(shell find tools -name '*.py') $(wildcard tests/data/layouts/*)
 CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 

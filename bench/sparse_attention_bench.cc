@@ -114,8 +114,10 @@ class Bench {
     return milliseconds_of([&] {
       pool_.for_each(kHeads / kLatentHeads, [&](uint32_t task) {
         float* heads = &queries_[size_t{task} * kLatentHeads * (kLatent + kRotated)];
-        attend_latent(layout_.of(layer).key_rows[0], context_.pages(), kScoreScale,
-                      {heads, kLatentHeads, place.position, place.row + 1, chosen});
+        constexpr uint32_t kWidth = kLatent + kRotated;
+        const SeenRows seen{layout_.of(layer).key_rows[0], context_.pages(), place.position, place.row + 1, chosen};
+        attend_latent({&seen, 1}, kScoreScale,
+                      {kLatentHeads, heads, kWidth, kWidth, heads + kRotated, kLatent, kWidth});
       });
     });
   }

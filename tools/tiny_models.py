@@ -2,7 +2,7 @@
 """Write a tiny model of each family with seeded random weights, as a safetensors folder and as a GGUF. Needs numpy.
 
 Any change to the weights or the settings calls for new results from tools/oracles/logits.py, draft.py,
-colibri_logits.py, gemma.py and mlx_folders.py.
+colibri_logits.py, families.py, gemma.py and mlx_folders.py.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelgen.predictable import predictable_weights
+from modelgen.recorded import LAYOUTS, write_recorded
 from modelgen.tiny import VOCABULARY, Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
@@ -238,6 +239,8 @@ def write_models(out: Path) -> None:
     write_gpt_oss(out)
     write_zaya(out)
     write_phi(out)
+    for layout in sorted(LAYOUTS.glob("*.json")):
+        write_recorded(out, layout)
     write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))
     write_mlx_folders(out)
 

@@ -5,6 +5,7 @@
 
 #include "compute/batch.h"
 #include "compute/experts.h"
+#include "compute/ngram_table.h"
 #include "compute/operands.h"
 #include "compute/rope.h"
 
@@ -18,6 +19,7 @@ struct ScratchShape {
 
   uint32_t widest_input = 0;  // of any product
   StoredMatrix table;         // the one with the longest rows
+  const NgramTable* ngrams = nullptr;
   uint32_t most_chosen_rows = 0;
   uint32_t expert_choices = 0, experts_used = 0, expert_width = 0, expert_hidden_width = 0;
 };
@@ -44,6 +46,9 @@ class Device {
   virtual std::span<const float> read(DeviceFloats row) = 0;
   // The table's row for each token, from memory if it is resident and else from disk.
   virtual Status look_up(const StoredMatrix& table, DeviceFloats out) = 0;
+  // Starts reading each token's rows of the table, which have reached `out` once await_ngrams() succeeds.
+  virtual void request_ngrams(const NgramTable& table, DeviceFloats out) = 0;
+  virtual Status await_ngrams() = 0;
 
   // Value by value. A vector is as long as a whole row, and if it is not present nothing is done.
   virtual void clear(DeviceFloats values) = 0;
@@ -59,6 +64,9 @@ class Device {
   // values = (values + bias) * factors
   virtual void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) = 0;
   virtual void gelu(DeviceFloats values) = 0;
+  virtual void sigmoid(DeviceFloats values) = 0;
+  // values = sign(values) * sqrt(max(|values|, least))
+  virtual void signed_root(DeviceFloats values, float least) = 0;
   // gate = silu(gate) * up
   virtual void swiglu(DeviceFloats gate, DeviceFloats up) = 0;
   // gate = gelu(gate) * up, with GELU in its tanh form
@@ -68,7 +76,16 @@ class Device {
   // values *= sigmoid(gates). A head has a gate for each of its values, or one for all.
   virtual void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) = 0;
 
-  // Head by head, with the same gains for each. Gains that are not present count as ones.
+  // Between several streams, which are the heads of a row, and one.
+  //
+  // out = the mean over the streams of streams * sigmoid(gates). The gates are overwritten.
+  virtual void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) = 0;
+  // Stream i gains values * weights[i].
+  virtual void scatter(DeviceFloats values, DeviceFloats weights, DeviceFloats streams) = 0;
+
+  // `out` has one value for each head.
+  virtual void dot(DeviceFloats a, DeviceFloats b, DeviceFloats out) = 0;
+  // Head by head, with the same gains for each or with its own. Gains that are not present count as ones.
   virtual void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) = 0;
   virtual void subtract_mean(DeviceFloats values) = 0;
   virtual void set_length(DeviceFloats values, const Length& length) = 0;
@@ -84,19 +101,22 @@ class Device {
   virtual void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) = 0;
   // Stores the keys and values first.
   virtual void attend(const KvHeads& context, const Attention& attention) = 0;
-  // Each head of `queries` is as wide as a stored row, and its plain part is replaced by its result. `chosen` is from
-  // choose_rows(), or empty for all rows.
-  virtual void attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) = 0;
+  // Neighbouring queries share one of `keys`. Each row of those goes on with a row of `values`, if there are any.
+  virtual void attend(std::span<const KeyRows> keys, std::span<const KeyRows> values,
+                      const RowAttention& attention) = 0;
   // Scores each stored row by the sum over heads of weight * max(0, query · key), and keeps the best `chosen.size - 1`.
   // Ties go to the lower position. A token with no more rows than that keeps all, and its query is not read.
+  // Without weights, each is 1.
   virtual void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights,
                            DeviceIndices chosen) = 0;
 
   // These take each sequence's rows in order. A history is the earlier rows that are still reached, oldest first, for
   // each head in turn.
   //
-  // A causal convolution of each channel with its own row of taps, oldest first.
-  virtual void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) = 0;
+  // A causal convolution of each channel with its own row of taps, oldest first, which lie `dilation` rows apart.
+  virtual void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
+                        uint32_t dilation) = 0;
+  virtual void pool(const Pooling& pooling, StateFloats state) = 0;
   // For each channel, `out` gets its value plus its bias in each of the last `out.size / values.size` rows, oldest
   // first. Rows before the first count as zeros.
   virtual void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) = 0;

@@ -39,6 +39,11 @@ struct DeviceRows {
     CHECK(heads == 1 && size % head_size == 0);
     return {buffer, offset_bytes, rows, size / head_size, head_size, row_stride, head_size};
   }
+  // For reading: the one head, as each of `count`.
+  DeviceRows repeated(uint32_t count) const {
+    CHECK(heads == 1);
+    return {buffer, offset_bytes, rows, count, size, row_stride, 0};
+  }
   // Where the last value ends; 0 if there is none.
   uint64_t end_bytes() const {
     return rows == 0 || size == 0 ? 0 : after((rows - 1) * row_stride + (heads - 1) * head_stride + size);

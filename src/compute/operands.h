@@ -60,6 +60,29 @@ struct Attention {
   DeviceFloats out;
 };
 
+// Attention over stored rows. A query meets as many of a row's first values as it has, and `out` gets the weighted mean
+// of as many of the last as it has room for.
+struct RowAttention {
+  DeviceFloats queries;
+  float score_scale;
+  DeviceFloats out;         // may overlap the queries
+  DeviceIndices chosen;     // from choose_rows(), or empty for all rows
+  uint32_t chosen_run = 1;  // if above 1, runs of this many rows were chosen, and the unfinished one is seen too
+  StoredMatrix sinks;       // optional, as in Attention
+};
+
+// Each row of `out` gets a mean, channel by channel, of its run of tokens so far. With scores, their softmax weighs it.
+struct Pooling {
+  DeviceFloats values;
+  uint32_t run;
+  DeviceFloats scores;         // optional
+  StoredMatrix position_bias;  // with scores: added to them, a row for each place in the run
+  // If it is half as wide as the values, their second halves are pooled with the first halves of the run before.
+  DeviceFloats out;
+
+  static size_t state_floats(uint32_t channels) { return size_t{3} * channels; }
+};
+
 // For each value head, the state is multiplied by exp(rate * softplus(step + step_bias)), and corrected by
 // sigmoid(strength) of its error.
 struct DeltaRule {

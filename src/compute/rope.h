@@ -15,6 +15,7 @@ struct Rope {
   std::vector<float> frequencies;  // radians per position for each rotated pair, with the config's scaling applied
   StoredMatrix divisors;           // optional: GGUF's rope_freqs, which divide those frequencies once loaded
   float magnitude = 1;             // multiplies cos and sin
+  uint32_t run = 1;                // positions are rounded down to a multiple of this, for keys that pool such runs
 
   uint32_t pairs() const { return static_cast<uint32_t>(frequencies.size()); }
 };

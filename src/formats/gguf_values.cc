@@ -93,7 +93,8 @@ Result<LongArray> measure_array(FileCursor& cursor, int depth) {
 Result<MetadataValue> read_array(FileCursor& cursor) {
   TRY_ASSIGN(LongArray array, measure_array(cursor, 1));
   const bool is_short = array.count <= kMostKeptElements && array.elements.size <= kMostKeptBytes;
-  if (!is_short || !(holds_strings(array) || holds_numbers(array))) return MetadataValue(std::move(array));
+  if (!is_short || holds_wide_integers(array) || !(holds_strings(array) || holds_numbers(array)))
+    return MetadataValue(std::move(array));
   cursor.rewind_to(array.elements.offset);
   if (holds_strings(array)) {
     TRY_ASSIGN(StringList strings, read_gguf_strings(cursor, array));
@@ -152,6 +153,11 @@ Result<StringList> read_gguf_strings(FileCursor& cursor, const LongArray& array)
 }
 
 bool holds_strings(const LongArray& array) { return array.gguf_type == static_cast<uint32_t>(GgufValueType::String); }
+
+bool holds_wide_integers(const LongArray& array) {
+  return array.gguf_type == static_cast<uint32_t>(GgufValueType::U64) ||
+         array.gguf_type == static_cast<uint32_t>(GgufValueType::I64);
+}
 
 bool holds_numbers(const LongArray& array) {
   return array.gguf_type < kValueBytes.size() && kValueBytes[array.gguf_type] != 0;

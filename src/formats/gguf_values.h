@@ -22,5 +22,6 @@ Result<StringList> read_gguf_strings(FileCursor& cursor, const LongArray& array)
 
 bool holds_strings(const LongArray& array);
 bool holds_numbers(const LongArray& array);
+bool holds_wide_integers(const LongArray& array);  // of 64 bits
 
 }  // namespace plimsoll

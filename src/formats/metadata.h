@@ -13,7 +13,8 @@
 
 namespace plimsoll {
 
-// A GGUF array too long to keep (a vocabulary, merges). Its elements stay in the file.
+// A GGUF array whose elements stay in the file: it is too long to keep (a vocabulary, merges), or holds integers that a
+// double would round.
 struct LongArray {
   FileRange elements;
   uint64_t count = 0;

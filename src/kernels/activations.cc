@@ -50,6 +50,14 @@ void add_products_simd(const float* values, const float* factors, uint32_t count
 
 float sum_of_squares_simd(const float* values, uint32_t count) { return add_squares(values, count); }
 
+float sum_of_products_simd(const float* a, const float* b, uint32_t count) {
+  Floats sums = hn::Zero(kF32);
+  for (size_t i = 0; i < count; i += kLanes) {
+    sums = hn::MulAdd(hn::LoadN(kF32, a + i, count - i), hn::LoadN(kF32, b + i, count - i), sums);
+  }
+  return hn::ReduceSum(kF32, sums);
+}
+
 void multiply_by_simd(float factor, float* values, uint32_t count) {
   transform(values, values, count, values,
             [&](Floats value, Floats) HWY_ATTR { return hn::Mul(value, hn::Set(kF32, factor)); });
@@ -67,6 +75,7 @@ HWY_EXPORT(clamped_swiglu_of_pairs_simd);
 HWY_EXPORT(rescale_simd);
 HWY_EXPORT(add_products_simd);
 HWY_EXPORT(sum_of_squares_simd);
+HWY_EXPORT(sum_of_products_simd);
 HWY_EXPORT(multiply_by_simd);
 
 void gate_by_sigmoid(const float* values, const float* gates, uint32_t count, float* out) {
@@ -96,6 +105,10 @@ void add_products(const float* values, const float* factors, uint32_t count, flo
 
 float sum_of_squares(const float* values, uint32_t count) {
   return HWY_DYNAMIC_DISPATCH(sum_of_squares_simd)(values, count);
+}
+
+float sum_of_products(const float* a, const float* b, uint32_t count) {
+  return HWY_DYNAMIC_DISPATCH(sum_of_products_simd)(a, b, count);
 }
 
 void multiply_by(float factor, float* values, uint32_t count) {

@@ -186,6 +186,10 @@ void decode_mxfp4(const uint8_t* block, float* out) {
   decode_table_nibbles(kFp4Values, block + 1, std::ldexp(1.0F, block[0] - 128), out);
 }
 
+void decode_q2_0(const uint8_t* block, float* out) {
+  for (int i = 0; i < 64; ++i) out[i] = static_cast<float>((block[2 + i / 4] >> (2 * (i % 4)) & 3) - 1) * f16(block);
+}
+
 void decode_split_mxfp4(const WeightView& row, float* out) {
   const auto* codes = reinterpret_cast<const uint8_t*>(row.data);
   for (uint32_t i = 0; i < row.columns; ++i) {
@@ -258,6 +262,8 @@ BlockDecoder decoder_of(WeightType type) {
       return decode_iq4_xs;
     case WeightType::MXFP4:
       return decode_mxfp4;
+    case WeightType::Q2_0:
+      return decode_q2_0;
     case WeightType::INT8_ROW:
     case WeightType::INT4_ROW:
     case WeightType::INT4_GROUPED:

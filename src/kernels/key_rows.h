@@ -1,10 +1,12 @@
-// Keys that all heads share, stored row by row so that chosen rows can be gathered: the latent rows of multi-head
-// latent attention, and the keys of its indexer.
+// Context that is stored row by row, so that chosen rows can be gathered: latent rows, an indexer's keys, and the keys
+// and values of sparse attention.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
+#include "base/rounding.h"
 #include "kernels/attention.h"
 #include "kernels/rope_style.h"
 
@@ -21,14 +23,22 @@ struct KeyRows {
   uint32_t rotated = 0;
   uint32_t plain = 0;
   KvType type = KvType::kF16;
+  // A row may stand for a run of tokens, a power of two. It then lies with the last of them.
+  uint32_t run = 1;
+  uint32_t window = 0;  // if above 0, the rows lie in window pages, and a token sees this many
 
   uint32_t width() const { return rotated + plain; }
   size_t row_bytes() const {
     if (type == KvType::kQ8_0) return size_t{2} * rotated + plain + size_t{2} * (plain / kScaleValues);
     return size_t{width()} * (type == KvType::kF16 ? 2 : 4);
   }
-  size_t bytes() const { return kPageRows * row_bytes(); }
-  std::byte* row_in(std::byte* page, uint32_t row) const { return page + offset + row * row_bytes(); }
+  uint32_t tokens_per_slot() const { return std::min(run, kPageRows); }
+  size_t bytes_per_token() const { return divide_up(row_bytes(), size_t{tokens_per_slot()}); }
+  size_t bytes() const { return kPageRows * bytes_per_token(); }
+  // `row` is that of any token in the run.
+  std::byte* row_in(std::byte* page, uint32_t row) const {
+    return page + offset + (run == 1 ? row * row_bytes() : (row & ~(run - 1)) * bytes_per_token());
+  }
 };
 
 // `row` counts within the page.

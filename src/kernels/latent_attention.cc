@@ -30,27 +30,33 @@ struct alignas(kCacheLine) Heads {
   float of[kLatentHeads];
 };
 
+// Where some rows lie.
 struct RowList {
-  uint32_t rows[kTileRows];
+  std::byte* pages[kTileRows];
+  uint32_t rows[kTileRows];  // within those pages
   size_t count = 0;
+
+  void add(std::byte* page, uint32_t row) {
+    pages[count] = page;
+    rows[count++] = row % kPageRows;
+  }
 };
 
 // Stored rows as floats; those past the count are zeros.
 struct alignas(kCacheLine) Tile {
   float values[kTileRows * kTileStride];
 
-  void load(const KeyRows& keys, std::span<std::byte* const> pages, const RowList& list) {
-    for (size_t i = 0; i < list.count; ++i) {
-      load_key_row(keys, pages[list.rows[i] / kPageRows], list.rows[i] % kPageRows, values + i * kTileStride);
-    }
-    for (size_t i = list.count; i < kTileRows; ++i) std::fill_n(values + i * kTileStride, keys.width(), 0.0F);
+  void load(const KeyRows& keys, const RowList& list, size_t column = 0) {
+    float* out = values + column;
+    for (size_t i = 0; i < list.count; ++i) load_key_row(keys, list.pages[i], list.rows[i], out + i * kTileStride);
+    for (size_t i = list.count; i < kTileRows; ++i) std::fill_n(out + i * kTileStride, keys.width(), 0.0F);
   }
 };
 
 // Absent heads become zeros.
-void spread_over_lanes(const float* values, size_t heads, size_t width, Heads* out) {
+void spread_over_lanes(const float* values, size_t heads, size_t width, size_t stride, Heads* out) {
   for (size_t i = 0; i < width; ++i) {
-    for (size_t head = 0; head < kLatentHeads; ++head) out[i].of[head] = head < heads ? values[head * width + i] : 0;
+    for (size_t head = 0; head < kLatentHeads; ++head) out[i].of[head] = head < heads ? values[head * stride + i] : 0;
   }
 }
 
@@ -123,13 +129,23 @@ struct Softmax {
   }
 };
 
-// The next rows that the query sees, from `cursor` on.
-RowList next_visible(std::span<std::byte* const> pages, const LatentQuery& query, size_t& cursor) {
+// The next rows that are seen, from `cursor` on.
+RowList next_visible(const SeenRows& seen, uint32_t& cursor) {
   RowList list;
-  const size_t end = query.chosen.empty() ? query.rows : query.chosen.size();
+  if (const uint32_t window = std::min(seen.keys.window, seen.rows); window > 0) {
+    for (; cursor < window && list.count < kTileRows; ++cursor) {
+      const uint32_t row = seen.rows - window + cursor;
+      list.add(seen.pages[row / kPageRows % seen.pages.size()], row);
+    }
+    return list;
+  }
+  const uint32_t run = seen.chosen_run, in_runs = static_cast<uint32_t>(seen.chosen.size()) * run;
+  const uint32_t stored = seen.rows / seen.keys.run, end = seen.chosen.empty() ? stored : in_runs + stored % run;
   for (; cursor < end && list.count < kTileRows; ++cursor) {
-    const uint32_t row = query.chosen.empty() ? static_cast<uint32_t>(cursor) : query.chosen[cursor];
-    if (page_positions(pages[row / kPageRows])[row % kPageRows] <= query.position) list.rows[list.count++] = row;
+    const uint32_t index = cursor < in_runs ? seen.chosen[cursor / run] * run + cursor % run : stored - (end - cursor);
+    const uint32_t row = (index + 1) * seen.keys.run - 1;
+    std::byte* page = seen.pages[row / kPageRows];
+    if (page_positions(page)[row % kPageRows] <= seen.position) list.add(page, row);
   }
   return list;
 }
@@ -137,10 +153,9 @@ RowList next_visible(std::span<std::byte* const> pages, const LatentQuery& query
 // Fetches the next tile's rows a little at a time, since chosen rows lie too far apart for the processor to guess.
 class Prefetcher {
  public:
-  Prefetcher(const KeyRows& keys, std::span<std::byte* const> pages, const RowList& list)
-      : count_(list.count), row_bytes_(keys.row_bytes()) {
-    for (size_t i = 0; i < count_; ++i)
-      rows_[i] = keys.row_in(pages[list.rows[i] / kPageRows], list.rows[i] % kPageRows);
+  Prefetcher(const KeyRows* keys, const RowList& list)
+      : count_(keys != nullptr ? list.count : 0), row_bytes_(keys != nullptr ? keys->row_bytes() : 0) {
+    for (size_t i = 0; i < count_; ++i) rows_[i] = keys->row_in(list.pages[i], list.rows[i]);
   }
 
   void fetch_a_line_of_each() {
@@ -156,42 +171,51 @@ class Prefetcher {
   size_t count_, row_bytes_, offset_ = 0;
 };
 
-RowList consecutive(size_t first, size_t end) {
+RowList consecutive(const KeyRows& keys, std::span<std::byte* const> pages, size_t first, size_t end) {
   RowList list;
-  for (size_t row = first; row < end && list.count < kTileRows; ++row) {
-    list.rows[list.count++] = static_cast<uint32_t>(row);
+  for (size_t index = first; index < end && list.count < kTileRows; ++index) {
+    const auto row = static_cast<uint32_t>((index + 1) * keys.run - 1);
+    list.add(pages[row / kPageRows], row);
   }
   return list;
 }
 
 }  // namespace
 
-void attend_latent_simd(const KeyRows& keys, std::span<std::byte* const> pages, float score_scale,
-                        const LatentQuery& query) {
+void attend_latent_simd(std::span<const SeenRows> kinds, float score_scale, const LatentQuery& query) {
   Tile tile;
   Heads queries[KeyRows::kMostWidth], means[KeyRows::kMostWidth], weights[kTileRows];
-  spread_over_lanes(query.values, query.heads, keys.width(), queries);
-  std::fill_n(means, keys.plain, Heads{});
+  spread_over_lanes(query.values, query.heads, query.size, query.stride, queries);
+  std::fill_n(means, query.out_size, Heads{});
   Softmax softmax{};
   std::ranges::fill(softmax.highest.of, kLowestScore);
+  if (query.sinks != nullptr) {
+    std::copy_n(query.sinks, query.heads, softmax.highest.of);
+    std::fill_n(softmax.weight_sums.of, query.heads, 1.0F);
+  }
 
-  size_t cursor = 0;
-  for (RowList list = next_visible(pages, query, cursor); list.count > 0;) {
-    tile.load(keys, pages, list);
-    dot_rows(tile, queries, keys.width(), weights);
-    softmax.weigh(weights, list.count, score_scale);
-    const RowList next = next_visible(pages, query, cursor);
-    Prefetcher prefetcher(keys, pages, next);
-    for (size_t i = 0; i < keys.plain; i += kStrip) {
-      prefetcher.fetch_a_line_of_each();
-      multiply_strip<1, kTileStride>(tile.values + keys.rotated + i, weights, list.count, &softmax.keep, means + i);
+  for (const SeenRows& seen : kinds) {
+    const float* averaged = tile.values + seen.width() - query.out_size;
+    uint32_t cursor = 0;
+    for (RowList list = next_visible(seen, cursor); list.count > 0;) {
+      tile.load(seen.keys, list);
+      if (seen.values != nullptr) tile.load(*seen.values, list, seen.keys.width());
+      dot_rows(tile, queries, query.size, weights);
+      softmax.weigh(weights, list.count, score_scale);
+      const RowList next = next_visible(seen, cursor);
+      Prefetcher next_keys(&seen.keys, next), next_values(seen.values, next);
+      for (size_t i = 0; i < query.out_size; i += kStrip) {
+        next_keys.fetch_a_line_of_each();
+        next_values.fetch_a_line_of_each();
+        multiply_strip<1, kTileStride>(averaged + i, weights, list.count, &softmax.keep, means + i);
+      }
+      list = next;
     }
-    list = next;
   }
   for (size_t head = 0; head < query.heads; ++head) {
-    float* out = query.values + head * keys.width() + keys.rotated;
+    float* out = query.out + head * query.out_stride;
     const float share = 1 / softmax.weight_sums.of[head];
-    for (size_t i = 0; i < keys.plain; ++i) out[i] = means[i].of[head] * share;
+    for (size_t i = 0; i < query.out_size; ++i) out[i] = means[i].of[head] * share;
   }
 }
 
@@ -199,18 +223,20 @@ void score_rows_simd(const KeyRows& keys, std::span<std::byte* const> pages, con
                      uint32_t first_row, std::span<float> scores) {
   constexpr size_t kMostGroups = IndexerQuery::kMostHeads / kLatentHeads;
   Tile tile;
-  Heads queries[kMostGroups][IndexerQuery::kMostHeadSize], weights[kMostGroups], dots[kMostGroups][kTileRows];
+  const size_t width = keys.width();
+  Heads queries[IndexerQuery::kMostValues / kLatentHeads], weights[kMostGroups], dots[kMostGroups][kTileRows];
   size_t groups = 0;
   for (size_t first = 0; first < query.heads; first += kLatentHeads, ++groups) {
-    spread_over_lanes(query.values + first * keys.width(), query.heads - first, keys.width(), queries[groups]);
-    spread_over_lanes(query.weights + first, query.heads - first, 1, weights + groups);
+    spread_over_lanes(query.values + first * width, query.heads - first, width, width, queries + groups * width);
+    std::ranges::fill(weights[groups].of, 1.0F);
+    if (query.weights != nullptr) spread_over_lanes(query.weights + first, query.heads - first, 1, 1, weights + groups);
   }
   const size_t end = first_row + scores.size();
   for (size_t first = first_row; first < end; first += kTileRows) {
-    const RowList list = consecutive(first, end);
-    tile.load(keys, pages, list);
-    Prefetcher(keys, pages, consecutive(first + kTileRows, end)).fetch_all();
-    for (size_t group = 0; group < groups; ++group) dot_rows(tile, queries[group], keys.width(), dots[group]);
+    const RowList list = consecutive(keys, pages, first, end);
+    tile.load(keys, list);
+    Prefetcher(&keys, consecutive(keys, pages, first + kTileRows, end)).fetch_all();
+    for (size_t group = 0; group < groups; ++group) dot_rows(tile, queries + group * width, width, dots[group]);
     for (size_t row = 0; row < list.count; ++row) {
       Floats sum = hn::Zero(kF32);
       for (size_t group = 0; group < groups; ++group) {
@@ -233,15 +259,16 @@ namespace plimsoll {
 HWY_EXPORT(attend_latent_simd);
 HWY_EXPORT(score_rows_simd);
 
-void attend_latent(const KeyRows& keys, std::span<std::byte* const> pages, float score_scale,
-                   const LatentQuery& query) {
-  CHECK(query.heads <= kLatentHeads && keys.width() <= KeyRows::kMostWidth);
-  HWY_DYNAMIC_DISPATCH(attend_latent_simd)(keys, pages, score_scale, query);
+void attend_latent(std::span<const SeenRows> kinds, float score_scale, const LatentQuery& query) {
+  const uint32_t width = kinds.front().width();
+  CHECK(query.heads <= kLatentHeads && width <= KeyRows::kMostWidth && std::max(query.size, query.out_size) <= width);
+  HWY_DYNAMIC_DISPATCH(attend_latent_simd)(kinds, score_scale, query);
 }
 
 void score_rows(const KeyRows& keys, std::span<std::byte* const> pages, const IndexerQuery& query, uint32_t first_row,
                 std::span<float> scores) {
   CHECK(query.heads <= IndexerQuery::kMostHeads && keys.width() <= IndexerQuery::kMostHeadSize);
+  CHECK(round_up(query.heads, kLatentHeads) * keys.width() <= IndexerQuery::kMostValues);
   HWY_DYNAMIC_DISPATCH(score_rows_simd)(keys, pages, query, first_row, scores);
 }
 

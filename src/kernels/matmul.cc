@@ -20,6 +20,7 @@ void matmul(const WeightView& weights, const InputRows& inputs, float* out, size
     case Q5_1:
     case IQ4_NL:
     case MXFP4:
+    case Q2_0:
       return matmul_block32(weights, inputs, out, out_stride);
     case Q4_K:
     case Q5_K:

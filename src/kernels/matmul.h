@@ -1,8 +1,8 @@
 // Weights times activations, with one arithmetic per weight type whatever the number of rows.
 //
-// Float weights meet float activations. Quantised weights meet activations rounded to int8 in blocks of the weights'
-// own length; each block's sum is an exact integer, and the blocks are added in order. No result depends on which
-// other rows or tokens are computed with it.
+// Float weights meet float activations. Quantised weights meet activations rounded to int8 in blocks of 256 if the
+// weights' are that long, and else of 32; each block's sum is an exact integer, and the blocks are added in order. No
+// result depends on which other rows or tokens are computed with it.
 #pragma once
 
 #include <cstddef>
@@ -37,7 +37,7 @@ enum class InputFormat : uint8_t { kFloat, kScalePer32, kScalePer256 };
 
 constexpr InputFormat input_format(WeightType type) {
   const uint32_t block = info(type).block_values;
-  return block == 1 ? InputFormat::kFloat : block == 32 ? InputFormat::kScalePer32 : InputFormat::kScalePer256;
+  return block == 1 ? InputFormat::kFloat : block < 256 ? InputFormat::kScalePer32 : InputFormat::kScalePer256;
 }
 
 // 256 quantised activations.

@@ -1,4 +1,4 @@
-// GGUF's types with blocks of 32.
+// GGUF's types with blocks of 32 or 64.
 #include "kernels/matmul_schemes.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -90,12 +90,43 @@ struct Mxfp4Type {
   }
 };
 
+// Swaps the bits under `mask` with those kShift above them.
+template <int kShift>
+HWY_INLINE Words swap_bits(Words words, int32_t mask) {
+  const Words differing = hn::And(hn::Xor(words, shift_right<kShift>(words)), hn::Set(kI32, mask));
+  return hn::Xor3(words, differing, hn::ShiftLeft<kShift>(differing));
+}
+
+// A scale, and 16 bytes that each hold four neighbouring values.
+struct Q2Type {
+  using Scheme = Block32Scheme<3, 1>;
+  static constexpr WeightType kType = WeightType::Q2_0;
+  static constexpr size_t kReads = 8;
+
+  static HWY_INLINE void unpack(PanelReader reader, size_t columns, Scheme::Panel& panel) {
+    for (size_t b = 0; b < columns / 64; ++b) {
+      panel.blocks[2 * b].scale = panel.blocks[2 * b + 1].scale = low_f16(reader.read(18 * b).at[0]);
+      const FourWords packed = reader.read(18 * b + 2);
+      PLIMSOLL_UNROLL
+      for (size_t i = 0; i < 4; ++i) {
+        // Transposed, a word has neighbours in the same bits of its four bytes.
+        const Words word = swap_bits<12>(swap_bits<6>(packed.at[i], 0x00CC00CC), 0x0000F0F0);
+        Words* codes = panel.blocks[2 * b + i / 2].codes + 4 * (i % 2);
+        codes[0] = byte_fields<0, 2>(word);
+        codes[1] = byte_fields<2, 2>(word);
+        codes[2] = byte_fields<4, 2>(word);
+        codes[3] = byte_fields<6, 2>(word);
+      }
+    }
+  }
+};
+
 }  // namespace
 
 void multiply_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride) {
   using enum WeightType;
   multiply_any_of<Q8Type, NibbleType<Q4_0, 4, false>, NibbleType<Q4_1, 4, true>, NibbleType<Q5_0, 5, false>,
-                  NibbleType<Q5_1, 5, true>, Iq4NlType, Mxfp4Type>(weights, inputs, out, out_stride);
+                  NibbleType<Q5_1, 5, true>, Iq4NlType, Mxfp4Type, Q2Type>(weights, inputs, out, out_stride);
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE

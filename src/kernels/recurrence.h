@@ -7,13 +7,13 @@
 namespace plimsoll {
 
 inline constexpr uint32_t kMostTaps = 8;
-inline constexpr uint32_t kMostConvolvedChannels = 256;
+inline constexpr uint32_t kMostConvolvedChannels = 256, kConvolvedChannelStep = 16;
 
 // A causal convolution of each channel with its own taps.
 struct Convolution {
   const float* taps;  // [channels][tap_count], oldest first
   uint32_t tap_count;
-  uint32_t channels;  // a multiple of 16
+  uint32_t channels;  // a multiple of kConvolvedChannelStep
   float* history;     // [tap_count - 1][channels]: the rows before, oldest first
   bool silu;          // whether SiLU follows
 };

@@ -10,10 +10,20 @@ namespace {
 
 constexpr size_t kMostRopes = 4, kMostCarried = 4;
 
+// A model has at most one.
+const NgramTable* ngrams_of(const ModelSpec& spec) {
+  const auto table_of = [](const Sublayer& sublayer) { return sublayer.block.needs().ngrams; };
+  const auto found = std::ranges::find_if(spec.trunk, [&](const Sublayer& each) { return table_of(each) != nullptr; });
+  return found != spec.trunk.end() ? table_of(*found) : nullptr;
+}
+
 // The rows that last for a whole step.
 struct StepRows {
   StepRows(ScratchArena& arena, const ModelSpec& spec)
-      : stream(arena.take(spec.width)),
+      : table(ngrams_of(spec)),
+        streams(arena.take(spec.streams * spec.width)),
+        stream_weights(arena.take(spec.streams > 1 ? (2 + spec.streams) * spec.streams : 0)),
+        ngrams(arena.take(table != nullptr ? static_cast<uint32_t>(table->heads.size()) * table->row_size() : 0)),
         input(arena.take(spec.width)),
         output(arena.take(spec.width)),
         draft_halves(arena.take(spec.drafting ? 2 * spec.width : 0)) {
@@ -33,7 +43,8 @@ struct StepRows {
     CHECK(slot->rows.size == need.size);
   }
 
-  DeviceFloats stream, input, output;
+  const NgramTable* table;
+  DeviceFloats streams, stream_weights, ngrams, input, output;
   DeviceFloats draft_halves;  // each row's normed embedding, and the normed state of the row before
   std::array<Rotation, kMostRopes> rotations;
   std::array<CarriedRows, kMostCarried> carried;
@@ -57,11 +68,11 @@ class Pass {
   Pass(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch)
       : spec_(spec), layout_(layout), device_(device), batch_(batch), arena_(BufferId::kStep, rows_of(batch)) {}
 
-  Status run(FunctionRef<Status()> sublayers, const StoredMatrix& final_norm, LogitSink sink) {
+  Status run(FunctionRef<Status()> sublayers, const Residual& readout, LogitSink sink) {
     device_.begin(batch_);
     Status status = embed();
     if (status.ok()) status = sublayers();
-    if (status.ok()) deliver_logits(final_norm, sink);
+    if (status.ok()) deliver_logits(readout, sink);
     const Status ended = device_.end();
     return status.ok() ? ended : status;
   }
@@ -73,24 +84,38 @@ class Pass {
       TRY(run_sublayer(index, count));
     }
     if (!spec_.drafting) return {};
-    hand_out_states(spec_.final_norm);
+    hand_out_states(spec_.readout);
     return fill_draft_context();
   }
 
   Status run_draft() {
-    device_.multiply(rows_.draft_halves, {{spec_.draft->join, rows_.stream}});
+    device_.multiply(rows_.draft_halves, {{spec_.draft->join, rows_.streams}});
     const uint32_t end = spec_.sublayer_count();
     for (auto index = static_cast<uint32_t>(spec_.trunk.size()); index < end; ++index) TRY(run_sublayer(index, end));
-    hand_out_states(spec_.draft->final_norm);
+    hand_out_states(spec_.draft->readout);
     return {};
   }
 
  private:
-  // The step as a sublayer sees it, with its input read from `stream`.
-  Step enter(uint32_t index, DeviceFloats stream) {
-    const Step step{device_,      batch_, spec_.norm_epsilon, rows_.rotations, rows_.carried, rows_.input,
-                    rows_.output, index,  &layout_.of(index)};
-    std::visit([&](const auto& residual) { residual.read(step, stream); }, spec_.sublayer(index).residual);
+  Step step_between(DeviceFloats streams, DeviceFloats input) const {
+    return {.device = device_,
+            .batch = batch_,
+            .epsilon = spec_.norm_epsilon,
+            .rotations = rows_.rotations,
+            .all_carried = rows_.carried,
+            .input = input,
+            .output = rows_.output,
+            .streams = streams,
+            .stream_weights = rows_.stream_weights.take_rows(0, input.rows),
+            .ngrams = rows_.ngrams};
+  }
+
+  // The step as a sublayer sees it, with its input read from `streams`.
+  Step enter(uint32_t index, DeviceFloats streams) {
+    Step step = step_between(streams, rows_.input);
+    step.sublayer = index;
+    step.context = &layout_.of(index);
+    read_input(spec_.sublayer(index).residual, step);
     return step;
   }
 
@@ -98,20 +123,24 @@ class Pass {
     const auto streams = [&](uint32_t at) { return at < end && spec_.sublayer(at).block.needs().experts != nullptr; };
     // One sublayer changes the stream little, so while it leaves the disk idle the next one can guess its experts.
     if (!streams(index) && streams(index + 1) && device_.wants_foresight()) {
-      spec_.sublayer(index + 1).block.foresee(enter(index + 1, rows_.stream));
+      spec_.sublayer(index + 1).block.foresee(enter(index + 1, rows_.streams));
     }
     const Sublayer& sublayer = spec_.sublayer(index);
-    const Step step = enter(index, rows_.stream);
+    const Step step = enter(index, rows_.streams);
     TRY(sublayer.block.run(step));
-    std::visit([&](const auto& residual) { residual.write(step, rows_.stream); }, sublayer.residual);
+    write_output(sublayer.residual, step);
     return {};
   }
 
   Status embed() {
+    if (rows_.table != nullptr) device_.request_ngrams(*rows_.table, rows_.ngrams);
     for (size_t i = 0; i < spec_.ropes.size(); ++i) device_.fill_angles(spec_.ropes[i], rows_.rotations[i].angles);
-    TRY(device_.look_up(spec_.embedding, rows_.stream));
-    device_.scale(rows_.stream, spec_.embedding_scale);
-    device_.rescale(rows_.stream, spec_.embedding_rescaling.bias, spec_.embedding_rescaling.scale);
+    const DeviceFloats first = rows_.streams.take_values(0, spec_.width);
+    TRY(device_.look_up(spec_.embedding, first));
+    device_.scale(first, spec_.embedding_scale);
+    device_.rescale(first, spec_.embedding_rescaling.bias, spec_.embedding_rescaling.scale);
+    for (uint32_t i = 1; i < spec_.streams; ++i)
+      device_.copy(first, rows_.streams.take_values(i * spec_.width, spec_.width));
     if (spec_.drafting) take_draft_inputs();
     return {};
   }
@@ -128,7 +157,7 @@ class Pass {
   DeviceFloats draft_states() const { return rows_.draft_halves.take_values(spec_.width, spec_.width); }
 
   void take_draft_inputs() {
-    device_.rms_norm(rows_.stream, spec_.draft->embedding_norm, spec_.norm_epsilon,
+    device_.rms_norm(rows_.streams, spec_.draft->embedding_norm, spec_.norm_epsilon,
                      rows_.draft_halves.take_values(0, spec_.width));
     device_.clear(draft_states());
     for_segments([&](const Segment& segment, uint32_t first, uint32_t) {
@@ -140,8 +169,8 @@ class Pass {
   }
 
   // Leaves every row's state in the input rows.
-  void hand_out_states(const StoredMatrix& norm) {
-    device_.rms_norm(rows_.stream, norm, spec_.norm_epsilon, rows_.input);
+  void hand_out_states(const Residual& readout) {
+    read_input(readout, step_between(rows_.streams, rows_.input));
     for_segments([&](const Segment& segment, uint32_t first, uint32_t count) {
       const auto wanted = static_cast<uint32_t>(segment.states.size() / spec_.width);
       CHECK(wanted <= count);
@@ -164,7 +193,7 @@ class Pass {
     return spec_.sublayer(index).block.store(enter(index, rows_.output));
   }
 
-  void deliver_logits(const StoredMatrix& norm, LogitSink sink) {
+  void deliver_logits(const Residual& readout, LogitSink sink) {
     std::array<uint32_t, kMostLogitRows> segments{}, tokens{};
     uint32_t waiting = 0;
     const auto flush = [&] {
@@ -178,8 +207,7 @@ class Pass {
     };
     for_segments([&](const Segment& segment, uint32_t first, uint32_t count) {
       for (uint32_t token = count - segment.logit_rows; token < count; ++token) {
-        device_.rms_norm(rows_.stream.take_rows(first + token, 1), norm, spec_.norm_epsilon,
-                         rows_.input.take_rows(waiting, 1));
+        read_input(readout, step_between(rows_.streams.take_rows(first + token, 1), rows_.input.take_rows(waiting, 1)));
         segments[waiting] = static_cast<uint32_t>(&segment - batch_.data());
         tokens[waiting] = token;
         if (++waiting == kMostLogitRows) flush();
@@ -199,22 +227,27 @@ class Pass {
 }  // namespace
 
 ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows) {
-  ScratchArena step(BufferId::kStep, rows), logits(BufferId::kBlock, std::min(rows, kMostLogitRows));
+  ScratchArena step(BufferId::kStep, rows);
   const StepRows step_rows(step, spec);
-  carve_logits(logits, spec);
   ScratchShape shape{.rows = rows,
                      .step_buffer = step.used(),
-                     .block_buffer = logits.used(),
-                     .largest_part = std::max(step.largest(), logits.largest()),
-                     .widest_input = std::max(step_rows.input.size, step_rows.draft_halves.size),
-                     .table = spec.embedding};
-  for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
-    const Block& block = spec.sublayer(index).block;
-    ScratchArena arena(BufferId::kBlock, rows);
-    block.measure(arena);
+                     .largest_part = step.largest(),
+                     .widest_input = std::max(step_rows.streams.size, step_rows.draft_halves.size),
+                     .table = spec.embedding,
+                     .ngrams = step_rows.table};
+  const auto fit = [&](uint32_t count, FunctionRef<void(ScratchArena&)> carve) {
+    ScratchArena arena(BufferId::kBlock, count);
+    carve(arena);
     shape.block_buffer = std::max(shape.block_buffer, arena.used());
     shape.largest_part = std::max(shape.largest_part, arena.largest());
-    add_needs(shape, block.needs());
+  };
+  fit(std::min(rows, kMostLogitRows), [&](ScratchArena& arena) { carve_logits(arena, spec); });
+  fit(std::min(rows, 1U), [&](ScratchArena& arena) { measure(spec.readout, arena); });
+  for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
+    const Sublayer& sublayer = spec.sublayer(index);
+    fit(rows, [&](ScratchArena& arena) { measure(sublayer.residual, arena); });
+    fit(rows, [&](ScratchArena& arena) { sublayer.block.measure(arena); });
+    add_needs(shape, sublayer.block.needs());
   }
   return shape;
 }
@@ -222,13 +255,13 @@ ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows) {
 Status forward(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, StepProgress progress,
                LogitSink sink) {
   Pass pass(spec, layout, device, batch);
-  return pass.run([&] { return pass.run_trunk(progress); }, spec.final_norm, sink);
+  return pass.run([&] { return pass.run_trunk(progress); }, spec.readout, sink);
 }
 
 Status draft(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, LogitSink sink) {
   CHECK(spec.drafting && rows_of(batch) == batch.size());
   Pass pass(spec, layout, device, batch);
-  return pass.run([&] { return pass.run_draft(); }, spec.draft->final_norm, sink);
+  return pass.run([&] { return pass.run_draft(); }, spec.draft->readout, sink);
 }
 
 }  // namespace plimsoll

@@ -13,9 +13,7 @@ void add(ResidentList& list, const Needs& needs) {
 
 void add(ResidentList& list, std::span<const Sublayer> sublayers) {
   for (const Sublayer& sublayer : sublayers) {
-    Needs of_residual;
-    std::visit([&](const auto& residual) { residual.needs(of_residual); }, sublayer.residual);
-    add(list, of_residual);
+    add(list, needs_of(sublayer.residual));
     add(list, sublayer.block.needs());
   }
 }
@@ -26,6 +24,8 @@ Bytes heap_bytes(std::span<const Sublayer> sublayers) {
   for (const Sublayer& sublayer : sublayers) {
     if (const Experts* experts = sublayer.block.needs().experts)
       total += Bytes(sizeof(StoredMlp)) * experts->weights.capacity();
+    if (const NgramTable* table = sublayer.block.needs().ngrams)
+      total += Bytes(sizeof(StoredMatrix)) * table->parts.capacity();
   }
   return total;
 }
@@ -36,10 +36,10 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   ResidentList list = draft_resident_list(spec);
   list.matrices.push_back(spec.output_matrix());
   if (with_embedding) list.matrices.push_back(spec.embedding);
-  list.vectors.insert(list.vectors.end(),
-                      {spec.final_norm, spec.embedding_rescaling.bias, spec.embedding_rescaling.scale});
+  list.vectors.insert(list.vectors.end(), {spec.embedding_rescaling.bias, spec.embedding_rescaling.scale});
   for (const Rope& rope : spec.ropes) list.vectors.push_back(rope.divisors);
   if (spec.long_rope) list.vectors.push_back(spec.long_rope->rope.divisors);
+  add(list, needs_of(spec.readout));
   add(list, spec.trunk);
   return list;
 }
@@ -57,7 +57,8 @@ ExpertSet expert_set(const ModelSpec& spec, uint32_t kept) {
 ResidentList draft_resident_list(const ModelSpec& spec) {
   if (!spec.drafting) return {};
   const DraftSpec& draft = *spec.draft;
-  ResidentList list{.matrices = {draft.join}, .vectors = {draft.embedding_norm, draft.state_norm, draft.final_norm}};
+  ResidentList list{.matrices = {draft.join}, .vectors = {draft.embedding_norm, draft.state_norm}};
+  add(list, needs_of(draft.readout));
   add(list, draft.sublayers);
   return list;
 }

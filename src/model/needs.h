@@ -2,11 +2,13 @@
 // know no kind of block.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "compute/experts.h"
+#include "compute/ngram_table.h"
 #include "formats/stored_matrix.h"
 
 namespace plimsoll {
@@ -20,12 +22,13 @@ struct KvNeed {
   uint32_t rope = 0;    // that the keys were rotated by, as an index into ModelSpec::ropes
 };
 
-// One row for each token, which all heads share: its rotated values, and then its plain ones.
+// Rows that can be gathered one by one: rotated values, and then plain ones.
 struct KeyRowsNeed {
   RowKind kind = RowKind::kLatents;
   uint32_t rotated = 0, plain = 0;
   uint32_t rope = 0;
   bool may_quantize = true;
+  uint32_t run = 1, window = 0;  // as in KeyRows
 };
 
 // For each row of a step, 32-bit values that a sublayer leaves for those above it. One name is one buffer.
@@ -37,8 +40,9 @@ struct CarriedNeed {
 // A tensor that is not present costs nothing, so optional ones are listed like the others.
 struct Needs {
   std::vector<StoredMatrix> matrices;
-  std::vector<StoredMatrix> vectors;  // norms, biases and taps, which are decoded to floats once
-  const Experts* experts = nullptr;   // streamed from disk
+  std::vector<StoredMatrix> vectors;   // norms, biases and taps, which are decoded to floats once
+  const Experts* experts = nullptr;    // streamed from disk
+  const NgramTable* ngrams = nullptr;  // its rows are read from the start of a step, into Step::ngrams
 
   std::optional<KvNeed> kv;
   std::vector<KeyRowsNeed> key_rows;
@@ -53,7 +57,10 @@ struct Needs {
     add_vectors({routed.choice_bias, routed.scales});
     if (const auto& clamped = routed.clamped) add_vectors({clamped->gate_bias, clamped->up_bias, clamped->down_bias});
   }
-  bool has_state() const { return state_floats > 0 || (kv && kv->window > 0); }
+  bool has_state() const {
+    const auto slides = [](const auto& rows) { return rows.window > 0; };
+    return state_floats > 0 || (kv && slides(*kv)) || std::ranges::any_of(key_rows, slides);
+  }
 };
 
 }  // namespace plimsoll

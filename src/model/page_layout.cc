@@ -1,6 +1,7 @@
 #include "model/page_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace plimsoll {
@@ -9,6 +10,10 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
   Bytes used(sizeof(PageHeader));
   const auto add_state = [&](Bytes bytes) {
     return std::exchange(state_bytes_, state_bytes_ + bytes.rounded_up(64)).count();
+  };
+  const auto add_to_window = [&](uint32_t tokens, Bytes bytes) {
+    window_.tokens = std::max(window_.tokens, tokens);
+    return sizeof(PageHeader) + std::exchange(window_.kv_bytes, window_.kv_bytes + bytes).count();
   };
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
     const auto add = [&](Bytes& kind, Bytes bytes) {
@@ -19,18 +24,23 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
     SublayerContext& context = sublayers_[index];
     context.state = {add_state(Bytes(sizeof(float)) * needs.state_floats)};
     if (const auto& kv = needs.kv; kv && kv->window > 0) {
-      context.kv = {{sizeof(PageHeader) + window_.kv_bytes.count(), kv->head_size, types}, kv->heads, kv->window};
-      window_.tokens = std::max(window_.tokens, kv->window);
-      window_.kv_bytes += Bytes(context.kv.first.bytes()) * kv->heads;
+      context.kv = {{0, kv->head_size, types}, kv->heads, kv->window};
+      context.kv.first.offset = add_to_window(kv->window, Bytes(context.kv.first.bytes()) * kv->heads);
     } else if (kv) {
       context.kv = {{used.count(), kv->head_size, types}, kv->heads};
       add(contents_.kv, Bytes(context.kv.first.bytes()) * kv->heads);
     }
     for (const KeyRowsNeed& rows : needs.key_rows) {
-      const KvType type = types.keys == KvType::kQ8_0 && !rows.may_quantize ? KvType::kF16 : types.keys;
-      context.key_rows.push_back({used.count(), rows.rotated, rows.plain, type});
-      add(rows.kind == RowKind::kIndexerKeys ? contents_.indexer_keys : contents_.latent_kv,
-          Bytes(context.key_rows.back().bytes()));
+      const KvType asked = rows.kind == RowKind::kValues ? types.values : types.keys;
+      const KvType type = asked == KvType::kQ8_0 && !rows.may_quantize ? KvType::kF16 : asked;
+      KeyRows& placed =
+          context.key_rows.emplace_back(used.count(), rows.rotated, rows.plain, type, rows.run, rows.window);
+      if (rows.window > 0) {
+        placed.offset = add_to_window(rows.window, Bytes(placed.bytes()));
+      } else {
+        const std::array by_kind{&contents_.kv, &contents_.kv, &contents_.latent_kv, &contents_.indexer_keys};
+        add(*by_kind[static_cast<size_t>(rows.kind)], Bytes(placed.bytes()));
+      }
     }
   }
   page_bytes_ = Mapping::cost(used);

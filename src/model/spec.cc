@@ -44,7 +44,7 @@ std::vector<Rope> read_ropes(Settings& settings, Tensors& tensors, const Family&
   return {read_rope(settings, tensors, options, size)};
 }
 
-void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& model) {
+void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family& family, ModelSpec& model) {
   const std::string_view head = tensors.head_name();
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
   std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
@@ -54,7 +54,11 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, ModelSpec& mo
   model.vocabulary = settings.has(kVocabulary) ? settings.count(kVocabulary, kMostVocabulary)
                                                : tensors.rows_of(embedding, kMostVocabulary);
   model.embedding = tensors.matrix(embedding, model.vocabulary, model.width);
-  model.final_norm = tensors.norm(tensors.in_trunk({"output_norm.weight", "norm.weight"}), model.width);
+  if (family.read_streams != nullptr) {
+    family.read_streams(settings, tensors, model);
+  } else {
+    model.readout = PlainResidual{read_final_norm(tensors, model.width)};
+  }
   if (!tied) model.head = tensors.matrix(head, model.vocabulary, model.width);
 }
 
@@ -64,12 +68,12 @@ void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index
   Settings settings(catalogue, family.gguf_name, family.defaults);
   Tensors tensors(catalogue, settings);
   const Layer layer{settings, tensors, index, model.width};
-  DraftSpec draft{
-      .embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
-      .state_norm = tensors.vector(layer.weight({"nextn.hnorm", "hnorm"}), model.width),
-      .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), model.width, 2 * model.width),
-      .sublayers = family.read_layer(layer),
-      .final_norm = tensors.vector(layer.weight({"nextn.shared_head_norm", "shared_head.norm"}), model.width)};
+  DraftSpec draft{.embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
+                  .state_norm = tensors.vector(layer.weight({"nextn.hnorm", "hnorm"}), model.width),
+                  .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), model.width, 2 * model.width),
+                  .sublayers = family.read_layer(layer),
+                  .readout = PlainResidual{
+                      tensors.vector(layer.weight({"nextn.shared_head_norm", "shared_head.norm"}), model.width)}};
   if (settings.status().ok()) {
     model.draft = std::move(draft);
   } else {
@@ -95,7 +99,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   model.ropes = read_ropes(settings, tensors, family, model.width);
   model.arithmetic_version = has_yarn_attn_factor(settings) ? 1 : 0;
   if (family.read_scales != nullptr) family.read_scales(settings, model);
-  read_embedding_and_head(settings, tensors, model);
+  read_embedding_and_head(settings, tensors, family, model);
 
   // GGUF's count includes the draft layers.
   const uint32_t stated = settings.count(kLayers, kMostLayers);

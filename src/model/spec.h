@@ -26,7 +26,7 @@ struct DraftSpec {
   StoredMatrix embedding_norm, state_norm;
   StoredMatrix join;                // takes the two normed halves, embedding first
   std::vector<Sublayer> sublayers;  // only the first has a context
-  StoredMatrix final_norm;
+  Residual readout;
 };
 
 // A sparse-attention model whose files lack an indexer. Its layers are dense, which is the same up to `top_k` tokens.
@@ -38,6 +38,7 @@ struct MissingIndexer {
 struct ModelSpec {
   std::string family;  // as GGUF names it
   uint32_t width = 0;
+  uint32_t streams = 1;      // of the residual; each starts as the embedding
   uint32_t vocabulary = 0;   // rows of the embedding and the head
   uint32_t max_context = 0;  // the longest context that the model supports
   float norm_epsilon = 0;
@@ -48,7 +49,7 @@ struct ModelSpec {
   float embedding_scale = 1;
   Rescaling embedding_rescaling;  // optional
   std::vector<Sublayer> trunk;
-  StoredMatrix final_norm;
+  Residual readout;   // its read() gives the head's input: usually, the final norm
   StoredMatrix head;  // not present when it is tied to the embedding
   float logit_divisor = 1;
   float logit_cap = 0;  // if above 0, a logit becomes cap * tanh(logit / cap)

@@ -27,7 +27,10 @@ struct Step {
   float epsilon;                        // of the model's RMS norms
   std::span<const Rotation> rotations;  // one for each of the model's RoPEs
   std::span<const CarriedRows> all_carried;
-  DeviceFloats input, output;  // of the block
+  DeviceFloats input, output;   // of the block
+  DeviceFloats streams;         // the residual streams, side by side; most models have one
+  DeviceFloats stream_weights;  // with several: what a residual's read() leaves for its write()
+  DeviceFloats ngrams;          // each token's rows of the model's table, side by side
 
   uint32_t sublayer = 0;
   const SublayerContext* context = nullptr;

@@ -184,7 +184,8 @@ TEST(DamagedWeights, FailEveryWayToLogitsAndLeaveNothingCached) {
   std::filesystem::copy_file(PLIMSOLL_TEST_MODELS "/llama.gguf", path);
   const float damage = NAN;
   std::fstream(path, std::ios::in | std::ios::out | std::ios::binary)
-      .seekp(static_cast<std::streamoff>(must(Model::open(path)).parts().spec.final_norm.offset))
+      .seekp(static_cast<std::streamoff>(
+          std::get<PlainResidual>(must(Model::open(path)).parts().spec.readout).norm.offset))
       .write(reinterpret_cast<const char*>(&damage), sizeof damage);
   Engine engine = must(Engine::load(must(Model::open(path)), roomy_options()));
 

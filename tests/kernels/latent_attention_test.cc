@@ -64,6 +64,13 @@ std::vector<float> attend_slowly(const Context& context, std::vector<float> head
   return heads;
 }
 
+// Each head is as wide as a row, and its plain part is replaced by its result.
+void attend_in_place(const SeenRows& seen, float score_scale, std::vector<float>& heads) {
+  const uint32_t width = seen.width(), count = heads.size() / width;
+  attend_latent({&seen, 1}, score_scale,
+                {count, heads.data(), width, width, heads.data() + seen.keys.rotated, seen.keys.plain, width});
+}
+
 class EachKeyType : public testing::TestWithParam<KvType> {
  protected:
   static float rounding() { return GetParam() == KvType::kF32 ? 0 : 3e-3F; }
@@ -107,8 +114,8 @@ TEST_P(EachKeyType, AttentionSeesTheChosenRowsThatAreNotHidden) {
       std::erase_if(seen, [](uint32_t row) { return row == 3 || row == 64; });
       std::vector<float> heads = random_floats(context.random, size_t{sparse ? 16U : 5U} * context.keys.width());
       const std::vector<float> expected = attend_slowly(context, heads, seen, 0.3F);
-      attend_latent(context.keys, context.pages, 0.3F,
-                    {heads.data(), sparse ? 16U : 5U, 140, 140, sparse ? some : std::span<const uint32_t>()});
+      attend_in_place({context.keys, context.pages, 140, 140, sparse ? some : std::span<const uint32_t>()}, 0.3F,
+                      heads);
       EXPECT_THAT(heads, Pointwise(FloatNear(2e-5F), expected));
     }
   });
@@ -120,8 +127,8 @@ TEST(LatentAttention, AHeadGivesTheSameBitsAloneAtTheWidestRow) {
   Context context(KvType::kF16, 64, KeyRows::kMostWidth - 64);
   std::vector<float> heads = random_floats(context.random, size_t{kLatentHeads} * KeyRows::kMostWidth);
   std::vector<float> last(heads.end() - KeyRows::kMostWidth, heads.end());
-  attend_latent(context.keys, context.pages, 5, {heads.data(), kLatentHeads, kRows, kRows, {}});
-  attend_latent(context.keys, context.pages, 5, {last.data(), 1, kRows, kRows, {}});
+  attend_in_place({context.keys, context.pages, kRows, kRows}, 5, heads);
+  attend_in_place({context.keys, context.pages, kRows, kRows}, 5, last);
   EXPECT_TRUE(std::equal(last.rbegin(), last.rend(), heads.rbegin()));
 }
 

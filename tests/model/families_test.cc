@@ -37,7 +37,7 @@ struct Slot {
 
 // Every weight, present or not, in an order that does not depend on the container.
 std::vector<Slot> slots(const ModelSpec& model) {
-  std::vector<Slot> all{{model.embedding}, {model.final_norm}, {model.head}};
+  std::vector<Slot> all{{model.embedding}, {std::get<PlainResidual>(model.readout).norm}, {model.head}};
   const auto add_mlp = [&](const StoredMlp& mlp) { all.insert(all.end(), {{mlp.gate}, {mlp.up}, {mlp.down}}); };
   for (const auto& [residual, block] : model.trunk) {
     all.push_back({std::get<PlainResidual>(residual).norm});

@@ -103,7 +103,7 @@ TEST(LatentFamilies, RefusesSettingsByKeyAndCause) {
       {"deepseek3", "moe_layer_freq", whole(2), "only some"},
       {"deepseek3.gguf", "deepseek2.attention.temperature_scale", 0.1, "by their position"},
       {"glmdsa", "index_topk", whole(0), "is 0"},
-      {"glmdsa", "index_head_dim", whole(256), "from 1 to 128"},
+      {"glmdsa", "index_head_dim", whole(512), "from 1 to 256"},
       {"glmdsa", "indexer_types", StringList{"fullnone", {4, 8}}, "full or shared"},
       {"glmdsa.gguf", "glm-dsa.nextn_predict_layers", whole(6), "from 0 to 5"},
       {"glm4moe", "partial_rotary_factor", 0.3, "multiple of 8"},

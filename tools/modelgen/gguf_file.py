@@ -23,6 +23,7 @@ F32, F16, BF16 = Kind("F32", 0, 1, 4), Kind("F16", 1, 1, 2), Kind("BF16", 30, 1,
 Q8_0, Q4_0, Q4_1 = Kind("Q8_0", 8, 32, 34), Kind("Q4_0", 2, 32, 18), Kind("Q4_1", 3, 32, 20)
 Q5_0, Q5_1 = Kind("Q5_0", 6, 32, 22), Kind("Q5_1", 7, 32, 24)
 Q4_K, Q5_K, Q6_K = Kind("Q4_K", 12, 256, 144), Kind("Q5_K", 13, 256, 176), Kind("Q6_K", 14, 256, 210)
+I32 = Kind("I32", 26, 1, 4)
 KINDS = (F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K)
 
 
@@ -51,14 +52,17 @@ def _text(value: str) -> bytes:
     return struct.pack("<Q", len(data)) + data
 
 
+_NUMBER_TYPES = {"uint16": 2, "uint32": 4, "int32": 5, "float32": 6, "bool": 7, "uint64": 10}
+
+
 def _typed(value: object) -> tuple[int, bytes]:
     match value:
         case bool():
             return 7, struct.pack("<?", value)
-        case np.unsignedinteger() if value.itemsize == 2:
-            return 2, struct.pack("<H", value)
-        case np.signedinteger() if value.itemsize == 4:
-            return 5, struct.pack("<i", value)
+        case np.generic():
+            return _NUMBER_TYPES[value.dtype.name], value.tobytes()
+        case np.ndarray():
+            return 9, struct.pack("<IQ", _NUMBER_TYPES[value.dtype.name], value.size) + value.tobytes()
         case int():
             return 4, struct.pack("<I", value)
         case float():

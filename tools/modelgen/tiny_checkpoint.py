@@ -10,7 +10,7 @@ import numpy as np
 from modelgen.deepseek_settings import deepseek_config
 from modelgen.tiny import CONTEXT, NORM_EPSILON, VOCABULARY, Model, Weights
 
-_DTYPES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "uint32": "U32", "uint8": "U8"}
+_DTYPES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "uint32": "U32", "uint8": "U8", "int64": "I64"}
 _NAMES = {
     "token_embd": "model.embed_tokens",
     "output_norm": "model.norm",

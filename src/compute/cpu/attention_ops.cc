@@ -36,6 +36,8 @@ void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats
   const HostRows rotated_rows = host(rotated), plain_rows = host(plain);
   for_rows(plain, [&](uint32_t row) {
     const RowPlace& place = scratch_.places[row];
+    // An unfinished run is stored as far as it has come, so that a saved page holds nothing stale.
+    if ((place.row + 1) % context.tokens_per_slot() != 0 && place.row + 1 != place.context->rows()) return;
     store_key_row(context, page_of(place), place.row % kPageRows, rotated_rows[row], plain_rows[row]);
   });
 }
@@ -86,28 +88,45 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
   }
 }
 
-void CpuDevice::attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) {
+void CpuDevice::attend(std::span<const KeyRows> keys, std::span<const KeyRows> values, const RowAttention& attention) {
   const Profile::Scope scope(Activity::kAttention);
-  CHECK(queries.size == context.width() && queries.head_stride == queries.size);
-  const HostRows values = host(queries);
-  const uint32_t tasks_per_row = divide_up(queries.heads, kLatentHeads);
-  pool_.for_each(rows_ * tasks_per_row, [&](uint32_t task) {
-    const uint32_t row = task / tasks_per_row, head = task % tasks_per_row * kLatentHeads;
+  const auto kv_heads = static_cast<uint32_t>(keys.size());
+  const uint32_t group = attention.queries.heads / kv_heads, tasks_per_group = divide_up(group, kLatentHeads);
+  pool_.for_each(rows_ * kv_heads * tasks_per_group, [&](uint32_t task) {
+    const uint32_t within = task % tasks_per_group * kLatentHeads, kv_head = task / tasks_per_group % kv_heads;
+    const uint32_t row = task / tasks_per_group / kv_heads;
     const RowPlace& place = scratch_.places[row];
-    attend_latent(context, place.context->pages(), score_scale,
-                  {.values = values.at(row, head),
-                   .heads = std::min(kLatentHeads, queries.heads - head),
-                   .position = place.position,
-                   .rows = place.row + 1,
-                   .chosen = chosen.size > 0 ? host(chosen)[row] : std::span<uint32_t>()});
+    const SeenRows seen{.keys = keys[kv_head],
+                        .pages = place.context->pages(),
+                        .position = place.position,
+                        .rows = place.row + 1,
+                        .chosen = attention.chosen.size > 0 ? host(attention.chosen)[row] : std::span<uint32_t>(),
+                        .chosen_run = attention.chosen_run,
+                        .values = values.empty() ? nullptr : &values[kv_head]};
+    attend_heads({&seen, 1}, attention, row, kv_head * group + within, std::min(kLatentHeads, group - within));
   });
   disk_.poll();
 }
 
+void CpuDevice::attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row,
+                             uint32_t first_head, uint32_t heads) {
+  const HostRows queries = host(attention.queries), out = host(attention.out);
+  const float* sinks = weights_.floats(attention.sinks);
+  attend_latent(kinds, attention.score_scale,
+                {.heads = heads,
+                 .values = queries.at(row, first_head),
+                 .size = attention.queries.size,
+                 .stride = queries.head_stride,
+                 .out = out.at(row, first_head),
+                 .out_size = attention.out.size,
+                 .out_stride = out.head_stride,
+                 .sinks = sinks != nullptr ? sinks + first_head : nullptr});
+}
+
 void CpuDevice::choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) {
   const Profile::Scope scope(Activity::kAttention);
-  scratch_.selector.select(pool_, context, {scratch_.places, rows_}, {host(queries), host(weights), queries.heads},
-                           host(chosen));
+  const IndexerQueries asked{host(queries), weights.size > 0 ? host(weights) : HostRows{}, queries.heads};
+  scratch_.selector.select(pool_, context, {scratch_.places, rows_}, asked, host(chosen));
   disk_.poll();
 }
 

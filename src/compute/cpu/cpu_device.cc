@@ -9,6 +9,7 @@ CpuDevice::Scratch CpuDevice::carve(Arena& arena, const ScratchShape& shape) {
   const uint64_t wave_rows = rows * std::min<uint64_t>(shape.experts_used, ExpertCache::kWaveExperts);
   const Bytes table_row = read_buffer_bytes(shape.table.slice(0, 1));
   return {.table_rows = arena.take_bytes(table_row * std::min(rows, kTableRowsAtOnce), kDiskAlignment),
+          .ngram_rows = NgramReader::Buffers::carve(arena, rows, shape.ngrams),
           .buffers = {arena.take_bytes(shape.step_buffer), arena.take_bytes(shape.block_buffer)},
           .places = arena.take<RowPlace>(rows),
           .rounded_input = RoundingRoom::carve(arena, rows, shape.widest_input),
@@ -53,6 +54,11 @@ void CpuDevice::begin(Batch batch) {
       *place++ = {segment.context, row, segment.context->position(row)};
     }
   }
+}
+
+Status CpuDevice::end() {
+  ngrams_.reset();
+  return cache_.end_step();
 }
 
 void CpuDevice::write(std::span<const float> values, DeviceFloats row) {

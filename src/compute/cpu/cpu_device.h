@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "base/thread_pool.h"
+#include "compute/cpu/ngram_reader.h"
 #include "compute/cpu/routing.h"
 #include "compute/cpu/row_selector.h"
 #include "compute/device.h"
@@ -23,10 +25,12 @@ class CpuDevice final : public Device {
 
   Status resize_scratch(const ScratchShape& shape) override;
   void begin(Batch batch) override;
-  Status end() override { return cache_.end_step(); }
+  Status end() override;
   void write(std::span<const float> values, DeviceFloats row) override;
   std::span<const float> read(DeviceFloats row) override { return {host(row).data, row.size}; }
   Status look_up(const StoredMatrix& table, DeviceFloats out) override;
+  void request_ngrams(const NgramTable& table, DeviceFloats out) override;
+  Status await_ngrams() override;
 
   void clear(DeviceFloats values) override;
   void copy(DeviceFloats values, DeviceFloats out) override;
@@ -38,10 +42,15 @@ class CpuDevice final : public Device {
   void add_bias(DeviceFloats values, const StoredMatrix& bias) override;
   void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) override;
   void gelu(DeviceFloats values) override;
+  void sigmoid(DeviceFloats values) override;
+  void signed_root(DeviceFloats values, float least) override;
   void swiglu(DeviceFloats gate, DeviceFloats up) override;
   void geglu(DeviceFloats gate, DeviceFloats up) override;
   void soft_cap(DeviceFloats values, float cap) override;
   void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) override;
+  void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) override;
+  void scatter(DeviceFloats values, DeviceFloats weights, DeviceFloats streams) override;
+  void dot(DeviceFloats a, DeviceFloats b, DeviceFloats out) override;
   void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) override;
   void subtract_mean(DeviceFloats values) override;
   void set_length(DeviceFloats values, const Length& length) override;
@@ -54,10 +63,12 @@ class CpuDevice final : public Device {
   void store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) override;
   void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) override;
   void attend(const KvHeads& context, const Attention& attention) override;
-  void attend(const KeyRows& context, DeviceFloats queries, float score_scale, DeviceIndices chosen) override;
+  void attend(std::span<const KeyRows> keys, std::span<const KeyRows> values, const RowAttention& attention) override;
   void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) override;
 
-  void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) override;
+  void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
+                uint32_t dilation) override;
+  void pool(const Pooling& pooling, StateFloats state) override;
   void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) override;
   void delay(DeviceFloats values, StateFloats history) override;
   void apply_delta_rule(const DeltaRule& rule, StateFloats state) override;
@@ -72,6 +83,7 @@ class CpuDevice final : public Device {
 
   struct Scratch {
     std::byte* table_rows = nullptr;  // as they are read from disk
+    NgramReader::Buffers ngram_rows;
     std::array<std::byte*, 2> buffers{};
     RowPlace* places = nullptr;
     RoundingRoom rounded_input;
@@ -113,6 +125,8 @@ class CpuDevice final : public Device {
   Activations rounded(const DeviceFloats& input, InputFormats formats);
   void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
   void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
+  void attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row, uint32_t first_head,
+                    uint32_t heads);
   void choose(const Experts& experts, const DeviceFloats& logits);
   void run_wave(const Experts& experts, const Activations& input, std::span<const ReadyExpert> wave);
 
@@ -123,6 +137,7 @@ class CpuDevice final : public Device {
   ScratchShape shape_;
   Mapping memory_;
   Scratch scratch_;
+  std::optional<NgramReader> ngrams_;  // while its rows are on their way
   Batch batch_;
   uint32_t rows_ = 0;
 };

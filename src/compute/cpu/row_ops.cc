@@ -103,6 +103,22 @@ void CpuDevice::gelu(DeviceFloats values) {
   for_heads(values, [&](uint32_t row, uint32_t head) { plimsoll::gelu(at.at(row, head), values.size); });
 }
 
+void CpuDevice::sigmoid(DeviceFloats values) {
+  const HostRows at = host(values);
+  for_heads(values, [&](uint32_t row, uint32_t head) {
+    for (float& value : std::span(at.at(row, head), values.size)) value = 1 / (1 + std::exp(-value));
+  });
+}
+
+void CpuDevice::signed_root(DeviceFloats values, float least) {
+  const HostRows at = host(values);
+  for_heads(values, [&](uint32_t row, uint32_t head) {
+    for (float& value : std::span(at.at(row, head), values.size)) {
+      if (value != 0) value = std::copysign(std::sqrt(std::max(std::abs(value), least)), value);
+    }
+  });
+}
+
 void CpuDevice::swiglu(DeviceFloats gate, DeviceFloats up) {
   CHECK(same_shape(gate, up));
   const HostRows gates = host(gate), ups = host(up);
@@ -132,13 +148,22 @@ void CpuDevice::gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) {
   });
 }
 
+void CpuDevice::dot(DeviceFloats a, DeviceFloats b, DeviceFloats out) {
+  CHECK(same_shape(a, b) && out.heads == a.heads && out.size == 1);
+  const HostRows first = host(a), second = host(b), to = host(out);
+  for_heads(a, [&](uint32_t row, uint32_t head) {
+    *to.at(row, head) = sum_of_products(first.at(row, head), second.at(row, head), a.size);
+  });
+}
+
 void CpuDevice::rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) {
-  CHECK(same_shape(values, out) && (!gains.present() || gains.columns == values.size));
+  const size_t gains_stride = gains.columns == values.size ? 0 : values.size;
+  CHECK(same_shape(values, out) && (!gains.present() || gains_stride == 0 || spans_row(gains, values)));
   const HostRows from = host(values), to = host(out);
   const float* by = weights_.floats(gains);
   for_heads(values, [&](uint32_t row, uint32_t head) {
     const float* run = from.at(row, head);
-    if (by != nullptr) return plimsoll::rms_norm(run, by, values.size, epsilon, to.at(row, head));
+    if (by != nullptr) return plimsoll::rms_norm(run, by + head * gains_stride, values.size, epsilon, to.at(row, head));
     const float mean_square = sum_of_squares(run, values.size) / static_cast<float>(values.size);
     scale_into(run, 1 / std::sqrt(mean_square + epsilon), values.size, to.at(row, head));
   });
@@ -168,7 +193,8 @@ void CpuDevice::fill_angles(const Rope& rope, DeviceFloats angles) {
   const RopeFrequencies frequencies(rope, weights_);
   const HostRows at = host(angles);
   pool_.for_each(rows_, [&](uint32_t row) {
-    fill_rotation(frequencies.values(), scratch_.places[row].position, rope.magnitude, at[row]);
+    const int32_t position = scratch_.places[row].position;
+    fill_rotation(frequencies.values(), position - position % static_cast<int32_t>(rope.run), rope.magnitude, at[row]);
   });
 }
 

@@ -26,7 +26,8 @@ struct ChosenRows {
 
 // What the indexer asks of the context, for each row of a step.
 struct IndexerQueries {
-  HostRows values, weights;
+  HostRows values;
+  HostRows weights;  // optional
   uint32_t heads = 0;
 };
 
@@ -52,7 +53,8 @@ class RowSelector {
 
   void select_some(ThreadPool& pool, const KeyRows& keys, std::span<const RowPlace> places,
                    const IndexerQueries& queries, std::span<const uint32_t> tokens, const ChosenRows& chosen) const;
-  uint32_t merge_window(const RowPlace& place, uint32_t first_row, uint32_t slot, uint32_t kept, uint32_t top_k) const;
+  uint32_t merge_window(const KeyRows& keys, const RowPlace& place, uint32_t first_row, uint32_t slot, uint32_t kept,
+                        uint32_t top_k) const;
   Candidate* candidates_of(uint32_t slot) const { return candidates_ + size_t{slot} * (most_top_k_ + kWindowRows); }
 
   uint32_t most_top_k_ = 0;

@@ -13,6 +13,18 @@ constexpr float kLowestExponent = -60;  // less would leave nothing that matters
 
 float softplus(float value) { return value > 20 ? value : std::log1p(std::exp(value)); }
 
+// Weighted by the softmax of the scores. All zeros is an empty one.
+struct RunningMean {
+  float highest, weight, total;
+
+  void add(float value, float score) {
+    if (weight == 0) highest = score;
+    const float smaller = std::exp(-std::abs(score - highest));
+    const float kept = score > highest ? smaller : 1, added = score > highest ? 1 : smaller;
+    *this = {std::max(highest, score), weight * kept + added, total * kept + value * added};
+  }
+};
+
 }  // namespace
 
 void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t)> work) {
@@ -29,18 +41,49 @@ void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(con
   disk_.poll();
 }
 
-void CpuDevice::convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history) {
+// Rows that lie `dilation` apart make a sequence of their own, with its own history.
+void CpuDevice::convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
+                         uint32_t dilation) {
   CHECK(taps.rows == values.heads * values.size);
   const HostRows at = host(values);
   const float* weights = weights_.floats(taps);
   for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
     const size_t first = size_t{head} * values.size;
-    plimsoll::convolve({.taps = weights + first * taps.columns,
-                        .tap_count = taps.columns,
-                        .channels = values.size,
-                        .history = run.state + first * (taps.columns - 1),
-                        .silu = then_silu},
-                       at.at(run.first, head), at.stride, run.count);
+    for (uint32_t i = 0; i < std::min(dilation, run.count); ++i) {
+      const size_t phase = scratch_.places[run.first + i].row % dilation;
+      plimsoll::convolve({.taps = weights + first * taps.columns,
+                          .tap_count = taps.columns,
+                          .channels = values.size,
+                          .history = run.state + (phase * taps.rows + first) * (taps.columns - 1),
+                          .silu = then_silu},
+                         at.at(run.first + i, head), at.stride * dilation, divide_up(run.count - i, dilation));
+    }
+  });
+}
+
+void CpuDevice::pool(const Pooling& pooling, StateFloats state) {
+  constexpr uint32_t kChannelsPerTask = KeyRows::kWidthStep;
+  const uint32_t size = pooling.out.size, own = pooling.values.size - size;
+  CHECK(size % kChannelsPerTask == 0 && (own == 0 || own == size));
+  const HostRows values = host(pooling.values), scores = host(pooling.scores), out = host(pooling.out);
+  const float* biases = weights_.floats(pooling.position_bias);
+  for_runs(size / kChannelsPerTask, state, [&](const Run& run, uint32_t task) {
+    auto* means = reinterpret_cast<RunningMean*>(run.state);
+    for (uint32_t row = run.first; row < run.first + run.count; ++row) {
+      const size_t place = scratch_.places[row].row % pooling.run;
+      const auto add = [&](uint32_t i) {
+        means[i].add(values[row][i], biases != nullptr ? scores[row][i] + biases[place * (own + size) + i] : 0);
+      };
+      for (uint32_t i = task * kChannelsPerTask; i < (task + 1) * kChannelsPerTask; ++i) {
+        if (place == 0) {
+          means[own + i] = means[i];
+          means[i] = {};
+        }
+        if (own > 0) add(i);
+        add(own + i);
+        out[row][i] = means[own + i].total / means[own + i].weight;
+      }
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
 #include "kernels/decode.h"
 
@@ -28,6 +29,19 @@ Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
     for (uint32_t i = 0; i < count; ++i) decode_row(view_of(stored(i), memory(i)), 0, results[first + i]);
   }
   return {};
+}
+
+void CpuDevice::request_ngrams(const NgramTable& table, DeviceFloats out) {
+  CHECK(scratch_.ngram_rows.count > 0 && out.size == table.heads.size() * table.row_size());
+  ngrams_.emplace(disk_, table, std::span(scratch_.places, rows_), scratch_.ngram_rows, host(out));
+}
+
+Status CpuDevice::await_ngrams() {
+  const Profile::Scope waiting(Activity::kDiskWait);
+  CHECK(ngrams_.has_value());
+  Status status = ngrams_->finish();
+  ngrams_.reset();
+  return status;
 }
 
 }  // namespace plimsoll

@@ -48,7 +48,7 @@ void convolve(const Step& step, const Cca& cca, const Cca::Scratch& scratch) {
   const DeviceFloats heads = scratch.convolved.as_heads(size);
   device.copy(queries, scratch.convolved.take_values(0, queries.size));
   device.copy(keys, scratch.convolved.take_values(queries.size, keys.size));
-  device.convolve(heads, cca.channel_taps, false, step.context->state);
+  device.convolve(heads, cca.channel_taps, false, step.context->state, 1);
   if (cca.matrix_per_tap) {
     convolve_heads_tap_by_tap(step, cca, scratch);
   } else {
@@ -85,7 +85,7 @@ Cca read_from_checkpoint(const Layer& layer) {
   Settings& settings = layer.settings;
   Tensors& tensors = layer.tensors;
   const auto path = [&](std::string_view name) { return layer.path("self_attn.qkv_proj.") + std::string(name); };
-  if (is_layer_marked(layer, "hybrid_sliding", "hybrid", false)) {
+  if (is_layer_marked(layer, "hybrid_sliding", {"hybrid"}, false)) {
     settings.refuse("layer_types asks for sliding layers with a rotation of their own, which is not supported");
   }
   Gqa gqa = read_gqa_geometry(layer);

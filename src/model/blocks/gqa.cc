@@ -96,10 +96,14 @@ Gqa::Scratch Gqa::carve(ScratchArena& arena) const {
 }
 
 Status Gqa::run(const Step& step, const Scratch& scratch) const {
-  step.device.multiply(step.input, {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}});
-  if (!value.present()) step.device.copy(scratch.keys, scratch.values);
+  project(step, scratch);
   attend(step, scratch);
   return {};
+}
+
+void Gqa::project(const Step& step, const Scratch& scratch) const {
+  step.device.multiply(step.input, {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}});
+  if (!value.present()) step.device.copy(scratch.keys, scratch.values);
 }
 
 void Gqa::store(const Step& step, const Scratch& scratch) const {
@@ -109,14 +113,22 @@ void Gqa::store(const Step& step, const Scratch& scratch) const {
 }
 
 void Gqa::attend(const Step& step, const Scratch& scratch) const {
+  step.device.attend(step.context->kv, finish_projections(step, scratch));
+  project_results(step, scratch);
+}
+
+Attention Gqa::finish_projections(const Step& step, const Scratch& scratch) const {
+  return {.queries = finish_heads(step, *this, scratch.queries, heads, query_bias, query_norm),
+          .keys = finish_keys(step, *this, scratch),
+          .values = finish_values(step, *this, scratch),
+          .score_scale = score_scale,
+          .sinks = sinks,
+          .out = scratch.attended.as_heads(head_size)};
+}
+
+void Gqa::project_results(const Step& step, const Scratch& scratch) const {
   Device& device = step.device;
   const DeviceFloats results = scratch.attended.as_heads(head_size);
-  device.attend(step.context->kv, {.queries = finish_heads(step, *this, scratch.queries, heads, query_bias, query_norm),
-                                   .keys = finish_keys(step, *this, scratch),
-                                   .values = finish_values(step, *this, scratch),
-                                   .score_scale = score_scale,
-                                   .sinks = sinks,
-                                   .out = results});
   if (gated) device.gate_by_sigmoid(results, scratch.queries.as_heads(2 * head_size).take_values(head_size, head_size));
   device.multiply(scratch.attended, {{output, step.output}});
   device.add_bias(step.output, output_bias);

@@ -35,6 +35,10 @@ struct Gqa {
 
   // The part of run() that follows the projections, for a block that makes them in its own way.
   void attend(const Step& step, const Scratch& scratch) const;
+  // What comes before and after attention itself, for a block that attends in its own way.
+  void project(const Step& step, const Scratch& scratch) const;
+  Attention finish_projections(const Step& step, const Scratch& scratch) const;
+  void project_results(const Step& step, const Scratch& scratch) const;
 };
 
 enum class QueryKeyNorm : uint8_t { kNone, kPerHead, kWholeProjection };

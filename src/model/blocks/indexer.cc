@@ -1,5 +1,7 @@
 #include "model/blocks/indexer.h"
 
+#include <bit>
+
 #include "kernels/latent_attention.h"
 
 namespace plimsoll::modeling {
@@ -60,16 +62,27 @@ std::optional<std::string> missing_indexer_tensor(const Layer& layer) {
   return std::nullopt;
 }
 
-Indexer read_indexer(const Layer& layer, uint32_t rotated_size, uint32_t query_rank, uint32_t rope) {
-  constexpr Name kHeadSize{"attention.indexer.key_length", "index_head_dim"};
-  Settings& settings = layer.settings;
-  Indexer indexer{.heads = settings.count({"attention.indexer.head_count", "index_n_heads"}, IndexerQuery::kMostHeads),
-                  .head_size = settings.multiple(kHeadSize, KeyRows::kWidthStep, IndexerQuery::kMostHeadSize),
-                  .rotated_size = rotated_size,
-                  .rope = rope};
-  if (indexer.head_size < rotated_size) {
-    settings.refuse("{} is {}, but {} values are rotated", settings.key(kHeadSize), indexer.head_size, rotated_size);
+IndexerShape read_indexer_shape(Settings& settings, std::string_view heads_key, std::string_view size_key,
+                                uint32_t rotated_size) {
+  const Name size_name{"attention.indexer.key_length", size_key};
+  const uint32_t size = settings.multiple(size_name, KeyRows::kWidthStep, IndexerQuery::kMostHeadSize);
+  if (size < rotated_size) {
+    settings.refuse("{} is {}, but {} values are rotated", settings.key(size_name), size, rotated_size);
   }
+  const uint32_t most_heads =
+      std::min(IndexerQuery::kMostHeads, IndexerQuery::kMostValues / size / kLatentHeads * kLatentHeads);
+  return {settings.count({"attention.indexer.head_count", heads_key}, most_heads), size};
+}
+
+uint32_t require_run(Settings& settings, Name name, uint32_t run) {
+  if (std::has_single_bit(run)) return run;
+  settings.refuse("{} asks for runs of {} tokens, but their length must be a power of two", settings.key(name), run);
+  return 1;
+}
+
+Indexer read_indexer(const Layer& layer, uint32_t rotated_size, uint32_t query_rank, uint32_t rope) {
+  const auto [heads, head_size] = read_indexer_shape(layer.settings, "index_n_heads", "index_head_dim", rotated_size);
+  Indexer indexer{.heads = heads, .head_size = head_size, .rotated_size = rotated_size, .rope = rope};
   indexer.query = layer.tensors.matrix(layer.weight(kIndexerQuery), indexer.heads * indexer.head_size, query_rank);
   indexer.key = layer.tensors.matrix(layer.weight(kIndexerKey), indexer.head_size, layer.width);
   indexer.key_norm = layer.tensors.vector(layer.weight(kIndexerKeyNorm), indexer.head_size);

@@ -34,6 +34,18 @@ struct Indexer {
 // What the names of a layer's indexer start with.
 inline constexpr Name kIndexerPrefix{"indexer.", "self_attn.indexer."};
 
+inline constexpr uint32_t kMostTopK = 1U << 16;
+
+struct IndexerShape {
+  uint32_t heads, head_size;
+};
+
+// The keys are config.json's.
+IndexerShape read_indexer_shape(Settings& settings, std::string_view heads_key, std::string_view size_key,
+                                uint32_t rotated_size);
+// Refuses a length that runs of tokens cannot have.
+uint32_t require_run(Settings& settings, Name name, uint32_t run);
+
 std::optional<std::string> missing_indexer_tensor(const Layer& layer);
 Indexer read_indexer(const Layer& layer, uint32_t rotated_size, uint32_t query_rank, uint32_t rope);
 

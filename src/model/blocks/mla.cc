@@ -9,7 +9,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-constexpr uint32_t kMostTopK = 1U << 16;
 constexpr std::string_view kChosenRows = "chosen rows";
 
 constexpr Name kQueryRank{"attention.q_lora_rank", "q_lora_rank"};
@@ -139,7 +138,8 @@ Status Mla::run(const Step& step, const Scratch& scratch) const {
   device.copy(queries.take_values(plain_size, rotated_size), rotated);
   device.rotate(rotated, step.rotations[rope]);
   device.multiply_heads(queries.take_values(0, plain_size), into_latent_space(*this), plain);
-  device.attend(step.context->key_rows[0], absorbed, score_scale, chosen);
+  device.attend(std::span(step.context->key_rows).first(1), {},
+                {.queries = absorbed, .score_scale = score_scale, .out = plain, .chosen = chosen});
   device.multiply_heads(plain, out_of_latent_space(*this), scratch.attended.as_heads(value_size));
   device.multiply(scratch.attended, {{output, step.output}});
   return {};

@@ -54,6 +54,14 @@ inline constexpr auto kCommonExpertLayouts = std::to_array<ExpertLayout>({
     {"mlp.gate.weight", kMlxExperts},
 });
 
+inline constexpr auto kMixtralLayouts = std::to_array<ExpertLayout>({
+    {"block_sparse_moe.gate.weight",
+     {"block_sparse_moe.experts.#.w1.weight", "block_sparse_moe.experts.#.w3.weight",
+      "block_sparse_moe.experts.#.w2.weight"}},
+    kFusedExperts,
+    {"block_sparse_moe.gate.weight", kMlxSparseExperts},
+});
+
 struct MoeOptions {
   Name width = kFeedForwardWidth;  // the setting that gives an expert's
   Name used = {"expert_used_count", "num_experts_per_tok"};

@@ -8,7 +8,8 @@ namespace plimsoll::modeling {
 
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
-    kGemma3, kGemma4, kGemma4Unified, kZaya, kZaya1, kGranite, kPhi3;
+    kGemma3, kGemma4, kGemma4Unified, kZaya, kZaya1, kGranite, kPhi3, kQwen4Exp, kQwen4Moe, kQwen4, kQwen3Next,
+    kMiniMaxM2;
 
 namespace {
 
@@ -17,7 +18,8 @@ constexpr std::array kFamilies{
     &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2,    &kDeepseekV3, &kKimiK2,
     &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe,       &kQwen35,     &kQwen35Moe,
     &kGptOss,      &kGemma3,      &kGemma4,           &kGemma4Unified, &kZaya,       &kZaya1,
-    &kGranite,     &kPhi3};
+    &kGranite,     &kPhi3,        &kQwen4Exp,         &kQwen4Moe,      &kQwen4,      &kQwen3Next,
+    &kMiniMaxM2};
 
 // Empty where it has none.
 std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {
@@ -39,6 +41,10 @@ std::string supported_names(bool gguf) {
 }
 
 }  // namespace
+
+StoredMatrix read_final_norm(Tensors& tensors, uint32_t width) {
+  return tensors.norm(tensors.in_trunk({"output_norm.weight", "norm.weight"}), width);
+}
 
 Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks, const PreNormOptions& options) {
   const auto residual = [&](Name norm) {

@@ -30,7 +30,8 @@ struct Family {
   Sublayers (*read_layer)(const Layer&) = nullptr;
   std::vector<Rope> (*read_ropes)(Settings&, Tensors&, uint32_t width) = nullptr;  // if it has several
   void (*read_scales)(Settings&, ModelSpec&) = nullptr;                            // optional
-  void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;  // optional: once the trunk has been read
+  void (*read_streams)(Settings&, Tensors&, ModelSpec&) = nullptr;  // if it has several: their count and readout
+  void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;     // optional: once the trunk has been read
 };
 
 inline constexpr Name kLogitCap{"final_logit_softcapping", "final_logit_softcapping"};
@@ -38,6 +39,8 @@ inline constexpr Name kAttentionNorm{"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm{"ffn_norm", "post_attention_layernorm"};
 // The same norm, as the GGUFs of some families call it.
 inline constexpr Name kPostAttentionNorm{"post_attention_norm", "post_attention_layernorm"};
+
+StoredMatrix read_final_norm(Tensors& tensors, uint32_t width);
 
 struct PreNormOptions {
   Name feed_forward_norm = kFeedForwardNorm;

@@ -6,14 +6,6 @@
 namespace plimsoll::modeling {
 namespace {
 
-constexpr auto kMixtralLayouts = std::to_array<ExpertLayout>({
-    {"block_sparse_moe.gate.weight",
-     {"block_sparse_moe.experts.#.w1.weight", "block_sparse_moe.experts.#.w3.weight",
-      "block_sparse_moe.experts.#.w2.weight"}},
-    kFusedExperts,
-    {"block_sparse_moe.gate.weight", kMlxSparseExperts},
-});
-
 Block read_feed_forward(const Layer& layer) {
   if (layer.settings.count_or({"expert_count", "num_local_experts"}, kMostExperts, 0) == 0) return read_dense(layer);
   return read_moe(layer, {.renormalize = true, .checkpoint_layouts = kMixtralLayouts});

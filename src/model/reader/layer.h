@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "model/reader/settings.h"
 #include "model/reader/tensors.h"
@@ -23,10 +24,18 @@ struct Layer {
   }
   std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
   std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }
+
+  struct Part {
+    Name name;
+    uint32_t rows;
+  };
+  // Two matrices for one input, which some files keep as one.
+  std::pair<StoredMatrix, StoredMatrix> read_pair(Part first, Part second, Name joined, uint32_t columns) const;
 };
 
-// Whether layer_types calls the layer `marked` and not `other`; without that list, `by_default`.
-bool is_layer_marked(const Layer& layer, std::string_view marked, std::string_view other, bool by_default);
+// Whether layer_types calls the layer `marked` and not one of the `others`; without that list, `by_default`.
+bool is_layer_marked(const Layer& layer, std::string_view marked, std::initializer_list<std::string_view> others,
+                     bool by_default);
 
 // Whether its attention has a window. Where the settings do not say, all have one but the last of every `period`.
 bool is_sliding(const Layer& layer, uint32_t period);

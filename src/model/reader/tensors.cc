@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "formats/colibri.h"
+#include "formats/gguf_values.h"
 #include "formats/mlx.h"
 
 namespace plimsoll::modeling {
@@ -40,7 +42,9 @@ constexpr std::string_view kMlxTrunk = "language_model.model.";
 std::string trunk_of(const Catalogue& catalogue) {
   if (catalogue.container == Container::kGguf) return "";
   if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
-  return catalogue.find("model.language_model.norm.weight") != nullptr ? "model.language_model." : "model.";
+  constexpr std::string_view kMultimodal = "model.language_model.";
+  const auto is_inside = [&](const TensorInfo& tensor) { return tensor.name.starts_with(kMultimodal); };
+  return std::string(std::ranges::any_of(catalogue.tensors, is_inside) ? kMultimodal : "model.");
 }
 
 }  // namespace
@@ -152,6 +156,28 @@ StoredMatrix Tensors::taps(std::string_view name, uint32_t outputs, uint32_t inp
   const StoredMatrix first =
       require_floats(name, inputs_last ? matrix(name, count, 1, outputs) : matrix(name, inputs, count, outputs));
   return {first.type, outputs, inputs * count, first.file, first.offset};
+}
+
+std::vector<uint64_t> Tensors::constants(std::string_view gguf_key, std::string_view tensor, uint32_t count) {
+  std::vector<uint64_t> values(count);
+  const std::string name = settings_.is_gguf() ? settings_.key({gguf_key, ""}) : "tensor " + std::string(tensor);
+  FileRange range;
+  if (const auto found = catalogue_.metadata.values().find(name); found != catalogue_.metadata.values().end()) {
+    const auto* array = std::get_if<LongArray>(&found->second);
+    if (array != nullptr && holds_wide_integers(*array)) range = array->elements;
+  } else if (const TensorInfo* stored = settings_.is_gguf() ? nullptr : take(tensor)) {
+    if (stored->type_name == "I64" && check_shape(*stored, {count, 1, 1, 1})) {
+      range = {catalogue_.files[stored->file], stored->offset, stored->size};
+    }
+  }
+  if (range.size != count * sizeof(uint64_t)) {
+    settings_.refuse("{} must hold {} integers of 64 bits; convert the model again", name, count);
+  } else if (const Result<std::string> bytes = read_range(*catalogue_.source, range); bytes.ok()) {
+    std::memcpy(values.data(), bytes->data(), range.size);
+  } else {
+    settings_.keep(bytes.error());
+  }
+  return values;
 }
 
 StoredMatrix Tensors::require_floats(std::string_view name, const StoredMatrix& stored) {

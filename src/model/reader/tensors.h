@@ -37,6 +37,8 @@ class Tensors {
   StoredMatrix norm(std::string_view name, uint32_t length);
   // A convolution's weights, as a row for each output that holds each input's taps in turn.
   StoredMatrix taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count);
+  // Exact integers of 64 bits, which a checkpoint keeps in a tensor and a GGUF under a key. Zeros if they are refused.
+  std::vector<uint64_t> constants(std::string_view gguf_key, std::string_view tensor, uint32_t count);
 
   // Lets the tensors whose names start so go unused.
   void skip(std::string_view prefix);

@@ -4,51 +4,70 @@ namespace plimsoll {
 
 void PlainResidual::needs(Needs& needs) const { needs.add_vectors({norm}); }
 
-void PlainResidual::read(const Step& step, DeviceFloats stream) const {
-  step.device.rms_norm(stream, norm, step.epsilon, step.input);
-}
+void PlainResidual::read(const Step& step) const { step.device.rms_norm(step.streams, norm, step.epsilon, step.input); }
 
-void PlainResidual::write(const Step& step, DeviceFloats stream) const { step.device.add(step.output, scale, stream); }
+void PlainResidual::write(const Step& step) const { step.device.add(step.output, scale, step.streams); }
 
 void RescaledResidual::needs(Needs& needs) const {
   needs.add_vectors({norm, of_stream.bias, of_stream.scale, of_output.bias, of_output.scale});
 }
 
-void RescaledResidual::read(const Step& step, DeviceFloats stream) const {
-  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+void RescaledResidual::read(const Step& step) const {
+  step.device.rms_norm(step.streams, norm, step.epsilon, step.input);
 }
 
-void RescaledResidual::write(const Step& step, DeviceFloats stream) const {
-  step.device.rescale(stream, of_stream.bias, of_stream.scale);
+void RescaledResidual::write(const Step& step) const {
+  step.device.rescale(step.streams, of_stream.bias, of_stream.scale);
   step.device.rescale(step.output, of_output.bias, of_output.scale);
-  step.device.add(step.output, 1, stream);
+  step.device.add(step.output, 1, step.streams);
 }
 
 void SandwichResidual::needs(Needs& needs) const { needs.add_vectors({norm, output_norm, stream_scale}); }
 
-void SandwichResidual::read(const Step& step, DeviceFloats stream) const {
-  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+void SandwichResidual::read(const Step& step) const {
+  step.device.rms_norm(step.streams, norm, step.epsilon, step.input);
 }
 
-void SandwichResidual::write(const Step& step, DeviceFloats stream) const {
+void SandwichResidual::write(const Step& step) const {
   step.device.rms_norm(step.output, output_norm, step.epsilon, step.output);
-  step.device.add(step.output, 1, stream);
-  if (stream_scale.present()) step.device.scale(stream, stream_scale, stream);
+  step.device.add(step.output, 1, step.streams);
+  if (stream_scale.present()) step.device.scale(step.streams, stream_scale, step.streams);
 }
 
 void WeightedResidual::needs(Needs& needs) const { needs.add_vectors({norm, stream_scale, output_scale, bias}); }
 
-void WeightedResidual::read(const Step& step, DeviceFloats stream) const {
-  step.device.rms_norm(stream, norm, step.epsilon, step.input);
+void WeightedResidual::read(const Step& step) const {
+  step.device.rms_norm(step.streams, norm, step.epsilon, step.input);
 }
 
 // The block has done with its input, so the old stream waits there.
-void WeightedResidual::write(const Step& step, DeviceFloats stream) const {
-  step.device.copy(stream, step.input);
-  step.device.clear(stream);
-  step.device.add_bias(stream, bias);
-  step.device.add(step.input, stream_scale, stream);
-  step.device.add(step.output, output_scale, stream);
+void WeightedResidual::write(const Step& step) const {
+  step.device.copy(step.streams, step.input);
+  step.device.clear(step.streams);
+  step.device.add_bias(step.streams, bias);
+  step.device.add(step.input, stream_scale, step.streams);
+  step.device.add(step.output, output_scale, step.streams);
+}
+
+Needs needs_of(const Residual& residual) {
+  Needs needs;
+  std::visit([&](const auto& kind) { kind.needs(needs); }, residual);
+  return needs;
+}
+
+void measure(const Residual& residual, ScratchArena& arena) {
+  const auto carve = [&]<class Kind>(const Kind& kind) {
+    if constexpr (requires { &Kind::carve; }) kind.carve(arena);
+  };
+  std::visit(carve, residual);
+}
+
+void read_input(const Residual& residual, const Step& step) {
+  std::visit([&](const auto& kind) { kind.read(step); }, residual);
+}
+
+void write_output(const Residual& residual, const Step& step) {
+  std::visit([&](const auto& kind) { kind.write(step); }, residual);
 }
 
 }  // namespace plimsoll

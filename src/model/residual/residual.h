@@ -1,10 +1,11 @@
 // How a sublayer's block is joined to the residual stream. Each kind reads the block's input from the stream, and
-// writes its output back.
+// writes its output back. One with a carve() has the blocks' buffer while it reads.
 #pragma once
 
 #include <variant>
 
 #include "model/needs.h"
+#include "model/residual/streams.h"
 #include "model/step.h"
 
 namespace plimsoll {
@@ -15,8 +16,8 @@ struct PlainResidual {
   float scale = 1;
 
   void needs(Needs& needs) const;
-  void read(const Step& step, DeviceFloats stream) const;
-  void write(const Step& step, DeviceFloats stream) const;
+  void read(const Step& step) const;
+  void write(const Step& step) const;
 };
 
 // A row becomes (row + bias) * scale.
@@ -30,8 +31,8 @@ struct RescaledResidual {
   Rescaling of_stream, of_output;
 
   void needs(Needs& needs) const;
-  void read(const Step& step, DeviceFloats stream) const;
-  void write(const Step& step, DeviceFloats stream) const;
+  void read(const Step& step) const;
+  void write(const Step& step) const;
 };
 
 // stream = (stream + output_norm(block(norm(stream)))) * stream_scale
@@ -41,8 +42,8 @@ struct SandwichResidual {
   StoredMatrix stream_scale;  // optional: one value
 
   void needs(Needs& needs) const;
-  void read(const Step& step, DeviceFloats stream) const;
-  void write(const Step& step, DeviceFloats stream) const;
+  void read(const Step& step) const;
+  void write(const Step& step) const;
 };
 
 // stream = stream * stream_scale + block(norm(stream)) * output_scale + bias
@@ -51,10 +52,23 @@ struct WeightedResidual {
   StoredMatrix stream_scale, output_scale, bias;
 
   void needs(Needs& needs) const;
-  void read(const Step& step, DeviceFloats stream) const;
-  void write(const Step& step, DeviceFloats stream) const;
+  void read(const Step& step) const;
+  void write(const Step& step) const;
 };
 
-using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual>;
+// For a block that works on the streams themselves.
+struct NoResidual {
+  void needs(Needs& /*needs*/) const {}
+  void read(const Step& /*step*/) const {}
+  void write(const Step& /*step*/) const {}
+};
+
+using Residual =
+    std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, GatedStreams, NoResidual>;
+
+Needs needs_of(const Residual& residual);
+void measure(const Residual& residual, ScratchArena& arena);
+void read_input(const Residual& residual, const Step& step);
+void write_output(const Residual& residual, const Step& step);
 
 }  // namespace plimsoll

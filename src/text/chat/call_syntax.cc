@@ -77,6 +77,16 @@ constexpr CallSyntax kDeepSeekV4 = [] {
   return syntax;
 }();
 
+constexpr CallSyntax kMiniMaxM2{.open = "<minimax:tool_call>",
+                                .bare_heads = {"<invoke name=\""},
+                                .head = "~<invoke name=\"",
+                                .after_name = "\">",
+                                .tail = "(~</invoke>)",
+                                .close = "(~</minimax:tool_call>)",
+                                .key_open = "~<parameter name=\"",
+                                .key_close = "\">",
+                                .value_close = "</parameter>"};
+
 constexpr CallSyntax kKimiK2{.open = "<|tool_calls_section_begin|>",
                              .bare_heads = {"<|tool_call_begin|>functions."},
                              .head = "~<|tool_call_begin|>~functions.",
@@ -121,7 +131,7 @@ constexpr CallSyntax kGemma4{.open = "<|tool_call>",
 
 constexpr std::array kSyntaxes = {kQwenJson,    kQwenXml,     kZaya,       kGlm,    kDeepSeekV3,
                                   kDeepSeekV31, kDeepSeekV32, kDeepSeekV4, kKimiK2, kMistral,
-                                  kMistralList, kGranite,     kLlama3,     kGemma4};
+                                  kMistralList, kGranite,     kLlama3,     kGemma4, kMiniMaxM2};
 
 // With a space after a colon or a comma, a line break between a tag and a brace, and no id that may be left out.
 void append_spaced(std::string_view pattern, std::string& out) {

@@ -68,11 +68,12 @@ constexpr auto kStyles = std::to_array<PublishedStyle>({
     {.names = {"qwen35"}, .patterns = {kQwen35}},
     {.names = {"tekken", "pixtral"}, .patterns = {kTekken}, .whole_words_first = true, .adds_bos = true},
     {.names = {"gpt-4o", "llama4"}, .patterns = {kGpt4o}, .whole_words_first = true},
+    {.names = {"minimax-m2"}, .patterns = {kGpt4o}},
     {.names = {"kimi-k2"}, .patterns = {kKimiK2}, .whole_words_first = true, .may_omit_merges = true},
     {.names = {"deepseek-llm"},
      .patterns = {kLineBreak, kDeepSeekCasedWord, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekAsianWord, kDigit}},
     {.names = {"deepseek-coder"}, .patterns = {kLineBreak, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekAsianWord, kDigit}},
-    {.names = {"deepseek-v3"}, .patterns = {R"(\p{N}{1,3})", kDeepSeekV3AsianWord, kDeepSeekV3}},
+    {.names = {"deepseek-v3", "joyai-llm"}, .patterns = {R"(\p{N}{1,3})", kDeepSeekV3AsianWord, kDeepSeekV3}},
     // What llama.cpp does for a file that asks for no particular model's.
     {.names = {"default"}, .patterns = {R"([\p{P}$+<=>^~|]+)", kGpt2Pattern, R"(\p{N}+)", "[0-9]{3}"}},
 });

@@ -1,0 +1,114 @@
+// Qwen3.8-Flash-Next, and Qwen4's forms of it. Gated streams take the place of every layer norm.
+#include <tuple>
+
+#include "model/blocks/delta_net.h"
+#include "model/blocks/ngram_embedding.h"
+#include "model/blocks/sparse_gqa.h"
+#include "model/families/family.h"
+#include "model/families/qwen_hybrid.h"
+
+namespace plimsoll::modeling {
+namespace {
+
+constexpr uint32_t kRunRope = 1;
+
+uint32_t read_stream_count(Settings& settings) {
+  constexpr Name kCount{"hyper_connection.count", "hc_count"};
+  const uint32_t count = settings.count(kCount, kMostStreams);
+  if (count < 2) settings.refuse("{} is {}, but must be at least 2", settings.key(kCount), count);
+  return count;
+}
+
+uint32_t read_rank(Settings& settings, uint32_t all) {
+  return settings.count({"hyper_connection.low_rank", "hc_lowrank"}, all);
+}
+
+// `stem` starts the names of its tensors.
+GatedStreams read_norm_and_up(Settings& settings, Tensors& tensors, const std::string& stem, uint32_t all) {
+  const auto path = [&](Name name) { return stem + std::string(settings.pick(name)) + ".weight"; };
+  return {.norm = tensors.norm(path({"norm", "hc_norm"}), all),
+          .up = tensors.matrix(path({"up", "input_mix_weight_up"}), all, read_rank(settings, all))};
+}
+
+GatedStreams read_residual(const Layer& layer, Name stem) {
+  const uint32_t streams = read_stream_count(layer.settings), all = streams * layer.width;
+  const std::string start(layer.settings.pick(stem));
+  const std::string down = start + std::string(layer.settings.pick({"down", "input_mix_weight_down"}));
+  const std::string inject = start + std::string(layer.settings.pick({"inject", "block_inject_weight"}));
+  GatedStreams residual = read_norm_and_up(layer.settings, layer.tensors, layer.path(start), all);
+  std::tie(residual.down, residual.inject) = layer.read_pair(
+      {{down, down}, read_rank(layer.settings, all)}, {{inject, inject}, streams}, {start + "down_inject", ""}, all);
+  return residual;
+}
+
+void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
+  model.streams = read_stream_count(settings);
+  const uint32_t all = model.streams * model.width;
+  GatedStreams last =
+      read_norm_and_up(settings, tensors, tensors.in_trunk({"output_hc_", "hyper_connection_mixer."}), all);
+  last.down =
+      tensors.matrix(tensors.in_trunk({"output_hc_down.weight", "hyper_connection_mixer.input_mix_weight_down.weight"}),
+                     read_rank(settings, all), all);
+  model.readout = last;
+}
+
+Block read_attention(const Layer& layer) {
+  if (is_qwen_recurrent(layer, {"full_attention", "indexed_attention"})) {
+    return read_delta_net(layer, {.may_gate_by_sigmoid = true});
+  }
+  return read_sparse_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true},
+                         read_qwen_rotated_size(layer.settings, layer.width), kRunRope);
+}
+
+Sublayers read_layer(const Layer& layer, Block feed_forward) {
+  Sublayers sublayers;
+  if (has_ngram_embedding(layer)) {
+    sublayers.push_back({NoResidual{}, read_ngram_embedding(layer, read_stream_count(layer.settings))});
+  }
+  sublayers.push_back({read_residual(layer, {"hc_attn_", "attn_hyper_connection."}), read_attention(layer)});
+  sublayers.push_back({read_residual(layer, {"hc_ffn_", "mlp_hyper_connection."}), std::move(feed_forward)});
+  return sublayers;
+}
+
+Sublayers read_routed_layer(const Layer& layer) {
+  return read_layer(layer, read_qwen_experts(layer, layer.settings.flag_or({"", "norm_topk_prob"}, true)));
+}
+
+Sublayers read_dense_layer(const Layer& layer) { return read_layer(layer, read_dense(layer)); }
+
+void add_run_rope(Settings& settings, Tensors& /*tensors*/, ModelSpec& model) {
+  std::optional<uint32_t> run;
+  for (const Sublayer& sublayer : model.trunk) {
+    const auto* sparse = sublayer.block.as<SparseGqa>();
+    if (sparse == nullptr) continue;
+    if (run.value_or(sparse->run_tokens) != sparse->run_tokens) {
+      settings.refuse("the layers pool runs of {} and of {} tokens, but must have one length", *run,
+                      sparse->run_tokens);
+    }
+    run = sparse->run_tokens;
+  }
+  model.ropes.push_back(model.ropes.front());
+  model.ropes[kRunRope].run = run.value_or(1);
+}
+
+constexpr Family family(std::string_view text_type, std::string_view multimodal_type, Sublayers (*layer)(const Layer&),
+                        bool has_gguf) {
+  return {.gguf_name = has_gguf ? "qwen4exp" : multimodal_type,
+          .model_type = text_type,
+          .multimodal_type = multimodal_type,
+          .has_gguf = has_gguf,
+          .has_mlx = false,
+          .rope = {.read_size = read_qwen_rotated_size},
+          .norms = StoredNorms::kLessOne,
+          .read_layer = layer,
+          .read_streams = read_streams,
+          .read_rest = add_run_rope};
+}
+
+}  // namespace
+
+extern const Family kQwen4Exp = family("qwen4_exp_text", "qwen4_exp", read_routed_layer, true);
+extern const Family kQwen4Moe = family("qwen4_moe_text", "qwen4_moe", read_routed_layer, false);
+extern const Family kQwen4 = family("qwen4_text", "qwen4", read_dense_layer, false);
+
+}  // namespace plimsoll::modeling
