@@ -64,6 +64,7 @@ class Device {
   // values = (values + bias) * factors
   virtual void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) = 0;
   virtual void gelu(DeviceFloats values) = 0;
+  virtual void clamp(DeviceFloats values, float least, float most) = 0;
   virtual void sigmoid(DeviceFloats values) = 0;
   // values = sign(values) * sqrt(max(|values|, least))
   virtual void signed_root(DeviceFloats values, float least) = 0;
@@ -80,6 +81,11 @@ class Device {
   //
   // out = the mean over the streams of streams * sigmoid(gates). The gates are overwritten.
   virtual void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) = 0;
+  virtual void weigh_streams(DeviceFloats weights, const StreamWeighing& weighing, uint32_t streams) = 0;
+  // out = the sum of stream i * weights[i]
+  virtual void gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats out) = 0;
+  // Stream j becomes the sum of stream i * weights[i * streams + j].
+  virtual void mix(DeviceFloats streams, DeviceFloats weights) = 0;
   // Stream i gains values * weights[i].
   virtual void scatter(DeviceFloats values, DeviceFloats weights, DeviceFloats streams) = 0;
 
@@ -103,6 +109,9 @@ class Device {
   virtual void attend(const KvHeads& context, const Attention& attention) = 0;
   // Neighbouring queries share one of `keys`. Each row of those goes on with a row of `values`, if there are any.
   virtual void attend(std::span<const KeyRows> keys, std::span<const KeyRows> values,
+                      const RowAttention& attention) = 0;
+  // Stores `rows` in the window first. One softmax spans the window and, if they are given, the `pooled` rows.
+  virtual void attend(const KeyRows& window, DeviceFloats rows, const KeyRows* pooled,
                       const RowAttention& attention) = 0;
   // Scores each stored row by the sum over heads of weight * max(0, query · key), and keeps the best `chosen.size - 1`.
   // Ties go to the lower position. A token with no more rows than that keeps all, and its query is not read.

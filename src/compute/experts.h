@@ -11,10 +11,15 @@ namespace plimsoll {
 inline constexpr uint32_t kMostExperts = 1U << 12;
 inline constexpr uint32_t kMostExpertGroups = 64;
 
-enum class RouterScore : uint8_t { kSoftmax, kSigmoid };
+enum class RouterScore : uint8_t { kSoftmax, kSigmoid, kRootOfSoftplus };
 
 // What a feed-forward block applies to its gate.
 enum class Activation : uint8_t { kSilu, kTanhGelu };
+
+// Before SiLU, the gate is held below one limit and up within the other. 0 means that there are none.
+struct SwigluLimits {
+  float gate = 0, up = 0;
+};
 
 // Experts with biases, which compute g * sigmoid(sharpness * g) * (u + 1) from a clamped gate g and up u.
 struct ClampedExperts {
@@ -41,7 +46,9 @@ struct Experts {
   StoredMatrix scales;    // optional: each expert's own factor on its weight
   bool may_skip = false;  // whether one more logit stands for no expert at all
   Activation activation = Activation::kSilu;
+  SwigluLimits limits;
   std::optional<ClampedExperts> clamped;
+  std::vector<uint16_t> by_token;  // optional: `used` experts for each token id, which take the place of the best
 
   uint32_t count() const { return static_cast<uint32_t>(weights.size()); }
   uint32_t choices() const { return count() + (may_skip ? 1 : 0); }

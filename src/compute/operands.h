@@ -10,6 +10,8 @@
 
 namespace plimsoll {
 
+inline constexpr uint32_t kMostStreams = 8;
+
 struct Product {
   const StoredMatrix& matrix;  // if it is not present, `out` is left alone
   DeviceFloats out;
@@ -83,6 +85,18 @@ struct Pooling {
   static size_t state_floats(uint32_t channels) { return size_t{3} * channels; }
 };
 
+// From products of the streams to their weights, in place. Each part is first multiplied by its own of `scales`, and
+// then gets its bias. The parts of n streams are
+//   n to read with:  sigmoid + epsilon
+//   n to write with: 2 * sigmoid
+//   n * n to mix with: a softmax of each n, brought towards sums of 1 both ways (Sinkhorn)
+// and with one scale there is only the first.
+struct StreamWeighing {
+  StoredMatrix scales, bias;
+  uint32_t rounds = 0;
+  float epsilon = 0;
+};
+
 // For each value head, the state is multiplied by exp(rate * softplus(step + step_bias)), and corrected by
 // sigmoid(strength) of its error.
 struct DeltaRule {
@@ -93,6 +107,9 @@ struct DeltaRule {
   const StoredMatrix &step_bias, &rates;
   bool logarithmic_rates;  // whether `rates` holds log(-rate)
   DeviceFloats out;
+  // If below 0, each key channel has a step and a bias, and decays by exp(bound * sigmoid(|rate| * (step +
+  // step_bias))).
+  float bound = 0;
 };
 
 }  // namespace plimsoll

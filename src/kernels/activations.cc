@@ -58,6 +58,12 @@ float sum_of_products_simd(const float* a, const float* b, uint32_t count) {
   return hn::ReduceSum(kF32, sums);
 }
 
+void clamp_simd(float* values, uint32_t count, float least, float most) {
+  transform(values, values, count, values, [&](Floats value, Floats) HWY_ATTR {
+    return hn::IfThenElse(hn::IsNaN(value), value, hn::Clamp(value, hn::Set(kF32, least), hn::Set(kF32, most)));
+  });
+}
+
 void multiply_by_simd(float factor, float* values, uint32_t count) {
   transform(values, values, count, values,
             [&](Floats value, Floats) HWY_ATTR { return hn::Mul(value, hn::Set(kF32, factor)); });
@@ -76,6 +82,7 @@ HWY_EXPORT(rescale_simd);
 HWY_EXPORT(add_products_simd);
 HWY_EXPORT(sum_of_squares_simd);
 HWY_EXPORT(sum_of_products_simd);
+HWY_EXPORT(clamp_simd);
 HWY_EXPORT(multiply_by_simd);
 
 void gate_by_sigmoid(const float* values, const float* gates, uint32_t count, float* out) {
@@ -109,6 +116,10 @@ float sum_of_squares(const float* values, uint32_t count) {
 
 float sum_of_products(const float* a, const float* b, uint32_t count) {
   return HWY_DYNAMIC_DISPATCH(sum_of_products_simd)(a, b, count);
+}
+
+void clamp(float* values, uint32_t count, float least, float most) {
+  HWY_DYNAMIC_DISPATCH(clamp_simd)(values, count, least, most);
 }
 
 void multiply_by(float factor, float* values, uint32_t count) {

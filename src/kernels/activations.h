@@ -18,6 +18,9 @@ void clamped_swiglu(float* gate, const float* up, uint32_t count, Clamp clamp);
 // The same for `count` pairs of g and u. `out` may be `pairs`.
 void clamped_swiglu_of_pairs(const float* pairs, uint32_t count, Clamp clamp, float* out);
 
+// NaN stays NaN.
+void clamp(float* values, uint32_t count, float least, float most);
+
 // The exact form, with the error function.
 void gelu(float* values, uint32_t count);
 

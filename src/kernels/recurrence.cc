@@ -20,27 +20,33 @@ constexpr size_t kStripVectors = 2, kStripColumns = kStripVectors * kLanes;
 static_assert(kDeltaHeadStep % kStripColumns == 0);
 
 // S'key, for the first row. It also fetches the strip that comes next.
-HWY_INLINE void recall(const float* strip, size_t head_size, const float* key, Floats* recalled) {
+template <bool kByChannel>
+HWY_INLINE void recall(const float* strip, size_t head_size, const float* key, const float* decays, Floats* recalled) {
   for (size_t v = 0; v < kStripVectors; ++v) recalled[v] = hn::Zero(kF32);
   for (size_t i = 0; i < head_size; ++i) {
     PLIMSOLL_UNROLL
     for (size_t v = 0; v < kStripVectors; ++v) {
       const float* at = strip + i * kStripColumns + v * kLanes;
       prefetch_to_l2(at + head_size * kStripColumns);
-      recalled[v] = hn::MulAdd(hn::LoadU(kF32, at), hn::Set(kF32, key[i]), recalled[v]);
+      recalled[v] =
+          hn::MulAdd(hn::LoadU(kF32, at), hn::Set(kF32, kByChannel ? key[i] * decays[i] : key[i]), recalled[v]);
     }
   }
 }
 
-// One pass over the strip updates it, reads it with the query, and recalls for the next row.
+// One pass over the strip updates it, reads it with the query, and recalls for the next row. What is recalled has
+// decayed already if each channel has its own decay.
+template <bool kByChannel>
 void advance_strip(float* strip, size_t head_size, size_t column, const DeltaRows& rows) {
   Floats recalled[kStripVectors];
-  recall(strip, head_size, rows.keys, recalled);
+  recall<kByChannel>(strip, head_size, rows.keys, rows.decays, recalled);
   for (size_t row = 0; row < rows.count; ++row) {
     const float *query = rows.queries + row * rows.stride, *key = rows.keys + row * rows.stride;
     const float* value = rows.values + row * rows.stride + column;
     const size_t onward = row + 1 < rows.count ? rows.stride : 0;
-    const Floats decay = hn::Set(kF32, rows.decays[row * rows.gate_stride]);
+    const float* decays = rows.decays + row * (kByChannel ? rows.decay_stride : rows.gate_stride);
+    const float* next_decays = decays + (onward > 0 ? rows.decay_stride : 0);
+    const Floats decay = hn::Set(kF32, kByChannel ? 1 : *decays);
     const Floats strength = hn::Set(kF32, rows.strengths[row * rows.gate_stride]);
     Floats correction[kStripVectors], result[kStripVectors];
     PLIMSOLL_UNROLL
@@ -53,13 +59,16 @@ void advance_strip(float* strip, size_t head_size, size_t column, const DeltaRow
     for (size_t i = 0; i < head_size; i += 16) {
       hwy::Prefetch(query + onward + i);
       hwy::Prefetch(key + 2 * onward + i);
+      if constexpr (kByChannel) hwy::Prefetch(next_decays + rows.decay_stride + i);
     }
     for (size_t i = 0; i < head_size; ++i) {
-      const Floats k = hn::Set(kF32, key[i]), q = hn::Set(kF32, query[i]), next_k = hn::Set(kF32, key[onward + i]);
+      const Floats k = hn::Set(kF32, key[i]), q = hn::Set(kF32, query[i]);
+      const Floats next_k = hn::Set(kF32, kByChannel ? key[onward + i] * next_decays[i] : key[onward + i]);
+      const Floats kept = kByChannel ? hn::Set(kF32, decays[i]) : decay;
       PLIMSOLL_UNROLL
       for (size_t v = 0; v < kStripVectors; ++v) {
         float* at = strip + i * kStripColumns + v * kLanes;
-        const Floats updated = hn::MulAdd(k, correction[v], hn::Mul(hn::LoadU(kF32, at), decay));
+        const Floats updated = hn::MulAdd(k, correction[v], hn::Mul(hn::LoadU(kF32, at), kept));
         hn::StoreU(updated, kF32, at);
         result[v] = hn::MulAdd(updated, q, result[v]);
         recalled[v] = hn::MulAdd(updated, next_k, recalled[v]);
@@ -102,8 +111,15 @@ void convolve_simd(const Convolution& convolution, float* values, size_t stride,
 
 void apply_delta_rule_simd(float* state, uint32_t head_size, const DeltaRows& rows) {
   for (size_t column = 0; column < head_size; column += kStripColumns) {
-    advance_strip(state + column * head_size, head_size, column, rows);
+    (rows.decay_stride > 0 ? advance_strip<true> : advance_strip<false>)(state + column * head_size, head_size, column,
+                                                                         rows);
   }
+}
+
+void bounded_decays_simd(float* values, const float* biases, uint32_t count, float rate, float bound) {
+  transform(values, biases, count, values, [&](Floats value, Floats bias) HWY_ATTR {
+    return hn::Exp(kF32, times_sigmoid(hn::Set(kF32, bound), hn::Mul(hn::Add(value, bias), hn::Set(kF32, rate))));
+  });
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE
@@ -114,6 +130,11 @@ namespace plimsoll {
 
 HWY_EXPORT(convolve_simd);
 HWY_EXPORT(apply_delta_rule_simd);
+HWY_EXPORT(bounded_decays_simd);
+
+void bounded_decays(float* values, const float* biases, uint32_t count, float rate, float bound) {
+  HWY_DYNAMIC_DISPATCH(bounded_decays_simd)(values, biases, count, rate, bound);
+}
 
 void convolve(const Convolution& convolution, float* values, size_t stride, uint32_t rows) {
   CHECK(convolution.tap_count <= kMostTaps && convolution.channels <= kMostConvolvedChannels);

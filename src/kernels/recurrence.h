@@ -33,7 +33,11 @@ struct DeltaRows {
   float* out;
   size_t out_stride;
   uint32_t count;
+  size_t decay_stride = 0;  // if above 0, a row has a decay for each key channel, and rows lie this far apart
 };
+
+// values = exp(bound * sigmoid(rate * (values + biases)))
+void bounded_decays(float* values, const float* biases, uint32_t count, float rate, float bound);
 
 // For each row: S *= decay; S += strength * key * (value - S'key)'; out = S'query.
 // `state` is S: head_size squared floats, in an order that is the instruction set's own.

@@ -8,7 +8,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr size_t kMostRopes = 4, kMostCarried = 4;
+constexpr size_t kMostRopes = 6, kMostCarried = 4;
 
 // A model has at most one.
 const NgramTable* ngrams_of(const ModelSpec& spec) {

@@ -23,7 +23,8 @@ Bytes heap_bytes(std::span<const Sublayer> sublayers) {
   Bytes total = kEach * sublayers.size();
   for (const Sublayer& sublayer : sublayers) {
     if (const Experts* experts = sublayer.block.needs().experts)
-      total += Bytes(sizeof(StoredMlp)) * experts->weights.capacity();
+      total += Bytes(sizeof(StoredMlp)) * experts->weights.capacity() +
+               Bytes(sizeof(uint16_t)) * experts->by_token.capacity();
     if (const NgramTable* table = sublayer.block.needs().ngrams)
       total += Bytes(sizeof(StoredMatrix)) * table->parts.capacity();
   }

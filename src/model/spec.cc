@@ -48,6 +48,7 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family&
   const std::string_view head = tensors.head_name();
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
   std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
+  if (tensors.has("embed.weight")) embedding = "embed.weight";
   // Of two tied tensors, safetensors keeps either.
   if (tied && !tensors.has(embedding) && tensors.has(head)) embedding = head;
   constexpr Name kVocabulary{"", "vocab_size"};
@@ -65,7 +66,7 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family&
 // The trunk runs without this layer, so what is wrong with it is only kept as the reason why there is none. A copy of
 // the embedding or the head in it is left alone, and so is its indexer: it attends densely.
 void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index, ModelSpec& model) {
-  Settings settings(catalogue, family.gguf_name, family.defaults);
+  Settings settings(catalogue, family.gguf_name, family.defaults, family.setting_spellings);
   Tensors tensors(catalogue, settings);
   const Layer layer{settings, tensors, index, model.width};
   DraftSpec draft{.embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
@@ -82,8 +83,8 @@ void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index
 }
 
 Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
-  Settings settings(catalogue, family.gguf_name, family.defaults);
-  Tensors tensors(catalogue, settings, family.norms);
+  Settings settings(catalogue, family.gguf_name, family.defaults, family.setting_spellings);
+  Tensors tensors(catalogue, settings, family.norms, family.tensor_spellings);
   if (is_mlx_quantized(catalogue)) {
     if (!family.has_mlx)
       settings.refuse("MLX folders of {} are not supported; use the unquantized model", family.model_type);
@@ -103,8 +104,12 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
 
   // GGUF's count includes the draft layers.
   const uint32_t stated = settings.count(kLayers, kMostLayers);
-  const uint32_t drafts = settings.count_or({"nextn_predict_layers", "num_nextn_predict_layers"},
-                                            settings.is_gguf() ? stated - 1 : kMostLayers, 0);
+  uint32_t drafts = settings.count_or({"nextn_predict_layers", "num_nextn_predict_layers"},
+                                      settings.is_gguf() ? stated - 1 : kMostLayers, 0);
+  if (family.may_lack_drafts && settings.is_gguf() &&
+      !tensors.has(Layer{settings, tensors, stated - drafts}.weight({"nextn.eh_proj", ""}))) {
+    drafts = 0;
+  }
   const uint32_t layers = settings.is_gguf() ? stated - drafts : stated;
   for (uint32_t index = 0; index < layers && settings.status().ok(); ++index) {
     std::ranges::move(family.read_layer({settings, tensors, index, model.width}), std::back_inserter(model.trunk));

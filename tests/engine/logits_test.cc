@@ -60,7 +60,8 @@ INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                          testing::Values("llama", "llama3", "mixtral", "qwen2", "qwen3", "qwen3moe", "olmoe",
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
                                          "glmdsa", "glm4moe", "qwen35", "qwen35moe", "granite", "phi3", "phi4mini",
-                                         "zaya", "gemma3", "gemma4", "gemma4moe", "qwen4exp", "qwen3next", "minimaxm2"),
+                                         "zaya", "gemma3", "gemma4", "gemma4moe", "qwen4exp", "qwen3next", "minimaxm2",
+                                         "glm5next", "ling3", "deepseek4"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -78,9 +79,10 @@ TEST(Logits, GemmaAsTransformersSavesIt) {
   EXPECT_LT(distance_from_oracle("gemma4moe_text", "gemma4moe_text.transformers"), 1e-3);
 }
 
-TEST(Logits, Qwen4AsTransformersSavesIt) {
-  EXPECT_LT(distance_from_oracle("qwen4", "qwen4.transformers"), 1e-3);
-  EXPECT_LT(distance_from_oracle("qwen4moe", "qwen4moe.transformers"), 1e-3);
+TEST(Logits, FoldersAsTransformersSavesThem) {
+  for (const std::string name : {"qwen4", "qwen4moe", "glm5next_saved", "ling3_saved", "deepseek4_saved"}) {
+    EXPECT_LT(distance_from_oracle(name, name + ".transformers"), 1e-3) << name;
+  }
 }
 
 TEST(Logits, ZayaWithLongerConvolutions) {
@@ -266,7 +268,8 @@ INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                          testing::Values("quantized.gguf", "granitemoeshared", "glmdsa_colibri", "wide_mlx_quantized",
                                          "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "zaya.gguf",
                                          "granite.gguf", "phi3", "phi4mini.gguf", "gemma3_text", "gemma4.gguf",
-                                         "gemma4moe", "qwen4exp.gguf", "qwen4moe", "qwen3next", "minimaxm2.gguf"),
+                                         "gemma4moe", "qwen4exp.gguf", "qwen4moe", "qwen3next", "minimaxm2.gguf",
+                                         "glm5next.gguf", "ling3", "deepseek4.gguf"),
                          [](const auto& test) {
                            std::string name = test.param;
                            std::ranges::replace(name, '.', '_');

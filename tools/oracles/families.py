@@ -44,6 +44,8 @@ RANGES = {
 def far_from_neutral(model: Any) -> None:
     torch.manual_seed(1)
     for name, values in model.state_dict().items():
+        if name.endswith("tid2eid"):
+            values.copy_(torch.rand(len(values), model.config.n_routed_experts).argsort()[:, : values.shape[1]])
         if not values.is_floating_point():
             continue
         if ranges := [bounds for end, bounds in RANGES.items() if name.endswith(end)]:
@@ -61,6 +63,8 @@ def save_with_transformers(family: Family, folder: Path) -> tuple[dict[str, Any]
     model.save_pretrained(folder)
     saved = load_file(folder / "model.safetensors")
     tensors = {name: np.array(saved[name]) for name in sorted(saved) if not name.startswith(OF_IMAGES)}
+    for saved_as, published_as in family.renames:
+        tensors = {name.replace(saved_as, published_as): values for name, values in tensors.items()}
     return family.config if family.as_published else json.loads((folder / "config.json").read_text()), tensors
 
 
@@ -75,11 +79,20 @@ def transformers_logits(family: Family, folder: Path, tokens: list[int]) -> np.n
         return np.asarray(model(torch.tensor([tokens])).logits[0, list(POSITIONS)])
 
 
+def stack_float_experts(converter: Any, layer: int, part: str, kind: Any) -> list[str]:
+    """DeepSeek V4's converter takes experts only in MXFP4."""
+    names = [f"layers.{layer}.ffn.experts.{i}.{part}.weight" for i in range(converter.hparams["n_routed_experts"])]
+    stack = np.stack([converter.model_tensors[name]().numpy() for name in names])
+    converter.gguf_writer.add_tensor(converter.format_tensor_name(kind, layer), stack)
+    return names
+
+
 def convert(family: Family, folder: Path) -> tuple[dict[str, Any], Weights]:
     gguf, conversion = (importlib.import_module(name) for name in ("gguf", "conversion"))
-    converter = conversion.get_model_class(family.config["architectures"][0])
+    converter = conversion.get_model_class(family.converter or family.config["architectures"][0])
     converter.set_vocab = lambda _: None  # the tiny vocabulary is no family's
     converter.no_mtp = True
+    converter._write_mxfp4_expert_tensor = stack_float_experts
     path = folder.with_suffix(".converted")
     # Given the folder alone, it takes transformers' new name for layers with an indexer, and then leaves the indexer out.
     converter(folder, gguf.LlamaFileType.ALL_F32, path, eager=True, hparams=copy.deepcopy(family.config)).write()

@@ -12,6 +12,9 @@ class Family:
     config: dict[str, Any]
     # If so, config.json keeps its makers' keys, which the converter needs. If not, it is as transformers saves it.
     as_published: bool = True
+    # From the names that transformers saves to those of the makers, where they differ.
+    renames: tuple[tuple[str, str], ...] = ()
+    converter: str = ""  # the architecture that llama.cpp knows it by, if that is another
 
 
 COMMON = {
@@ -72,8 +75,111 @@ NGRAMS = {
     "eos_token_id": 138,  # the oracles' token at position 77
 }
 QWEN_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 8, "num_heads": 2, "out_hidden_size": 64}
+DEEPSEEK_EXPERTS = {
+    "intermediate_size": 96,
+    "moe_intermediate_size": 32,
+    "num_experts_per_tok": 2,
+    "norm_topk_prob": True,
+    "routed_scaling_factor": 1.5,
+}
+MIXED_STREAMS = {"hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20, "swiglu_limit": 1.5}
+LATENT = {"num_attention_heads": 4, "num_key_value_heads": 4, "kv_lora_rank": 64, "qk_nope_head_dim": 32, "v_head_dim": 48}
+GLM5_TEXT = {
+    "model_type": "glm5_next_text",
+    **COMMON,
+    **DEEPSEEK_EXPERTS,
+    **MIXED_STREAMS,
+    **LATENT,
+    "pad_token_id": None,
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "deepseek_sparse_attention", "linear_attention"],
+    "mlp_layer_types": ["dense", "sparse", "sparse"],
+    "first_k_dense_replace": 1,
+    "linear_attn_config": {"num_heads": 4, "head_dim": 32, "short_conv_kernel_size": 4, "gate_lower_bound": -0.5},
+    "q_lora_rank": 48,
+    "qk_rope_head_dim": 0,
+    "mla_use_nope": True,
+    "index_head_dim": 32,
+    "index_kpool": 4,
+    "index_n_heads": 32,
+    "index_topk": 24,
+    "n_routed_experts": 6,
+    "n_shared_experts": 1,
+    "n_group": 1,
+    "topk_group": 1,
+    "scoring_func": "sigmoid",
+}
+GLM5 = {
+    "architectures": ["Glm5NextForConditionalGeneration"],
+    "model_type": "glm5_next",
+    "text_config": GLM5_TEXT,
+    "vision_config": QWEN_VISION | {"projection_intermediate_size": 8},
+    "tie_word_embeddings": False,
+}
+LING3 = {
+    "architectures": ["BailingHybridForCausalLM"],
+    "model_type": "bailing_hybrid",
+    **COMMON,
+    **DEEPSEEK_EXPERTS,
+    **LATENT,
+    "pad_token_id": None,
+    "num_hidden_layers": 3,
+    "layer_group_size": 3,
+    "first_k_dense_replace": 1,
+    "head_dim": 32,
+    "short_conv_kernel_size": 4,
+    "kda_safe_gate": True,
+    "kda_lower_bound": -0.5,
+    "no_kda_lora": True,
+    "gated_attention_proj_granularity_type": "head_wise",
+    "q_lora_rank": None,
+    "qk_rope_head_dim": 16,
+    "rope_theta": 1e5,
+    "num_experts": 8,
+    "num_shared_experts": 1,
+    "moe_shared_expert_intermediate_size": 32,
+    "n_group": 4,
+    "topk_group": 2,
+    "score_function": "sigmoid",
+    "expert_swiglu_limit_list": [0, 0, 0.7],
+    "share_expert_swiglu_limit_list": [0, 1.2, 0],
+}
+DEEPSEEK4 = {
+    "architectures": ["DeepseekV4ForCausalLM"],
+    "model_type": "deepseek_v4",
+    **COMMON,
+    **MIXED_STREAMS,
+    **{key: value for key, value in DEEPSEEK_EXPERTS.items() if key != "intermediate_size"},
+    "num_hidden_layers": 3,
+    "compress_ratios": [0, 4, 128],
+    "num_hash_layers": 1,
+    "num_attention_heads": 20,
+    "num_key_value_heads": 1,
+    "head_dim": 96,  # llama.cpp fails if it is the indexer's
+    "qk_rope_head_dim": 16,
+    "q_lora_rank": 48,
+    "o_groups": 4,
+    "o_lora_rank": 16,
+    "sliding_window": 37,
+    "index_head_dim": 64,
+    "index_n_heads": 32,
+    "index_topk": 6,
+    "n_routed_experts": 6,
+    "n_shared_experts": 1,
+    "scoring_func": "sqrtsoftplus",
+    "rope_theta": 1e3,
+    "compress_rope_theta": 1e5,
+    "rope_scaling": {"type": "yarn", "factor": 8, "original_max_position_embeddings": 512, "beta_fast": 32, "beta_slow": 1},
+}
+DEEPSEEK4_NAMES = (("model.", ""), ("embed_tokens", "embed"), ("hc_head.hc_", "hc_head_"), ("attn.norm", "attn.kv_norm"))
 
 FAMILIES = (
+    Family("glm5next", GLM5),
+    Family("glm5next_saved", GLM5, as_published=False),
+    Family("ling3", LING3, converter="BailingMoeV3ForCausalLM"),
+    Family("ling3_saved", LING3 | {"q_lora_rank": 48}, as_published=False),
+    Family("deepseek4", DEEPSEEK4, renames=DEEPSEEK4_NAMES),
+    Family("deepseek4_saved", DEEPSEEK4, as_published=False),
     Family(
         "qwen4exp",
         {

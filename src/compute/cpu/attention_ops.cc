@@ -95,17 +95,45 @@ void CpuDevice::attend(std::span<const KeyRows> keys, std::span<const KeyRows> v
   pool_.for_each(rows_ * kv_heads * tasks_per_group, [&](uint32_t task) {
     const uint32_t within = task % tasks_per_group * kLatentHeads, kv_head = task / tasks_per_group % kv_heads;
     const uint32_t row = task / tasks_per_group / kv_heads;
-    const RowPlace& place = scratch_.places[row];
-    const SeenRows seen{.keys = keys[kv_head],
-                        .pages = place.context->pages(),
-                        .position = place.position,
-                        .rows = place.row + 1,
-                        .chosen = attention.chosen.size > 0 ? host(attention.chosen)[row] : std::span<uint32_t>(),
-                        .chosen_run = attention.chosen_run,
-                        .values = values.empty() ? nullptr : &values[kv_head]};
+    SeenRows seen = seen_by(row, keys[kv_head], attention);
+    if (!values.empty()) seen.values = &values[kv_head];
     attend_heads({&seen, 1}, attention, row, kv_head * group + within, std::min(kLatentHeads, group - within));
   });
   disk_.poll();
+}
+
+void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* pooled, const RowAttention& attention) {
+  const Profile::Scope scope(Activity::kAttention);
+  CHECK(window.window > 0 && window.rotated == 0 && rows.size == window.plain);
+  const HostRows stored = host(rows);
+  const uint32_t heads = attention.queries.heads, tasks_per_row = divide_up(heads, kLatentHeads);
+  // More rows at once would reuse a window page that the first of them still see.
+  for (uint32_t first = 0; first < rows_; first += kPageRows) {
+    const uint32_t count = std::min(kPageRows, rows_ - first);
+    for (uint32_t row = first; row < first + count; ++row) {
+      const RowPlace& place = scratch_.places[row];
+      store_key_row(window, place.context->window_page(place.row / kPageRows), place.row % kPageRows, stored[row],
+                    stored[row]);
+    }
+    pool_.for_each(count * tasks_per_row, [&](uint32_t task) {
+      const uint32_t row = first + task / tasks_per_row, head = task % tasks_per_row * kLatentHeads;
+      const std::array kinds{seen_by(row, window, attention),
+                             seen_by(row, pooled != nullptr ? *pooled : window, attention)};
+      attend_heads(std::span(kinds).first(pooled != nullptr ? 2 : 1), attention, row, head,
+                   std::min(kLatentHeads, heads - head));
+    });
+  }
+  disk_.poll();
+}
+
+SeenRows CpuDevice::seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const {
+  const RowPlace& place = scratch_.places[row];
+  return {.keys = keys,
+          .pages = keys.window > 0 ? place.context->window_pages() : place.context->pages(),
+          .position = place.position,
+          .rows = place.row + 1,
+          .chosen = attention.chosen.size > 0 ? host(attention.chosen)[row] : std::span<uint32_t>(),
+          .chosen_run = attention.chosen_run};
 }
 
 void CpuDevice::attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row,

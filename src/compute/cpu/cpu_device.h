@@ -42,6 +42,7 @@ class CpuDevice final : public Device {
   void add_bias(DeviceFloats values, const StoredMatrix& bias) override;
   void rescale(DeviceFloats values, const StoredMatrix& bias, const StoredMatrix& factors) override;
   void gelu(DeviceFloats values) override;
+  void clamp(DeviceFloats values, float least, float most) override;
   void sigmoid(DeviceFloats values) override;
   void signed_root(DeviceFloats values, float least) override;
   void swiglu(DeviceFloats gate, DeviceFloats up) override;
@@ -49,6 +50,9 @@ class CpuDevice final : public Device {
   void soft_cap(DeviceFloats values, float cap) override;
   void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) override;
   void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) override;
+  void weigh_streams(DeviceFloats weights, const StreamWeighing& weighing, uint32_t streams) override;
+  void gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats out) override;
+  void mix(DeviceFloats streams, DeviceFloats weights) override;
   void scatter(DeviceFloats values, DeviceFloats weights, DeviceFloats streams) override;
   void dot(DeviceFloats a, DeviceFloats b, DeviceFloats out) override;
   void rms_norm(DeviceFloats values, const StoredMatrix& gains, float epsilon, DeviceFloats out) override;
@@ -64,6 +68,7 @@ class CpuDevice final : public Device {
   void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) override;
   void attend(const KvHeads& context, const Attention& attention) override;
   void attend(std::span<const KeyRows> keys, std::span<const KeyRows> values, const RowAttention& attention) override;
+  void attend(const KeyRows& window, DeviceFloats rows, const KeyRows* pooled, const RowAttention& attention) override;
   void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) override;
 
   void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
@@ -125,6 +130,7 @@ class CpuDevice final : public Device {
   Activations rounded(const DeviceFloats& input, InputFormats formats);
   void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
   void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
+  SeenRows seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const;
   void attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row, uint32_t first_head,
                     uint32_t heads);
   void choose(const Experts& experts, const DeviceFloats& logits);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
@@ -33,8 +34,12 @@ void CpuDevice::choose(const Experts& experts, const DeviceFloats& logits) {
   CHECK(logits.size == experts.choices() && logits.size <= shape_.expert_choices);
   const HostRows at = host(logits);
   const float* bias = weights_.floats(experts.choice_bias);
-  pool_.for_each(
-      rows_, [&](uint32_t row) { choose_experts(experts, at[row], bias, scratch_.routes.routes_of(row, experts)); });
+  pool_.for_each(rows_, [&](uint32_t row) {
+    const RowPlace& place = scratch_.places[row];
+    Route* routes = scratch_.routes.routes_of(row, experts);
+    if (experts.by_token.empty()) return choose_experts(experts, at[row], bias, routes);
+    assign_experts(experts, at[row], place.context->token(place.row), routes);
+  });
 }
 
 void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
@@ -119,6 +124,10 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
     } else if (experts.activation == Activation::kTanhGelu) {
       plimsoll::geglu(gate, up, down.columns);
     } else {
+      if (const SwigluLimits& limits = experts.limits; limits.up > 0) {
+        plimsoll::clamp(gate, down.columns, -INFINITY, limits.gate);
+        plimsoll::clamp(up, down.columns, -limits.up, limits.up);
+      }
       plimsoll::swiglu(gate, up, down.columns);
     }
     hidden.round(row, {down.type});

@@ -11,7 +11,11 @@ namespace {
 
 constexpr float kWorst = -std::numeric_limits<float>::infinity();
 
-float sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
+// For a router without a softmax.
+float own_score(const Experts& experts, float logit) {
+  if (experts.score == RouterScore::kSigmoid) return 1 / (1 + std::exp(-logit));
+  return std::sqrt(logit > 20 ? logit : std::log1p(std::exp(logit)));
+}
 
 // Fills `best` with the indices and values of the highest merits, highest first.
 void find_best(std::span<const float> merits, std::span<Route> best) {
@@ -55,10 +59,10 @@ float weigh_by_softmax(const Experts& experts, std::span<const float> logits, st
   return total;
 }
 
-float weigh_by_sigmoid(const Experts& experts, std::span<const float> logits, std::span<Route> routes) {
+float weigh_by_own_scores(const Experts& experts, std::span<const float> logits, std::span<Route> routes) {
   float total = 1e-20F;  // every score may be zero
   for (Route& route : routes) {
-    route.weight = sigmoid(logits[route.expert]);
+    route.weight = own_score(experts, logits[route.expert]);
     total += route.weight;
   }
   return experts.renormalize ? total : 1;
@@ -85,11 +89,19 @@ void choose_experts(const Experts& experts, const float* logits, const float* bi
   const std::span chosen(routes, experts.used);
   if (softmax && bias != nullptr) return choose_by_biased_softmax({logits, merits.size()}, bias, merits, chosen);
   for (size_t expert = 0; expert < merits.size(); ++expert) {
-    merits[expert] = softmax ? logits[expert] : sigmoid(logits[expert]) + (bias != nullptr ? bias[expert] : 0);
+    merits[expert] =
+        softmax ? logits[expert] : own_score(experts, logits[expert]) + (bias != nullptr ? bias[expert] : 0);
   }
   if (experts.groups_used < experts.groups) rule_out_weak_groups(experts, merits);
   find_best(merits, chosen);
-  const float total = (softmax ? weigh_by_softmax : weigh_by_sigmoid)(experts, {logits, merits.size()}, chosen);
+  const float total = (softmax ? weigh_by_softmax : weigh_by_own_scores)(experts, {logits, merits.size()}, chosen);
+  for (Route& route : chosen) route.weight = route.weight / total * experts.weight_scale;
+}
+
+void assign_experts(const Experts& experts, const float* logits, int32_t token, Route* routes) {
+  const std::span chosen(routes, experts.used);
+  for (size_t i = 0; i < chosen.size(); ++i) chosen[i].expert = experts.by_token[token * chosen.size() + i];
+  const float total = weigh_by_own_scores(experts, {logits, experts.count()}, chosen);
   for (Route& route : chosen) route.weight = route.weight / total * experts.weight_scale;
 }
 

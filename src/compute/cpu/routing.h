@@ -17,6 +17,8 @@ struct Route {
 
 // One token's routes, best first. Ties go to the lower expert. `bias` is experts.choice_bias, or null.
 void choose_experts(const Experts& experts, const float* logits, const float* bias, Route* routes);
+// The same for experts that go by the token's id.
+void assign_experts(const Experts& experts, const float* logits, int32_t token, Route* routes);
 
 // A step's routes for one sublayer, grouped by expert. A route's place in that grouping is its slot.
 class RouteTable {

@@ -103,6 +103,11 @@ void CpuDevice::gelu(DeviceFloats values) {
   for_heads(values, [&](uint32_t row, uint32_t head) { plimsoll::gelu(at.at(row, head), values.size); });
 }
 
+void CpuDevice::clamp(DeviceFloats values, float least, float most) {
+  const HostRows at = host(values);
+  for_heads(values, [&](uint32_t row, uint32_t head) { plimsoll::clamp(at.at(row, head), values.size, least, most); });
+}
+
 void CpuDevice::sigmoid(DeviceFloats values) {
   const HostRows at = host(values);
   for_heads(values, [&](uint32_t row, uint32_t head) {

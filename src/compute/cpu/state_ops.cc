@@ -117,13 +117,20 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
   const uint32_t size = rule.values.size, key_heads = rule.keys.heads, value_heads = rule.values.heads;
   const HostRows queries = host(rule.queries), keys = host(rule.keys), values = host(rule.values);
   const HostRows decays = host(rule.steps), strengths = host(rule.strengths), out = host(rule.out);
-  CHECK(queries.stride == values.stride && keys.stride == values.stride && decays.stride == strengths.stride);
+  CHECK(queries.stride == values.stride && keys.stride == values.stride);
+  const bool by_channel = rule.bound < 0;
+  CHECK(by_channel ? rule.steps.size == value_heads * size : decays.stride == strengths.stride);
   const float *rates = weights_.floats(rule.rates), *biases = weights_.floats(rule.step_bias);
   for_runs(value_heads, state, [&](const Run& run, uint32_t head) {
     const float rate = rule.logarithmic_rates ? -std::exp(rates[head]) : rates[head];
+    const size_t first_decay = size_t{head} * (by_channel ? size : 1);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
-      const float exponent = rate * softplus(decays[row][head] + biases[head]);
-      decays[row][head] = exponent < kLowestExponent ? 0 : std::exp(exponent);
+      if (by_channel) {
+        bounded_decays(decays[row] + first_decay, biases + first_decay, size, std::abs(rate), rule.bound);
+      } else {
+        const float exponent = rate * softplus(decays[row][head] + biases[head]);
+        decays[row][head] = exponent < kLowestExponent ? 0 : std::exp(exponent);
+      }
       strengths[row][head] = 1 / (1 + std::exp(-strengths[row][head]));
     }
     const uint32_t key_head = rule.grouped_heads ? head / (value_heads / key_heads) : head % key_heads;
@@ -132,12 +139,13 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
                                 .keys = keys.at(run.first, key_head),
                                 .values = values.at(run.first, head),
                                 .stride = values.stride,
-                                .decays = decays[run.first] + head,
+                                .decays = decays[run.first] + first_decay,
                                 .strengths = strengths[run.first] + head,
-                                .gate_stride = decays.stride,
+                                .gate_stride = strengths.stride,
                                 .out = out.at(run.first, head),
                                 .out_stride = out.stride,
-                                .count = run.count});
+                                .count = run.count,
+                                .decay_stride = by_channel ? decays.stride : 0});
   });
 }
 

@@ -15,27 +15,33 @@ constexpr Name kIndexerHeadWeights{"indexer.proj", "self_attn.indexer.weights_pr
 }  // namespace
 
 void Indexer::needs(Needs& needs) const {
-  needs.add_matrices({query, key, head_weights});
-  needs.add_vectors({key_norm, key_norm_bias});
+  needs.add_matrices({query, key, head_weights, pool_scores});
+  needs.add_vectors({key_norm, key_norm_bias, position_bias});
+  if (run > 1) needs.state_floats = Pooling::state_floats(head_size);
   // Coarser keys would change which rows are chosen, and they are a small part of the page.
   needs.key_rows.push_back({.kind = RowKind::kIndexerKeys,
                             .rotated = rotated_size,
                             .plain = head_size - rotated_size,
                             .rope = rope,
-                            .may_quantize = false});
+                            .may_quantize = false,
+                            .run = run});
 }
 
 Indexer::Scratch Indexer::carve(ScratchArena& arena) const {
-  return {.keys = arena.take(head_size), .queries = arena.take(query.rows), .weights = arena.take(heads)};
+  return {.keys = arena.take(head_size),
+          .queries = arena.take(query.rows),
+          .weights = arena.take(heads),
+          .pool_scores = arena.take(pool_scores.rows)};
 }
 
 void Indexer::store(const Step& step, const Scratch& scratch, const KeyRows& context) const {
   constexpr float kNormEpsilon = 1e-6F;
   Device& device = step.device;
-  device.multiply(step.input, {{key, scratch.keys}});
+  device.multiply(step.input, {{key, scratch.keys}, {pool_scores, scratch.pool_scores}});
   device.subtract_mean(scratch.keys);
   device.rms_norm(scratch.keys, key_norm, kNormEpsilon, scratch.keys);
   device.add_bias(scratch.keys, key_norm_bias);
+  if (run > 1) device.pool({scratch.keys, run, scratch.pool_scores, position_bias, scratch.keys}, step.context->state);
   device.rotate(scratch.keys, step.rotations[rope]);
   device.store(context, scratch.keys.take_values(0, rotated_size),
                scratch.keys.take_values(rotated_size, context.plain));
@@ -46,7 +52,7 @@ void Indexer::choose(const Step& step, const Scratch& scratch, const KeyRows& co
                      DeviceIndices chosen) const {
   Device& device = step.device;
   const DeviceFloats queries = scratch.queries.as_heads(head_size);
-  if (longest_context_of(step.batch) >= chosen.size) {
+  if (longest_context_of(step.batch) / run >= chosen.size) {
     device.multiply(compressed_query, {{query, scratch.queries}});
     device.multiply(step.input, {{head_weights, scratch.weights}});
     device.rotate(queries, step.rotations[rope]);

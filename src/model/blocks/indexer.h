@@ -19,9 +19,12 @@ struct Indexer {
   StoredMatrix query;  // of the compressed query
   StoredMatrix key, key_norm, key_norm_bias;
   StoredMatrix head_weights;
+  // With runs, it scores each by its tokens' keys under a softmax of these scores.
+  uint32_t run = 1;
+  StoredMatrix pool_scores, position_bias;
 
   struct Scratch {
-    DeviceFloats keys, queries, weights;
+    DeviceFloats keys, queries, weights, pool_scores;
   };
 
   void needs(Needs& needs) const;

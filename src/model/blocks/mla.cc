@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view kChosenRows = "chosen rows";
 
+constexpr Name kRotatedSize{"rope.dimension_count", "qk_rope_head_dim"};
 constexpr Name kQueryRank{"attention.q_lora_rank", "q_lora_rank"};
 
 // Newer GGUFs give the cache's sizes under the usual key, and the heads' under another.
@@ -18,11 +19,15 @@ uint32_t read_head_part(Settings& settings, std::string_view newer_key, Name nam
   return settings.count(settings.has({newer_key, ""}) ? Name{newer_key, ""} : name, KeyRows::kMostWidth);
 }
 
-Mla read_geometry(const Layer& layer) {
+Mla read_geometry(const Layer& layer, bool rotated) {
   Settings& settings = layer.settings;
   Mla mla;
   mla.heads = settings.count(kHeads, kMostHeads);
-  mla.rotated_size = read_latent_rotated_size(settings, layer.width);
+  if (rotated) {
+    mla.rotated_size = read_latent_rotated_size(settings, layer.width);
+  } else {
+    settings.require_neutral(kRotatedSize, 0, "a rotation in this family");
+  }
   mla.latent_size = settings.multiple({"attention.kv_lora_rank", "kv_lora_rank"}, KeyRows::kScaleValues,
                                       KeyRows::kMostWidth - mla.rotated_size);
   mla.value_size = read_head_part(settings, "attention.value_length_mla", {"attention.value_length", "v_head_dim"});
@@ -95,7 +100,7 @@ HeadMatrices out_of_latent_space(const Mla& mla) {
 }  // namespace
 
 void Mla::needs(Needs& needs) const {
-  needs.add_matrices({query_down, query, latent, key_absorb, value_up, key_value_up, output});
+  needs.add_matrices({query_down, query, latent, key_absorb, value_up, key_value_up, gate, output});
   needs.add_vectors({query_norm, latent_norm});
   needs.key_rows.push_back({.kind = RowKind::kLatents, .rotated = rotated_size, .plain = latent_size, .rope = rope});
   if (top_k > 0) needs.carried.push_back({kChosenRows, top_k + 1});
@@ -110,6 +115,7 @@ Mla::Scratch Mla::carve(ScratchArena& arena) const {
           .queries = arena.take(query.rows),
           .absorbed = arena.take(heads * stored_size(*this)),
           .attended = arena.take(output.columns),
+          .gates = arena.take(gate.rows),
           .indexer = indexer ? indexer->carve(arena) : Indexer::Scratch{}};
 }
 
@@ -139,25 +145,32 @@ Status Mla::run(const Step& step, const Scratch& scratch) const {
   device.rotate(rotated, step.rotations[rope]);
   device.multiply_heads(queries.take_values(0, plain_size), into_latent_space(*this), plain);
   device.attend(std::span(step.context->key_rows).first(1), {},
-                {.queries = absorbed, .score_scale = score_scale, .out = plain, .chosen = chosen});
+                {.queries = absorbed,
+                 .score_scale = score_scale,
+                 .out = plain,
+                 .chosen = chosen,
+                 .chosen_run = indexer ? indexer->run : 1});
   device.multiply_heads(plain, out_of_latent_space(*this), scratch.attended.as_heads(value_size));
+  if (gate.present()) {
+    device.multiply(step.input, {{gate, scratch.gates}});
+    device.gate_by_sigmoid(scratch.attended.as_heads(value_size), scratch.gates.as_heads(1));
+  }
   device.multiply(scratch.attended, {{output, step.output}});
   return {};
 }
 
 uint32_t read_latent_rotated_size(Settings& settings, uint32_t /*width*/) {
-  return settings.multiple({"rope.dimension_count", "qk_rope_head_dim"}, KeyRows::kWidthStep, KeyRows::kMostWidth / 2);
+  return settings.multiple(kRotatedSize, KeyRows::kWidthStep, KeyRows::kMostWidth / 2);
 }
 
-Mla read_mla(const Layer& layer) {
-  Mla mla = read_geometry(layer);
+Mla read_mla(const Layer& layer, const MlaOptions& options) {
+  Mla mla = read_geometry(layer, options.rotated);
   read_queries(layer, mla);
   mla.latent = layer.tensors.matrix(layer.weight({"attn_kv_a_mqa", "self_attn.kv_a_proj_with_mqa"}),
                                     mla.latent_size + mla.rotated_size, layer.width);
   mla.latent_norm = layer.tensors.vector(layer.weight({"attn_kv_a_norm", "self_attn.kv_a_layernorm"}), mla.latent_size);
   read_expansions(layer, mla);
-  mla.output =
-      layer.tensors.matrix(layer.weight({"attn_output", "self_attn.o_proj"}), layer.width, mla.heads * mla.value_size);
+  mla.output = layer.tensors.matrix(layer.weight(options.output), layer.width, mla.heads * mla.value_size);
   return mla;
 }
 

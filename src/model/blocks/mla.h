@@ -22,15 +22,17 @@ struct Mla {
   StoredMatrix key_absorb;    // latent_size rows, which take a plain query into the latent space
   StoredMatrix value_up;      // value_size rows
   StoredMatrix key_value_up;  // plain_size rows, which are key_absorb's transposed; then value_up's
+  StoredMatrix gate;          // optional: its sigmoid multiplies each head's result
   StoredMatrix output;
   // How many rows a token attends to, or 0 for all. Without an indexer, a layer takes those of the last one below.
+  // If the indexer scores runs, it counts those.
   uint32_t top_k = 0;
   std::optional<Indexer> indexer;
 
   struct Scratch {
     DeviceFloats latents, compressed, queries;
     DeviceFloats absorbed;  // for each head, a query as wide as a stored row, and later its result
-    DeviceFloats attended;
+    DeviceFloats attended, gates;
     Indexer::Scratch indexer;
   };
 
@@ -42,8 +44,13 @@ struct Mla {
 
 uint32_t read_latent_rotated_size(Settings& settings, uint32_t width);
 
+struct MlaOptions {
+  bool rotated = true;
+  Name output = {"attn_output", "self_attn.o_proj"};
+};
+
 // With dense attention.
-Mla read_mla(const Layer& layer);
+Mla read_mla(const Layer& layer, const MlaOptions& options = {});
 
 // Makes the trunk's attention sparse. `full` says which layers have an indexer; the others share the one below. If any
 // indexer's weights are missing, attention stays dense and the model says so.

@@ -1,5 +1,7 @@
 #include "model/blocks/mlp.h"
 
+#include <cmath>
+
 namespace plimsoll::modeling {
 namespace {
 
@@ -16,6 +18,10 @@ Mlp::Scratch Mlp::carve(ScratchArena& arena) const {
 
 Status Mlp::run(const Step& step, const Scratch& scratch) const {
   step.device.multiply(step.input, {{weights.gate, scratch.gates}, {weights.up, scratch.ups}});
+  if (limits.up > 0) {
+    step.device.clamp(scratch.gates, -INFINITY, limits.gate);
+    step.device.clamp(scratch.ups, -limits.up, limits.up);
+  }
   if (activation == Activation::kTanhGelu) {
     step.device.geglu(scratch.gates, scratch.ups);
   } else {

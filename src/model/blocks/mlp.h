@@ -13,6 +13,7 @@ namespace plimsoll::modeling {
 struct Mlp {
   StoredMlp weights;
   Activation activation = Activation::kSilu;
+  SwigluLimits limits;
 
   struct Scratch {
     DeviceFloats gates, ups;

@@ -65,14 +65,27 @@ void read_router(const Layer& layer, RouterScore usual, Experts& experts) {
 
 }  // namespace
 
-Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual) {
-  if (is_dense(layer)) return read_dense(layer);
+FeedForwardLimits read_swiglu_limits(const Layer& layer) {
+  constexpr Name kRouted{"swiglu_clamp_exp", "swiglu_limit"}, kOthers{"swiglu_clamp_shexp", ""};
+  const float routed = layer.settings.limit_of_layer(kRouted, layer.index);
+  const float others = layer.settings.has(kOthers) ? layer.settings.limit_of_layer(kOthers, layer.index) : routed;
+  return {{routed, routed}, {others, others}};
+}
+
+Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual, const FeedForwardLimits& limits) {
+  if (is_dense(layer)) {
+    Mlp dense = read_dense(layer);
+    dense.limits = limits.others;
+    return dense;
+  }
   Settings& settings = layer.settings;
   Moe moe = read_moe(layer, {.width = kExpertWidth, .plain_router = false});
   read_router(layer, usual, moe.experts);
   const uint32_t width = settings.count(kExpertWidth, kMostWidth);
   const uint32_t shared = settings.count_or({"expert_shared_count", "n_shared_experts"}, kMostWidth / width, 0);
   if (shared > 0) moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared * width);
+  if (moe.shared) moe.shared->limits = limits.others;
+  moe.experts.limits = limits.routed;
   return moe;
 }
 

@@ -4,8 +4,15 @@
 
 namespace plimsoll::modeling {
 
+struct FeedForwardLimits {
+  SwigluLimits routed, others;
+};
+
+// The one limit of GLM-5.3-Flash and DeepSeek V4, which a GGUF gives for each layer and kind.
+FeedForwardLimits read_swiglu_limits(const Layer& layer);
+
 // The feed-forward block of DeepSeek and GLM: dense in the first layers, and then routed experts beside shared ones.
 // `usual` is the router's score for a file that names none.
-Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual);
+Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual, const FeedForwardLimits& limits = {});
 
 }  // namespace plimsoll::modeling

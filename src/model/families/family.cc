@@ -9,17 +9,22 @@ namespace plimsoll::modeling {
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
     kGemma3, kGemma4, kGemma4Unified, kZaya, kZaya1, kGranite, kPhi3, kQwen4Exp, kQwen4Moe, kQwen4, kQwen3Next,
-    kMiniMaxM2;
+    kMiniMaxM2, kGlm5Next, kLing3, kDeepseekV4;
 
 namespace {
 
-constexpr std::array kFamilies{
-    &kLlama,       &kMistral,     &kMixtral,          &kQwen2,         &kQwen3,      &kQwen3Moe,
-    &kOlmoe,       &kGraniteMoe,  &kGraniteMoeShared, &kDeepseekV2,    &kDeepseekV3, &kKimiK2,
-    &kGlm4MoeLite, &kDeepseekV32, &kGlmDsa,           &kGlm4Moe,       &kQwen35,     &kQwen35Moe,
-    &kGptOss,      &kGemma3,      &kGemma4,           &kGemma4Unified, &kZaya,       &kZaya1,
-    &kGranite,     &kPhi3,        &kQwen4Exp,         &kQwen4Moe,      &kQwen4,      &kQwen3Next,
-    &kMiniMaxM2};
+constexpr std::array kFamilies{&kLlama,         &kMistral,     &kMixtral,
+                               &kQwen2,         &kQwen3,       &kQwen3Moe,
+                               &kOlmoe,         &kGraniteMoe,  &kGraniteMoeShared,
+                               &kDeepseekV2,    &kDeepseekV3,  &kKimiK2,
+                               &kGlm4MoeLite,   &kDeepseekV32, &kGlmDsa,
+                               &kGlm4Moe,       &kQwen35,      &kQwen35Moe,
+                               &kGptOss,        &kGemma3,      &kGemma4,
+                               &kGemma4Unified, &kZaya,        &kZaya1,
+                               &kGranite,       &kPhi3,        &kQwen4Exp,
+                               &kQwen4Moe,      &kQwen4,       &kQwen3Next,
+                               &kMiniMaxM2,     &kGlm5Next,    &kLing3,
+                               &kDeepseekV4};
 
 // Empty where it has none.
 std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {
@@ -44,6 +49,13 @@ std::string supported_names(bool gguf) {
 
 StoredMatrix read_final_norm(Tensors& tensors, uint32_t width) {
   return tensors.norm(tensors.in_trunk({"output_norm.weight", "norm.weight"}), width);
+}
+
+uint32_t read_stream_count(Settings& settings, std::string_view config_key) {
+  const Name name{"hyper_connection.count", config_key};
+  const uint32_t count = settings.count(name, kMostStreams);
+  if (count < 2) settings.refuse("{} is {}, but must be at least 2", settings.key(name), count);
+  return count;
 }
 
 Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks, const PreNormOptions& options) {

@@ -26,6 +26,9 @@ struct Family {
   bool reads_windows = false;      // whether read_layer does; if not, a window limits the context
   StoredNorms norms = StoredNorms::kWhole;
   std::span<const DefaultSetting> defaults;
+  std::span<const Spelling> setting_spellings, tensor_spellings;
+  std::span<const std::string_view> obeys;  // GGUF keys of features that unsupported.cc refuses in other families
+  bool may_lack_drafts = false;   // whether a GGUF may count MTP layers that block_count and its tensors leave out
   std::string_view quantization;  // the quant_method that its checkpoints are published in
   Sublayers (*read_layer)(const Layer&) = nullptr;
   std::vector<Rope> (*read_ropes)(Settings&, Tensors&, uint32_t width) = nullptr;  // if it has several
@@ -41,6 +44,8 @@ inline constexpr Name kFeedForwardNorm{"ffn_norm", "post_attention_layernorm"};
 inline constexpr Name kPostAttentionNorm{"post_attention_norm", "post_attention_layernorm"};
 
 StoredMatrix read_final_norm(Tensors& tensors, uint32_t width);
+
+uint32_t read_stream_count(Settings& settings, std::string_view config_key);
 
 struct PreNormOptions {
   Name feed_forward_norm = kFeedForwardNorm;

@@ -11,13 +11,7 @@ namespace plimsoll::modeling {
 namespace {
 
 constexpr uint32_t kRunRope = 1;
-
-uint32_t read_stream_count(Settings& settings) {
-  constexpr Name kCount{"hyper_connection.count", "hc_count"};
-  const uint32_t count = settings.count(kCount, kMostStreams);
-  if (count < 2) settings.refuse("{} is {}, but must be at least 2", settings.key(kCount), count);
-  return count;
-}
+constexpr std::string_view kStreams = "hc_count";
 
 uint32_t read_rank(Settings& settings, uint32_t all) {
   return settings.count({"hyper_connection.low_rank", "hc_lowrank"}, all);
@@ -31,7 +25,7 @@ GatedStreams read_norm_and_up(Settings& settings, Tensors& tensors, const std::s
 }
 
 GatedStreams read_residual(const Layer& layer, Name stem) {
-  const uint32_t streams = read_stream_count(layer.settings), all = streams * layer.width;
+  const uint32_t streams = read_stream_count(layer.settings, kStreams), all = streams * layer.width;
   const std::string start(layer.settings.pick(stem));
   const std::string down = start + std::string(layer.settings.pick({"down", "input_mix_weight_down"}));
   const std::string inject = start + std::string(layer.settings.pick({"inject", "block_inject_weight"}));
@@ -42,7 +36,7 @@ GatedStreams read_residual(const Layer& layer, Name stem) {
 }
 
 void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
-  model.streams = read_stream_count(settings);
+  model.streams = read_stream_count(settings, kStreams);
   const uint32_t all = model.streams * model.width;
   GatedStreams last =
       read_norm_and_up(settings, tensors, tensors.in_trunk({"output_hc_", "hyper_connection_mixer."}), all);
@@ -63,7 +57,7 @@ Block read_attention(const Layer& layer) {
 Sublayers read_layer(const Layer& layer, Block feed_forward) {
   Sublayers sublayers;
   if (has_ngram_embedding(layer)) {
-    sublayers.push_back({NoResidual{}, read_ngram_embedding(layer, read_stream_count(layer.settings))});
+    sublayers.push_back({NoResidual{}, read_ngram_embedding(layer, read_stream_count(layer.settings, kStreams))});
   }
   sublayers.push_back({read_residual(layer, {"hc_attn_", "attn_hyper_connection."}), read_attention(layer)});
   sublayers.push_back({read_residual(layer, {"hc_ffn_", "mlp_hyper_connection."}), std::move(feed_forward)});

@@ -41,8 +41,9 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {{"loop.count", ""}, 1, "running the layers several times"},
 });
 
-void refuse_features(const Metadata& metadata, Settings& settings) {
+void refuse_features(const Metadata& metadata, Settings& settings, const Family& family) {
   for (const auto& [name, neutral, what] : kFeatures) {
+    if (std::ranges::count(family.obeys, name.gguf) > 0) continue;
     const std::vector<double> values = settings.numbers(name);
     const bool unset = settings.is_gguf() && values.size() == 1 && values.front() == 0;
     if (unset || std::ranges::count(values, neutral) == std::ssize(values)) continue;
@@ -126,7 +127,7 @@ Status refuse_accessory(const Catalogue& catalogue) {
 void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, const Family& family,
                             const ModelSpec& model) {
   refuse_rotated_weights(catalogue.metadata, settings);
-  refuse_features(catalogue.metadata, settings);
+  refuse_features(catalogue.metadata, settings, family);
   if (!family.rope.per_layer_type) {
     settings.require_neutral({"rope.freq_base_swa", ""}, settings.positive_or({"rope.freq_base", ""}, 0),
                              "a rotation per kind of layer");

@@ -20,7 +20,7 @@ struct Layer {
 
   // The full names of its tensors.
   std::string path(std::string_view name) const {
-    return tensors.layers_prefix() + std::to_string(index) + "." + std::string(name);
+    return tensors.layers_prefix() + std::to_string(index) + "." + tensors.spelled(name);
   }
   std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
   std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }

@@ -40,10 +40,11 @@ constexpr auto kKnownMembers = std::to_array<std::string_view>({"rope_type",
                                                                 "mrope_section",
                                                                 "mrope_interleaved"});
 
-// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA and
-// Gemma have an object there for each kind of layer.
+// transformers 4 keeps the scaling in rope_scaling, and 5 in rope_parameters; with both, the first counts. ZAYA,
+// Gemma and DeepSeek V4 have an object there for each kind of layer.
 std::string_view scaling_object(const Settings& settings) {
   if (!settings.members("rope_parameters.hybrid").empty()) return "rope_parameters.hybrid";
+  if (!settings.members("rope_parameters.compress").empty()) return "rope_parameters.compress";
   if (!settings.members("rope_scaling").empty()) return "rope_scaling";
   return settings.members(kFullObject).empty() ? "rope_parameters" : kFullObject;
 }
@@ -85,11 +86,11 @@ uint32_t read_original_context(Settings& settings) {
 }
 
 double read_base(Settings& settings, const RopeOptions& options) {
-  double outer = settings.positive_or({"rope.freq_base", "rope_theta"}, options.default_base);
+  double outer = settings.positive_or(options.base, options.default_base);
   outer = settings.positive_or({"", "rope_parameters.full_attention.rope_theta"}, outer);
   const double base = settings.positive_or(ScalingName(settings, "", "rope_theta"), outer);
   if (base > 1) return base;
-  settings.refuse("{} is {}, but must be above 1", settings.key({"rope.freq_base", "rope_theta"}), base);
+  settings.refuse("{} is {}, but must be above 1", settings.key(options.base), base);
   return options.default_base;
 }
 
@@ -281,7 +282,11 @@ Rope read_sliding_rope(Settings& settings, uint32_t head_size) {
     }
   }
   constexpr Name kInner{"", "rope_parameters.sliding_attention.rope_theta"};
-  const Name name = settings.has(kInner) ? kInner : Name{"rope.freq_base_swa", "rope_local_base_freq"};
+  return read_unscaled_rope(
+      settings, settings.has(kInner) ? kInner : Name{"rope.freq_base_swa", "rope_local_base_freq"}, head_size);
+}
+
+Rope read_unscaled_rope(Settings& settings, Name name, uint32_t head_size) {
   const double base = settings.positive_or(name, RopeOptions{}.default_base);
   if (base <= 1) settings.refuse("{} is {}, but must be above 1", settings.key(name), base);
   Rope rope;

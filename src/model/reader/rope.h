@@ -19,11 +19,14 @@ struct RopeOptions {
   bool per_layer_type = false;  // whether sliding layers have a RoPE of their own
   uint32_t (*read_size)(Settings&, uint32_t width) = nullptr;  // for a family that rotates only part of a head
   bool has_long_rope = false;                                  // whether the family calls read_long_rope()
+  Name base = {"rope.freq_base", "rope_theta"};
 };
 
 // The rotation of `head_size` values of each head, with linear, llama3, YaRN or proportional scaling. With one for each
 // type of layer, the full layers'.
 Rope read_rope(Settings& settings, Tensors& tensors, const RopeOptions& options, uint32_t head_size);
+
+Rope read_unscaled_rope(Settings& settings, Name name, uint32_t head_size);  // `name` gives its base
 
 // The sliding layers', which is never scaled.
 Rope read_sliding_rope(Settings& settings, uint32_t head_size);

@@ -7,8 +7,9 @@
 
 namespace plimsoll::modeling {
 
-Settings::Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults)
-    : catalogue_(catalogue), prefix_(is_gguf() ? std::string(gguf_family) + "." : "") {
+Settings::Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults,
+                   std::span<const Spelling> spellings)
+    : catalogue_(catalogue), prefix_(is_gguf() ? std::string(gguf_family) + "." : ""), spellings_(spellings) {
   if (!members("text_config").empty()) prefix_ = "text_config.";
   if (is_gguf()) return;
   for (const DefaultSetting& each : defaults) defaults_.set(prefix_ + std::string(each.key), each.value);
@@ -21,6 +22,10 @@ const Metadata& Settings::holder(Name name) const {
 std::string Settings::key(Name name) const {
   std::string bare(pick(name)), prefixed = prefix_ + bare;
   const Metadata& metadata = catalogue_.metadata;
+  for (const auto& [usual, other] : spellings_) {
+    if (is_gguf() || usual != bare || metadata.contains(prefixed)) continue;
+    if (std::string spelled = prefix_ + std::string(other); metadata.contains(spelled)) return spelled;
+  }
   return !is_gguf() && metadata.contains(bare) && !metadata.contains(prefixed) ? bare : prefixed;
 }
 
@@ -65,6 +70,14 @@ uint32_t Settings::count_of_layer(Name name, uint32_t layer, uint32_t most) {
   if (value >= 1 && value <= most && value == std::floor(value)) return static_cast<uint32_t>(value);
   refuse("{} must give layer {} a whole number from 1 to {}", key(name), layer, most);
   return 1;
+}
+
+float Settings::limit_of_layer(Name name, uint32_t layer) {
+  const std::vector<double> limits = numbers(name);
+  const double limit = limits.size() == 1 ? limits.front() : layer < limits.size() ? limits[layer] : 0;
+  if (limit >= 0 && limit <= std::numeric_limits<float>::max()) return static_cast<float>(limit);
+  refuse("{} gives layer {} the limit {}, but it must be 0 or positive", key(name), layer, limit);
+  return 0;
 }
 
 double Settings::positive(Name name) {

@@ -25,6 +25,11 @@ struct DefaultSetting {
   double value;
 };
 
+// What some of a family's checkpoints call a setting, or the start of a tensor's name.
+struct Spelling {
+  std::string_view usual, other;
+};
+
 // Far beyond any published model, and small enough that a product of two sizes cannot overflow.
 inline constexpr uint32_t kMostLayers = 1U << 10;
 inline constexpr uint32_t kMostHeads = 1U << 10;
@@ -37,7 +42,8 @@ inline constexpr uint32_t kMostContext = 1U << 26;
 // and describe_model() looks at status() before anything that was read is used.
 class Settings {
  public:
-  Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults = {});
+  Settings(const Catalogue& catalogue, std::string_view gguf_family, std::span<const DefaultSetting> defaults = {},
+           std::span<const Spelling> spellings = {});
 
   bool is_gguf() const { return catalogue_.container == Container::kGguf; }
   std::string_view pick(Name name) const { return is_gguf() ? name.gguf : name.checkpoint; }
@@ -51,6 +57,8 @@ class Settings {
   uint32_t count_or(Name name, uint32_t most, uint32_t fallback);
   // One count for all layers, or a list with each layer's.
   uint32_t count_of_layer(Name name, uint32_t layer, uint32_t most);
+  // The same for a number that is not negative; 0 where there is none.
+  float limit_of_layer(Name name, uint32_t layer);
   uint32_t multiple(Name name, uint32_t step, uint32_t most);
   // Positive, and finite as a float. GGUF writes 0 for "not set".
   double positive(Name name);
@@ -82,6 +90,7 @@ class Settings {
   // behind.
   std::string prefix_;
   Metadata defaults_;
+  std::span<const Spelling> spellings_;
   Status status_;
 };
 

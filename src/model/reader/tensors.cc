@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "formats/colibri.h"
 #include "formats/gguf_values.h"
@@ -40,7 +41,7 @@ std::string supported_types() {
 constexpr std::string_view kMlxTrunk = "language_model.model.";
 
 std::string trunk_of(const Catalogue& catalogue) {
-  if (catalogue.container == Container::kGguf) return "";
+  if (catalogue.container == Container::kGguf || catalogue.find("embed.weight") != nullptr) return "";  // DeepSeek V4's
   if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
   constexpr std::string_view kMultimodal = "model.language_model.";
   const auto is_inside = [&](const TensorInfo& tensor) { return tensor.name.starts_with(kMultimodal); };
@@ -49,15 +50,24 @@ std::string trunk_of(const Catalogue& catalogue) {
 
 }  // namespace
 
-Tensors::Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms)
+Tensors::Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms, std::span<const Spelling> spellings)
     : catalogue_(catalogue),
       settings_(settings),
       trunk_(trunk_of(catalogue)),
+      spellings_(spellings),
       norms_less_one_(!settings.is_gguf() && (norms == StoredNorms::kLessOne ||
                                               (norms == StoredNorms::kLessOneButInMlx && trunk_ != kMlxTrunk))),
       used_(catalogue.tensors.size()) {}
 
+std::string Tensors::spelled(std::string_view name) const {
+  for (const auto& [usual, other] : spellings_) {
+    if (!settings_.is_gguf() && name.starts_with(usual)) return std::string(other).append(name.substr(usual.size()));
+  }
+  return std::string(name);
+}
+
 std::string_view Tensors::head_name() const {
+  if (!settings_.is_gguf() && has("head.weight")) return "head.weight";
   return trunk_ == kMlxTrunk ? "language_model.lm_head.weight" : settings_.pick({"output.weight", "lm_head.weight"});
 }
 
@@ -151,7 +161,9 @@ StoredMatrix Tensors::norm(std::string_view name, uint32_t length) {
 }
 
 StoredMatrix Tensors::taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count) {
-  if (settings_.is_gguf()) return floats(name, outputs, inputs * count);
+  const TensorInfo* found = catalogue_.find(name);
+  const bool in_a_checkpoints_shape = found != nullptr && found->shape[2] > 1;
+  if (settings_.is_gguf() && !in_a_checkpoints_shape) return floats(name, outputs, inputs * count);
   const bool inputs_last = trunk_ == kMlxTrunk && inputs == 1;
   const StoredMatrix first =
       require_floats(name, inputs_last ? matrix(name, count, 1, outputs) : matrix(name, inputs, count, outputs));
@@ -177,6 +189,30 @@ std::vector<uint64_t> Tensors::constants(std::string_view gguf_key, std::string_
   } else {
     settings_.keep(bytes.error());
   }
+  return values;
+}
+
+std::vector<uint16_t> Tensors::indices(std::string_view name, uint32_t rows, uint32_t columns, uint32_t limit) {
+  const TensorInfo* tensor = take(name);
+  if (tensor == nullptr || !check_shape(*tensor, {columns, rows, 1, 1}) || !settings_.status().ok()) return {};
+  const bool wide = tensor->type_name == "I64";
+  if (!wide && tensor->type_name != "I32") {
+    settings_.refuse("tensor {} has type {}, but must be I32 or I64", name, tensor->type_name);
+    return {};
+  }
+  std::vector<uint16_t> values(size_t{rows} * columns);
+  FileCursor cursor(*catalogue_.source, {catalogue_.files[tensor->file], tensor->offset, tensor->size});
+  const auto read_all = [&]<class Stored>(Stored) -> Status {
+    for (uint16_t& value : values) {
+      TRY_ASSIGN(const Stored stored, cursor.number<Stored>());
+      if (stored < 0 || std::cmp_greater_equal(stored, limit)) {
+        return bad_model("tensor {} holds {}, but its values must be from 0 to {}", name, stored, limit - 1);
+      }
+      value = static_cast<uint16_t>(stored);
+    }
+    return {};
+  };
+  if (const Status read = wide ? read_all(int64_t{}) : read_all(int32_t{}); !read.ok()) settings_.keep(read.error());
   return values;
 }
 

@@ -16,10 +16,13 @@ enum class StoredNorms : uint8_t { kWhole, kLessOne, kLessOneButInMlx };
 
 class Tensors {
  public:
-  Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms = StoredNorms::kWhole);
+  Tensors(const Catalogue& catalogue, Settings& settings, StoredNorms norms = StoredNorms::kWhole,
+          std::span<const Spelling> spellings = {});
 
   // The full name of a tensor of the language model, which a multimodal checkpoint keeps one level down.
-  std::string in_trunk(Name name) const { return trunk_ + std::string(settings_.pick(name)); }
+  std::string in_trunk(Name name) const { return trunk_ + spelled(settings_.pick(name)); }
+  // As this family's checkpoints have it.
+  std::string spelled(std::string_view name) const;
   std::string layers_prefix() const { return in_trunk({"blk.", "layers."}); }
   std::string_view head_name() const;
   bool has(std::string_view name) const { return catalogue_.find(name) != nullptr; }
@@ -39,6 +42,8 @@ class Tensors {
   StoredMatrix taps(std::string_view name, uint32_t outputs, uint32_t inputs, uint32_t count);
   // Exact integers of 64 bits, which a checkpoint keeps in a tensor and a GGUF under a key. Zeros if they are refused.
   std::vector<uint64_t> constants(std::string_view gguf_key, std::string_view tensor, uint32_t count);
+  // A table of integers that are each below `limit`, at most 65536. Empty if it is refused.
+  std::vector<uint16_t> indices(std::string_view name, uint32_t rows, uint32_t columns, uint32_t limit);
 
   // Lets the tensors whose names start so go unused.
   void skip(std::string_view prefix);
@@ -55,6 +60,7 @@ class Tensors {
   const Catalogue& catalogue_;
   Settings& settings_;
   std::string trunk_;
+  std::span<const Spelling> spellings_;
   bool norms_less_one_;
   std::vector<bool> used_;
 };

@@ -63,8 +63,8 @@ struct NoResidual {
   void write(const Step& /*step*/) const {}
 };
 
-using Residual =
-    std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, GatedStreams, NoResidual>;
+using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, GatedStreams,
+                              MixedStreams, NoResidual>;
 
 Needs needs_of(const Residual& residual);
 void measure(const Residual& residual, ScratchArena& arena);

@@ -32,4 +32,34 @@ void GatedStreams::write(const Step& step) const {
   step.device.scatter(step.output, weights, step.streams.as_heads(step.output.size));
 }
 
+void MixedStreams::needs(Needs& needs) const {
+  needs.add_matrices({weights});
+  needs.add_vectors({weighing.scales, weighing.bias, norm});
+}
+
+void MixedStreams::read(const Step& step) const {
+  Device& device = step.device;
+  const DeviceFloats streams = step.streams.as_heads(step.input.size);
+  if (weights.present()) {
+    ScratchArena arena(BufferId::kBlock, step.input.rows);
+    const DeviceFloats normed = carve(arena), all = step.stream_weights.take_values(0, weights.rows);
+    device.rms_norm(step.streams, {}, step.epsilon, normed);
+    device.multiply(normed, {{weights, all}});
+    device.weigh_streams(all, weighing, streams.heads);
+    device.gather(streams, all.take_values(0, streams.heads), step.input);
+  } else {
+    device.clear(step.input);
+    for (uint32_t i = 0; i < streams.heads; ++i)
+      device.add(streams.take_heads(i, 1), 1 / static_cast<float>(streams.heads), step.input);
+  }
+  device.rms_norm(step.input, norm, step.epsilon, step.input);
+}
+
+void MixedStreams::write(const Step& step) const {
+  const DeviceFloats streams = step.streams.as_heads(step.output.size);
+  const uint32_t count = streams.heads;
+  step.device.mix(streams, step.stream_weights.take_values(2 * count, count * count));
+  step.device.scatter(step.output, step.stream_weights.take_values(count, count), streams);
+}
+
 }  // namespace plimsoll

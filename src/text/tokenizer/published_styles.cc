@@ -55,6 +55,9 @@ constexpr std::string_view kDeepSeekV3 =
     R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
     R"(| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+constexpr std::string_view kBailing = R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N})"
+                                      R"(| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+)";
+
 constexpr std::string_view kDigit = R"(\p{N})";
 constexpr std::string_view kLineBreak = R"([\r\n])";
 
@@ -68,6 +71,7 @@ constexpr auto kStyles = std::to_array<PublishedStyle>({
     {.names = {"qwen35"}, .patterns = {kQwen35}},
     {.names = {"tekken", "pixtral"}, .patterns = {kTekken}, .whole_words_first = true, .adds_bos = true},
     {.names = {"gpt-4o", "llama4"}, .patterns = {kGpt4o}, .whole_words_first = true},
+    {.names = {"bailingmoe", "bailingmoe2"}, .patterns = {kBailing}},
     {.names = {"minimax-m2"}, .patterns = {kGpt4o}},
     {.names = {"kimi-k2"}, .patterns = {kKimiK2}, .whole_words_first = true, .may_omit_merges = true},
     {.names = {"deepseek-llm"},
