@@ -36,11 +36,12 @@ check-oracles: all $(ORACLE_ENV)/.created
 	"$(ORACLE_ENV)/bin/python" tools/oracles/hub_check.py build/plimsoll $(CHAT_MODEL)
 
 # Against the converter, the vocabularies and the chat templates in a checkout of llama.cpp.
-check-published: configure $(ORACLE_ENV)/.created
+check-published: all build/test-models/.created $(ORACLE_ENV)/.created
 	@test -d "$(LLAMA_CPP)/models/templates" || { echo "Set LLAMA_CPP to a checkout of llama.cpp."; exit 1; }
 	"$(ORACLE_ENV)/bin/python" tools/oracles/conversions.py "$(LLAMA_CPP)"
 	cmake --build build -j $(JOBS) --target text_test
 	"$(ORACLE_ENV)/bin/python" tools/oracles/published.py build/text_test "$(LLAMA_CPP)"
+	LLAMA_CPP="$(LLAMA_CPP)" pytest tests/server/check_published_formats.py
 
 check-file-systems: all build/test-models/.created $(BTRFS_ENV)/.created
 	@test $$(id -u) = 0 || { echo "Only root may mount the file systems."; exit 1; }

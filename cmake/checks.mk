@@ -25,7 +25,7 @@ THREAD_LAYERS = base io store engine server
 SLOW_TESTS = *.ForAnyMemoryChunkAndThreads/* *MixedOperations.* *BatchMates.* *EverySystemRead.* Streaming.EveryRead* \
   *InDepth.* *.RandomOperations* *.AWindowSlidesForEver *.AnyMixFinishes* *.UnusedContextCaches* *.APausedRequest* \
   *.TheYoungestPauses* *.WritesGrowWith* *.RestoresAFullContext* Every/Stateful.*/1 Every/Stateful.*/2 \
-  *.ReadsParallelCallsAndClosesAnyCut/*
+  *.EveryKindOfWeightShows/* *.ReadsParallelCallsAndClosesAnyCut/*
 ADDRESS_TESTS = -$(SLOW_TESTS)
 THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.*
 # With the layer `server`, pytest also runs the sanitized program. This is for its -m.

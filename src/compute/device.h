@@ -76,6 +76,7 @@ class Device {
   virtual void soft_cap(DeviceFloats values, float cap) = 0;
   // values *= sigmoid(gates). A head has a gate for each of its values, or one for all.
   virtual void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) = 0;
+  virtual void gate_by_softplus(DeviceFloats values, DeviceFloats gates) = 0;
 
   // Between several streams, which are the heads of a row, and one.
   //

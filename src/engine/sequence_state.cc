@@ -64,10 +64,10 @@ std::vector<SavedState> saved_states(const ModelSpec& spec, const PageLayout& la
     const size_t end =
         index + 1 < spec.sublayer_count() ? layout.of(index + 1).state.offset_bytes : layout.state_bytes().count();
     SavedState& state = states.emplace_back(SavedState{context.state.offset_bytes, end - context.state.offset_bytes});
-    if (context.kv.window == 0) continue;
-    state.tile_offset = context.kv.first.offset;
-    state.tile_bytes = context.kv.first.bytes() * context.kv.count;
-    state.tiles = pages_in_window(context.kv.window);
+    if (context.window.tokens == 0) continue;
+    state.tile_offset = context.window.offset;
+    state.tile_bytes = context.window.bytes;
+    state.tiles = pages_in_window(context.window.tokens);
   }
   return states;
 }

@@ -11,9 +11,12 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
   const auto add_state = [&](Bytes bytes) {
     return std::exchange(state_bytes_, state_bytes_ + bytes.rounded_up(64)).count();
   };
-  const auto add_to_window = [&](uint32_t tokens, Bytes bytes) {
+  const auto add_to_window = [&](SublayerContext& context, uint32_t tokens, Bytes bytes) {
     window_.tokens = std::max(window_.tokens, tokens);
-    return sizeof(PageHeader) + std::exchange(window_.kv_bytes, window_.kv_bytes + bytes).count();
+    CHECK(context.window.bytes == 0);
+    context.window = {sizeof(PageHeader) + window_.kv_bytes.count(), bytes.count(), tokens};
+    window_.kv_bytes += bytes;
+    return context.window.offset;
   };
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
     const auto add = [&](Bytes& kind, Bytes bytes) {
@@ -25,7 +28,7 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
     context.state = {add_state(Bytes(sizeof(float)) * needs.state_floats)};
     if (const auto& kv = needs.kv; kv && kv->window > 0) {
       context.kv = {{0, kv->head_size, types}, kv->heads, kv->window};
-      context.kv.first.offset = add_to_window(kv->window, Bytes(context.kv.first.bytes()) * kv->heads);
+      context.kv.first.offset = add_to_window(context, kv->window, Bytes(context.kv.first.bytes()) * kv->heads);
     } else if (kv) {
       context.kv = {{used.count(), kv->head_size, types}, kv->heads};
       add(contents_.kv, Bytes(context.kv.first.bytes()) * kv->heads);
@@ -36,7 +39,7 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
       KeyRows& placed =
           context.key_rows.emplace_back(used.count(), rows.rotated, rows.plain, type, rows.run, rows.window);
       if (rows.window > 0) {
-        placed.offset = add_to_window(rows.window, Bytes(placed.bytes()));
+        placed.offset = add_to_window(context, rows.window, Bytes(placed.bytes()));
       } else {
         const std::array by_kind{&contents_.kv, &contents_.kv, &contents_.latent_kv, &contents_.indexer_keys};
         add(*by_kind[static_cast<size_t>(rows.kind)], Bytes(placed.bytes()));

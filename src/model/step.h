@@ -13,6 +13,11 @@ struct SublayerContext {
   KvHeads kv;
   std::vector<KeyRows> key_rows;
   StateFloats state;
+  // Its stretch of each window page, whatever that holds.
+  struct {
+    size_t offset = 0, bytes = 0;
+    uint32_t tokens = 0;
+  } window;
 };
 
 struct CarriedRows {

@@ -77,6 +77,21 @@ TEST(Streaming, EveryReadFailsOnceAndNothingIsLost) {
   EXPECT_GT(failed_guesses, 0);
 }
 
+TEST(Streaming, AFailedReadOfTheNgramTableFailsOnlyItsRequest) {
+  const Model model = tiny_model("qwen4exp");
+  const Request request = sampled_request(random_tokens(1, 40), 2);  // more rows than the reader has buffers
+  const Reply expected = must(must(Engine::load(model, roomy_options())).generate(request));
+  // All else is resident, so each read after loading is the table's.
+  const uint64_t loading = FaultyEngine(model, roomy_options(), {}).disk->submitted();
+  for (const uint64_t n : {0, 1, 63, 64, 159, 160}) {
+    FaultyEngine faulty(model, roomy_options(), {.seed = n, .fail_at = loading + n});
+    const Result<Reply> reply = faulty.engine->generate(request);
+    EXPECT_THAT(reply.ok() ? "" : reply.error().message, testing::HasSubstr("injected fault")) << n;
+    EXPECT_EQ(faulty.disk->in_flight(), 0);
+    EXPECT_TRUE(same_bits(must(faulty.engine->generate(request)), expected));
+  }
+}
+
 TEST(Streaming, EveryReadComesLastOnceAndNoBitChanges) {
   const Model model = tiny_model("qwen3moe.gguf");
   const Options options = tight(model, {.context = 64, .threads = 1}, KiB(512));
@@ -200,6 +215,7 @@ void expect_a_step_without_the_heap(const std::string& name, size_t rows) {
 TEST(Streaming, AForwardStepNeverUsesTheHeap) {
   expect_a_step_without_the_heap("quantized.gguf", 9);
   expect_a_step_without_the_heap("glmdsa_colibri", 30);  // beyond its index_topk
+  for (const char* name : {"qwen4exp", "glm5next", "deepseek4"}) expect_a_step_without_the_heap(name, 40);
 }
 
 }  // namespace

@@ -1,17 +1,21 @@
 // The forward pass against other implementations, and against itself under every setting.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <fstream>
+#include <set>
 #include <sstream>
 
+#include "engine/model_parts.h"
 #include "support/instruction_sets.h"
+#include "support/scratch_folder.h"
 #include "support/test_engine.h"
 
 namespace plimsoll {
 namespace {
 
 // The largest difference from the oracle's logits, as a share of the largest of them.
-double distance_from_oracle(const std::string& model_name, const std::string& oracle, KvType kv_type = KvType::kF32,
+double distance_from_oracle(const Model& model, const std::string& oracle, KvType kv_type = KvType::kF32,
                             std::optional<uint32_t> context = roomy_options().context) {
   std::ifstream file(PLIMSOLL_TEST_DATA "/logits/" + oracle + ".txt");
   std::string line;
@@ -19,7 +23,6 @@ double distance_from_oracle(const std::string& model_name, const std::string& or
   std::istringstream ids(line);
   const std::vector<Token> tokens{std::istream_iterator<Token>(ids), {}};
 
-  const Model model = tiny_model(model_name);
   Options options = roomy_options();
   options.kv_types = {kv_type, kv_type};
   options.context = context;
@@ -37,6 +40,11 @@ double distance_from_oracle(const std::string& model_name, const std::string& or
     }
   }
   return difference / largest;  // NaN, which passes no comparison, if the file had no logits
+}
+
+template <class... Rest>
+double distance_from_oracle(const std::string& model_name, const Rest&... rest) {
+  return distance_from_oracle(tiny_model(model_name), rest...);
 }
 
 std::vector<float> logits_of(const std::string& name, KvType kv_type = KvType::kF16, size_t tokens = 200) {
@@ -61,7 +69,35 @@ INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
                                          "glmdsa", "glm4moe", "qwen35", "qwen35moe", "granite", "phi3", "phi4mini",
                                          "zaya", "gemma3", "gemma4", "gemma4moe", "qwen4exp", "qwen3next", "minimaxm2",
-                                         "glm5next", "ling3", "deepseek4"),
+                                         "glm5next", "ling3", "deepseek4", "laguna"),
+                         [](const auto& test) { return test.param; });
+
+class OracleLogits : public testing::TestWithParam<std::string> {};
+
+// Or a block could be broken, and still match.
+TEST_P(OracleLogits, EveryKindOfWeightShows) {
+  const Catalogue catalogue = tiny_model(GetParam() + ".gguf").parts().catalogue;
+  const std::string whole = (std::stringstream() << std::ifstream(catalogue.path).rdbuf()).str();
+  const ScratchFolder scratch;
+  std::set<std::string> seen;
+  for (const TensorInfo& tensor : catalogue.tensors) {
+    const std::string kind = tensor.name.substr(tensor.name.starts_with("blk.") ? tensor.name.find('.', 4) : 0);
+    if (!seen.insert(kind).second) continue;
+    std::vector<uint32_t> words(tensor.size / sizeof(uint32_t));
+    std::memcpy(words.data(), &whole[tensor.offset], tensor.size);
+    std::ranges::reverse(words);
+    const bool negates = tensor.type == WeightType::F32 && kind != ".ssm_a";
+    for (uint32_t& word : words) word ^= negates ? 1U << 31 : 0;
+    std::string broken = whole;
+    std::memcpy(&broken[tensor.offset], words.data(), tensor.size);
+    const Model model = must(Model::open(scratch.write(std::to_string(seen.size()) + ".gguf", broken)));
+    EXPECT_GT(distance_from_oracle(model, GetParam() + ".llamacpp"), 1e-3) << tensor.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Logits, OracleLogits,
+                         testing::Values("qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4",
+                                         "laguna"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -80,7 +116,8 @@ TEST(Logits, GemmaAsTransformersSavesIt) {
 }
 
 TEST(Logits, FoldersAsTransformersSavesThem) {
-  for (const std::string name : {"qwen4", "qwen4moe", "glm5next_saved", "ling3_saved", "deepseek4_saved"}) {
+  for (const std::string name :
+       {"qwen4", "qwen4moe", "glm5next_saved", "ling3_saved", "deepseek4_saved", "laguna_saved"}) {
     EXPECT_LT(distance_from_oracle(name, name + ".transformers"), 1e-3) << name;
   }
 }
@@ -269,7 +306,7 @@ INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                                          "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "zaya.gguf",
                                          "granite.gguf", "phi3", "phi4mini.gguf", "gemma3_text", "gemma4.gguf",
                                          "gemma4moe", "qwen4exp.gguf", "qwen4moe", "qwen3next", "minimaxm2.gguf",
-                                         "glm5next.gguf", "ling3", "deepseek4.gguf"),
+                                         "glm5next.gguf", "ling3", "deepseek4.gguf", "laguna"),
                          [](const auto& test) {
                            std::string name = test.param;
                            std::ranges::replace(name, '.', '_');

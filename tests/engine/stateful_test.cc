@@ -125,8 +125,10 @@ TEST_P(Stateful, FallsBackToAnEarlierSnapshotWhateverIsDamaged) {
     fs::remove_all(entries);
   }
   // Two pages; the logits and the state at the prompt's end; and three states that it does not need. Windows have one
-  // more entry, the full first page, which is a state of its own.
-  if (layout_.window().tokens > 0) {
+  // more entry, the full first page, which is a state of its own. With a state block too, each state is two entries.
+  if (layout_.window().tokens > 0 && layout_.state_bytes() > Bytes()) {
+    EXPECT_THAT(found, testing::ElementsAre(0, 40, 70, 70, 70, 100, 100, 100, 100, 100, 100, 100));
+  } else if (layout_.window().tokens > 0) {
     EXPECT_THAT(found, testing::ElementsAre(0, 64, 70, 70, 100, 100, 100, 100));
   } else {
     EXPECT_THAT(found, testing::ElementsAre(0, 40, 70, 70, 100, 100, 100));
@@ -193,7 +195,8 @@ TEST_P(Stateful, ASequenceForksSavesAndLoadsButNeverGoesBack) {
 
   const SequenceMemory memory = sequence.memory();
   EXPECT_EQ(memory.state, state_);
-  EXPECT_EQ(memory.keys + memory.values + memory.state + memory.headers, engine.statistics().context);
+  EXPECT_EQ(memory.keys + memory.values + memory.latents + memory.indexer_keys + memory.state + memory.headers,
+            engine.statistics().context);
   Sequence fork = sequence.fork();
   EXPECT_EQ(fork.memory().own, Bytes());
 
@@ -233,7 +236,8 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Stateful,
-                         testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya", "gemma4.gguf"));
+                         testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya", "gemma4.gguf", "qwen4exp",
+                                         "glm5next.gguf", "deepseek4.gguf"));
 
 using SlidingWindows = Stateful;
 
@@ -268,11 +272,12 @@ TEST_P(SlidingWindows, SnapshotsOnDiskShareTheirFullPages) {
     return std::ranges::count_if(fs::directory_iterator(folder.path() + "/plimsoll-prefixes"),
                                  [](const fs::directory_entry& entry) { return entry.is_regular_file(); });
   };
-  EXPECT_EQ(entries_after(130, 0), 3 + 2 + 1);  // context pages, window pages and logits
-  EXPECT_EQ(entries_after(140, 130), 3 + 3 + 2);
+  const int own = layout_.state_bytes() > Bytes() ? 2 : 1;  // a snapshot's logits, and its state block
+  EXPECT_EQ(entries_after(130, 0), 3 + 2 + own);            // beside context pages and window pages
+  EXPECT_EQ(entries_after(140, 130), 3 + 3 + 2 * own);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf", "gemma4.gguf"));
+INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf", "gemma4.gguf", "deepseek4.gguf"));
 
 using StatefulInDepth = Stateful;
 

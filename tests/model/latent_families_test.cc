@@ -115,21 +115,8 @@ TEST(LatentFamilies, RefusesSettingsByKeyAndCause) {
 }
 
 TEST(LatentFamilies, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
-  const std::vector<MetadataValue> values{
-      whole(0), whole(1), whole(16), whole(1 << 20), 1e38, text("yarn"), std::vector<double>{0}};
-  for (const char* name : {"glmdsa.gguf", "deepseek2lite.gguf", "deepseek32", "glm4moe"}) {
-    const Tiny original(name);
-    for (const auto& entry : original.catalogue.metadata.values()) {
-      for (const MetadataValue& value : values) {
-        const auto model = describe_model(Tiny(original).set(entry.first, value).catalogue);
-        if (!model.ok()) continue;
-        for (const StoredMatrix& matrix :
-             resident_list(model->draft ? with_draft_layer(*model) : *model, true).matrices) {
-          ASSERT_TRUE(!matrix.present() || lies_in_a_tensor(original.catalogue, matrix)) << entry.first;
-        }
-      }
-    }
-  }
+  for (const char* name : {"glmdsa.gguf", "deepseek2lite.gguf", "deepseek32", "glm4moe"})
+    expect_any_setting_is_safe(name);
 }
 
 }  // namespace

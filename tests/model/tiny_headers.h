@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/errors.h"
-#include "model/spec.h"
+#include "model/inventory.h"
 
 namespace plimsoll {
 
@@ -96,6 +96,23 @@ inline bool lies_in_a_tensor(const Catalogue& catalogue, const StoredMatrix& mat
     return tensor.file == matrix.file && tensor.offset <= matrix.offset &&
            matrix.offset + matrix.size().count() <= tensor.offset + tensor.size;
   });
+}
+
+// Each setting in turn gets odd values. The model is refused, or every weight lies in its tensor.
+inline void expect_any_setting_is_safe(const std::string& name) {
+  const std::vector<MetadataValue> values{
+      whole(0), whole(1), whole(16), whole(1 << 20), 1e38, text("yarn"), std::vector<double>{0}};
+  const Tiny original(name);
+  for (const auto& entry : original.catalogue.metadata.values()) {
+    for (const MetadataValue& value : values) {
+      const auto model = describe_model(Tiny(original).set(entry.first, value).catalogue);
+      if (!model.ok()) continue;
+      for (const StoredMatrix& matrix :
+           resident_list(model->draft ? with_draft_layer(*model) : *model, true).matrices) {
+        ASSERT_TRUE(!matrix.present() || lies_in_a_tensor(original.catalogue, matrix)) << name << ": " << entry.first;
+      }
+    }
+  }
 }
 
 }  // namespace plimsoll

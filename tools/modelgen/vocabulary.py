@@ -1,5 +1,7 @@
 """A byte-level BPE tokenizer with ChatML's special tokens and template, for either container."""
 
+import itertools
+import string
 from collections.abc import Sequence
 
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -62,3 +64,12 @@ class Vocabulary:
             },
             "generation_config.json": {"bos_token_id": self.bos, "eos_token_id": self.eos, "do_sample": False},
         }
+
+
+def filler_vocabulary(size: int) -> Vocabulary:
+    filler_words = (
+        SPACE + "".join(letters)
+        for length in range(1, 5)
+        for letters in itertools.product(string.ascii_lowercase, repeat=length)
+    )
+    return Vocabulary(list(itertools.islice(filler_words, size - 256 - len(SPECIAL))))

@@ -1,5 +1,6 @@
 """The settings of the tiny models that families.py records. Every window, budget and run is far below 300 tokens."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +84,13 @@ DEEPSEEK_EXPERTS = {
     "routed_scaling_factor": 1.5,
 }
 MIXED_STREAMS = {"hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20, "swiglu_limit": 1.5}
-LATENT = {"num_attention_heads": 4, "num_key_value_heads": 4, "kv_lora_rank": 64, "qk_nope_head_dim": 32, "v_head_dim": 48}
+LATENT = {
+    "num_attention_heads": 4,
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 64,
+    "qk_nope_head_dim": 32,
+    "v_head_dim": 48,
+}
 GLM5_TEXT = {
     "model_type": "glm5_next_text",
     **COMMON,
@@ -169,11 +176,54 @@ DEEPSEEK4 = {
     "scoring_func": "sqrtsoftplus",
     "rope_theta": 1e3,
     "compress_rope_theta": 1e5,
-    "rope_scaling": {"type": "yarn", "factor": 8, "original_max_position_embeddings": 512, "beta_fast": 32, "beta_slow": 1},
+    "rope_scaling": {
+        "type": "yarn",
+        "factor": 8,
+        "original_max_position_embeddings": 512,
+        "beta_fast": 32,
+        "beta_slow": 1,
+    },
 }
-DEEPSEEK4_NAMES = (("model.", ""), ("embed_tokens", "embed"), ("hc_head.hc_", "hc_head_"), ("attn.norm", "attn.kv_norm"))
+DEEPSEEK4_NAMES = (
+    ("model.", ""),
+    ("embed_tokens", "embed"),
+    ("hc_head.hc_", "hc_head_"),
+    ("attn.norm", "attn.kv_norm"),
+)
+LAGUNA = {
+    "architectures": ["LagunaForCausalLM"],
+    "model_type": "laguna",
+    **COMMON,
+    **QWEN_EXPERTS,
+    "intermediate_size": 96,
+    "num_hidden_layers": 3,
+    "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
+    "mlp_layer_types": ["dense", "sparse", "sparse"],
+    "num_attention_heads": 4,
+    "num_attention_heads_per_layer": [4, 6, 6],
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "gating": "per-head",
+    "sliding_window": 37,
+    "moe_routed_scaling_factor": 1.5,
+    "rope_parameters": {
+        "full_attention": {
+            "rope_theta": 1e5,
+            "rope_type": "yarn",
+            "factor": 8.0,
+            "original_max_position_embeddings": 512,
+            "beta_slow": 1.0,
+            "beta_fast": 32.0,
+            "attention_factor": 1 + 0.1 * math.log(8),
+            "partial_rotary_factor": 0.5,
+        },
+        "sliding_attention": {"rope_type": "default", "rope_theta": 1e3, "partial_rotary_factor": 1.0},
+    },
+}
 
 FAMILIES = (
+    Family("laguna", LAGUNA),
+    Family("laguna_saved", LAGUNA | {"gating": "per-element"}, as_published=False),
     Family("glm5next", GLM5),
     Family("glm5next_saved", GLM5, as_published=False),
     Family("ling3", LING3, converter="BailingMoeV3ForCausalLM"),

@@ -1,4 +1,7 @@
-"""Write tests/data/formats: a tensor of every type, stored by the `gguf` and `safetensors` packages."""
+"""Write tests/data/formats: a tensor of every type, stored by the `gguf` and `safetensors` packages.
+
+For the newest types, put the gguf-py of a checkout of llama.cpp on PYTHONPATH.
+"""
 
 from pathlib import Path
 

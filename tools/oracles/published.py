@@ -25,7 +25,7 @@ VOCABULARIES = (
     "qwen35",
     "refact",
 )
-# One for each format of calls.
+# At least one for each format of calls.
 TEMPLATES = (
     "Qwen-Qwen2.5-7B-Instruct",
     "Qwen-Qwen3-0.6B",
@@ -35,6 +35,12 @@ TEMPLATES = (
     "GLM-4.7-Flash",
     "deepseek-ai-DeepSeek-V3.1",
     "deepseek-ai-DeepSeek-V3.2",
+    "deepseek-ai-DeepSeek-V4",
+    "deepseek-ai-DeepSeek-V4-Flash-0731",
+    "MiniMax-M2",
+    "inclusionai-ling-3.0-flash",
+    "poolside-Laguna-S-2.1",
+    "poolside-Laguna-XS-2.1",
     "moonshotai-Kimi-K2",
     "Mistral-Small-3.2-24B-Instruct-2506",
     "mistralai-Mistral-Nemo-Instruct-2407",

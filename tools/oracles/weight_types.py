@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Remake tests/data/weight_types: random blocks of each type in hex, then their values by the gguf package."""
+"""Remake tests/data/weight_types: random blocks of each type in hex, then their values by the gguf package.
+
+For Q2_0, put the gguf-py of a checkout of llama.cpp on PYTHONPATH.
+"""
 
 import argparse
 import sys

@@ -49,6 +49,7 @@ class CpuDevice final : public Device {
   void geglu(DeviceFloats gate, DeviceFloats up) override;
   void soft_cap(DeviceFloats values, float cap) override;
   void gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) override;
+  void gate_by_softplus(DeviceFloats values, DeviceFloats gates) override;
   void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) override;
   void weigh_streams(DeviceFloats weights, const StreamWeighing& weighing, uint32_t streams) override;
   void gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats out) override;

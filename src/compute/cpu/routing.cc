@@ -6,6 +6,8 @@
 #include <limits>
 #include <numeric>
 
+#include "compute/cpu/scalars.h"
+
 namespace plimsoll {
 namespace {
 
@@ -13,8 +15,7 @@ constexpr float kWorst = -std::numeric_limits<float>::infinity();
 
 // For a router without a softmax.
 float own_score(const Experts& experts, float logit) {
-  if (experts.score == RouterScore::kSigmoid) return 1 / (1 + std::exp(-logit));
-  return std::sqrt(logit > 20 ? logit : std::log1p(std::exp(logit)));
+  return experts.score == RouterScore::kSigmoid ? sigmoid_of(logit) : std::sqrt(softplus(logit));
 }
 
 // Fills `best` with the indices and values of the highest merits, highest first.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "compute/cpu/cpu_device.h"
+#include "compute/cpu/scalars.h"
 #include "compute/rope_frequencies.h"
 #include "kernels/activations.h"
 #include "kernels/tanh.h"
@@ -111,7 +112,7 @@ void CpuDevice::clamp(DeviceFloats values, float least, float most) {
 void CpuDevice::sigmoid(DeviceFloats values) {
   const HostRows at = host(values);
   for_heads(values, [&](uint32_t row, uint32_t head) {
-    for (float& value : std::span(at.at(row, head), values.size)) value = 1 / (1 + std::exp(-value));
+    for (float& value : std::span(at.at(row, head), values.size)) value = sigmoid_of(value);
   });
 }
 
@@ -148,8 +149,18 @@ void CpuDevice::gate_by_sigmoid(DeviceFloats values, DeviceFloats gates) {
   const HostRows at = host(values), by = host(gates);
   for_heads(values, [&](uint32_t row, uint32_t head) {
     float* gated = at.at(row, head);
-    if (gates.size == 1) return multiply_by(1 / (1 + std::exp(-*by.at(row, head))), gated, values.size);
+    if (gates.size == 1) return multiply_by(sigmoid_of(*by.at(row, head)), gated, values.size);
     plimsoll::gate_by_sigmoid(gated, by.at(row, head), values.size, gated);
+  });
+}
+
+void CpuDevice::gate_by_softplus(DeviceFloats values, DeviceFloats gates) {
+  CHECK(gates.heads == values.heads && (gates.size == values.size || gates.size == 1));
+  const HostRows at = host(values), by = host(gates);
+  for_heads(values, [&](uint32_t row, uint32_t head) {
+    float* gated = at.at(row, head);
+    if (gates.size == 1) return multiply_by(softplus(*by.at(row, head)), gated, values.size);
+    for (uint32_t i = 0; i < values.size; ++i) gated[i] *= softplus(by.at(row, head)[i]);
   });
 }
 

@@ -4,14 +4,13 @@
 
 #include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
+#include "compute/cpu/scalars.h"
 #include "kernels/recurrence.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr float kLowestExponent = -60;  // less would leave nothing that matters, and bring slow subnormal products
-
-float softplus(float value) { return value > 20 ? value : std::log1p(std::exp(value)); }
 
 // Weighted by the softmax of the scores. All zeros is an empty one.
 struct RunningMean {
@@ -131,7 +130,7 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
         const float exponent = rate * softplus(decays[row][head] + biases[head]);
         decays[row][head] = exponent < kLowestExponent ? 0 : std::exp(exponent);
       }
-      strengths[row][head] = 1 / (1 + std::exp(-strengths[row][head]));
+      strengths[row][head] = sigmoid_of(strengths[row][head]);
     }
     const uint32_t key_head = rule.grouped_heads ? head / (value_heads / key_heads) : head % key_heads;
     plimsoll::apply_delta_rule(run.state + size_t{head} * size * size, size,

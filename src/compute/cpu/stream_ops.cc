@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compute/cpu/cpu_device.h"
+#include "compute/cpu/scalars.h"
 #include "kernels/activations.h"
 #include "kernels/vector_ops.h"
 
@@ -44,8 +45,8 @@ void CpuDevice::weigh_streams(DeviceFloats weights, const StreamWeighing& weighi
       const uint32_t part = std::min(i / streams, 2U);
       float& value = at[row][i];
       value = value * scales[part] + bias[i];
-      if (part == 0) value = 1 / (1 + std::exp(-value)) + weighing.epsilon;
-      if (part == 1) value = 2 / (1 + std::exp(-value));
+      if (part == 0) value = sigmoid_of(value) + weighing.epsilon;
+      if (part == 1) value = 2 * sigmoid_of(value);
     }
     if (weights.size > streams) sinkhorn(at[row] + size_t{2} * streams, streams, weighing);
   });

@@ -43,7 +43,7 @@ void convolve_heads_tap_by_tap(const Step& step, const Cca& cca, const Cca::Scra
 
 void convolve(const Step& step, const Cca& cca, const Cca::Scratch& scratch) {
   Device& device = step.device;
-  const auto& [queries, keys, values, attended] = scratch.attention;
+  const auto& [queries, keys, values, attended, gates] = scratch.attention;
   const uint32_t size = cca.attention.head_size;
   const DeviceFloats heads = scratch.convolved.as_heads(size);
   device.copy(queries, scratch.convolved.take_values(0, queries.size));
@@ -142,7 +142,7 @@ Cca::Scratch Cca::carve(ScratchArena& arena) const {
 }
 
 Status Cca::run(const Step& step, const Scratch& scratch) const {
-  const auto& [queries, keys, values, attended] = scratch.attention;
+  const auto& [queries, keys, values, attended, gates] = scratch.attention;
   const DeviceFloats delayed = values.take_values(attention.value.rows, delayed_value.rows);
   step.device.multiply(step.input, {{attention.query, queries},
                                     {attention.key, keys},

@@ -83,7 +83,7 @@ DeviceFloats finish_values(const Step& step, const Gqa& gqa, const Gqa::Scratch&
 }  // namespace
 
 void Gqa::needs(Needs& needs) const {
-  needs.add_matrices({query, key, value, output});
+  needs.add_matrices({query, key, value, softplus_gate, output});
   needs.add_vectors({query_bias, key_bias, value_bias, output_bias, query_norm, key_norm, sinks});
   needs.kv = {.heads = kv_heads, .head_size = head_size, .window = window, .rope = rope};
 }
@@ -92,7 +92,8 @@ Gqa::Scratch Gqa::carve(ScratchArena& arena) const {
   return {.queries = arena.take(query_width(*this)),
           .keys = arena.take(kv_width(*this)),
           .values = arena.take(kv_width(*this)),
-          .attended = arena.take(result_width(*this))};
+          .attended = arena.take(result_width(*this)),
+          .gates = arena.take(softplus_gate.rows)};
 }
 
 Status Gqa::run(const Step& step, const Scratch& scratch) const {
@@ -102,7 +103,9 @@ Status Gqa::run(const Step& step, const Scratch& scratch) const {
 }
 
 void Gqa::project(const Step& step, const Scratch& scratch) const {
-  step.device.multiply(step.input, {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}});
+  step.device.multiply(
+      step.input,
+      {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}, {softplus_gate, scratch.gates}});
   if (!value.present()) step.device.copy(scratch.keys, scratch.values);
 }
 
@@ -130,6 +133,7 @@ void Gqa::project_results(const Step& step, const Scratch& scratch) const {
   Device& device = step.device;
   const DeviceFloats results = scratch.attended.as_heads(head_size);
   if (gated) device.gate_by_sigmoid(results, scratch.queries.as_heads(2 * head_size).take_values(head_size, head_size));
+  if (softplus_gate.present()) device.gate_by_softplus(results, scratch.gates.as_heads(softplus_gate.rows / heads));
   device.multiply(scratch.attended, {{output, step.output}});
   device.add_bias(step.output, output_bias);
 }
@@ -137,7 +141,7 @@ void Gqa::project_results(const Step& step, const Scratch& scratch) const {
 Gqa read_gqa_geometry(const Layer& layer, const std::optional<KvShape>& shape) {
   Settings& settings = layer.settings;
   Gqa gqa;
-  gqa.heads = settings.count(kHeads, kMostHeads);
+  gqa.heads = shape && shape->query_heads > 0 ? shape->query_heads : settings.count(kHeads, kMostHeads);
   gqa.kv_heads = shape ? shape->heads : settings.count_or(kKvHeads, kMostHeads, gqa.heads);
   gqa.head_size = shape ? shape->head_size : read_head_size(settings, layer.width);
   gqa.score_scale = static_cast<float>(1 / std::sqrt(gqa.head_size));

@@ -22,10 +22,11 @@ struct Gqa {
   StoredMatrix value;  // if not present, the values are the keys before their norm and rotation
   StoredMatrix query_bias, key_bias, value_bias, output_bias;  // optional
   StoredMatrix query_norm, key_norm;  // optional; as wide as one head, or as the whole projection
+  StoredMatrix softplus_gate;         // optional: it multiplies the results, with a value for each head or each value
   StoredMatrix sinks;                 // optional
 
   struct Scratch {
-    DeviceFloats queries, keys, values, attended;
+    DeviceFloats queries, keys, values, attended, gates;
   };
 
   void needs(Needs& needs) const;
@@ -52,6 +53,7 @@ enum class AttentionBias : uint8_t {
 
 struct KvShape {
   uint32_t heads, head_size;
+  uint32_t query_heads = 0;  // if those differ too
 };
 
 struct GqaOptions {

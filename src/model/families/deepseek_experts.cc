@@ -72,7 +72,8 @@ FeedForwardLimits read_swiglu_limits(const Layer& layer) {
   return {{routed, routed}, {others, others}};
 }
 
-Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual, const FeedForwardLimits& limits) {
+Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual, const FeedForwardLimits& limits,
+                                 uint32_t shared_width) {
   if (is_dense(layer)) {
     Mlp dense = read_dense(layer);
     dense.limits = limits.others;
@@ -83,7 +84,9 @@ Block read_deepseek_feed_forward(const Layer& layer, RouterScore usual, const Fe
   read_router(layer, usual, moe.experts);
   const uint32_t width = settings.count(kExpertWidth, kMostWidth);
   const uint32_t shared = settings.count_or({"expert_shared_count", "n_shared_experts"}, kMostWidth / width, 0);
-  if (shared > 0) moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared * width);
+  if (shared_width == 0) shared_width = shared * width;
+  if (shared_width > 0)
+    moe.shared = read_mlp(layer, settings.is_gguf() ? kGgufShared : kCheckpointShared, shared_width);
   if (moe.shared) moe.shared->limits = limits.others;
   moe.experts.limits = limits.routed;
   return moe;

@@ -68,6 +68,7 @@ constexpr auto kStyles = std::to_array<PublishedStyle>({
     {.names = {"glm4", "glm5"}, .patterns = {kLlama3}, .whole_words_first = true},
     {.names = {"dbrx", "smaug-bpe", "chatglm-bpe"}, .patterns = {kLlama3}},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2}},
+    {.names = {"laguna"}, .patterns = {R"([^\n]+|\n+)", kQwen2}},
     {.names = {"qwen35"}, .patterns = {kQwen35}},
     {.names = {"tekken", "pixtral"}, .patterns = {kTekken}, .whole_words_first = true, .adds_bos = true},
     {.names = {"gpt-4o", "llama4"}, .patterns = {kGpt4o}, .whole_words_first = true},

@@ -1,0 +1,39 @@
+"""Calls in each family's own format, under its published template. `make check-published` runs this."""
+
+import os
+from pathlib import Path
+
+import pytest
+from clients import every_client
+from modelgen.chat_models import write_scripted
+
+QWEN = "<tool_call>\n<function=order>\n<parameter=code>\n7\n</parameter>\n<parameter=count>\n8\n</parameter>\n</function>\n</tool_call>"
+GLM = "<tool_call>order<arg_key>code</arg_key><arg_value>7</arg_value><arg_key>count</arg_key><arg_value>8</arg_value></tool_call>"
+CALLS = {
+    "Qwen3.5-4B": QWEN,
+    "Qwen3-Coder": QWEN,
+    "GLM-4.7-Flash": GLM,
+    "inclusionai-ling-3.0-flash": GLM.replace("<arg_", "\n<arg_"),
+    "poolside-Laguna-S-2.1": GLM,
+    "poolside-Laguna-XS-2.1": GLM.replace("<arg_", "\n<arg_"),
+    "MiniMax-M2": '<minimax:tool_call>\n<invoke name="order">\n<parameter name="code">7</parameter>\n'
+    '<parameter name="count">8</parameter>\n</invoke>\n</minimax:tool_call>',
+    "deepseek-ai-DeepSeek-V4": '<|DSML|tool_calls>\n<|DSML|invoke name="order">\n<|DSML|parameter name="code" string="true">7'
+    '</|DSML|parameter>\n<|DSML|parameter name="count" string="false">8</|DSML|parameter>\n</|DSML|invoke>\n'
+    "</|DSML|tool_calls>".replace("|", "\uff5c"),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_comes_back_as_a_call_in_every_api(serve, tmp_path, name):
+    template = Path(os.environ["LLAMA_CPP"], "models/templates", f"{name}.jinja").read_text()
+    reasons = "think>" in template
+    call = CALLS[name]
+    pieces = [*(["Hm.", "</think>"] if reasons else []), call[:30], call[30:]]
+    model = write_scripted(tmp_path / "script.gguf", pieces, added=["</think>"], template=template)
+    options = {"chat_template_kwargs": {"enable_thinking": True}} if reasons else {}
+    for client in every_client(serve(model=model)):
+        for question in (["Go"], []):  # the second time, the call and its result are in the history
+            turn = client.ask(*question, tools=True, temperature=0, **options)
+            assert (turn.calls, turn.ending) == ([("order", {"code": "7", "count": 8})], "calls")
+            assert (turn.reasoning, turn.text) == ("Hm." if reasons else "", "")
