@@ -63,6 +63,11 @@ TEST(DeepSeekV4, AGgufMayCountADraftLayerThatItLacks) {
   EXPECT_EQ(Tiny("deepseek4.gguf").set("deepseek4.nextn_predict_layers", whole(1)).spec().trunk.size(), 6);
 }
 
+TEST(DeepSeekV4, SlidingLayersKeepTheirBaseWhateverAConverterAdded) {
+  const ModelSpec spec = Tiny("deepseek4.gguf").set("deepseek4.rope.freq_base_swa", 160000.0).spec();
+  EXPECT_EQ(spec.ropes[0].frequencies, Tiny("deepseek4").spec().ropes[0].frequencies);
+}
+
 TEST(RecordedFamilies, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
   for (const std::string name : {"qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4", "laguna"}) {
     expect_any_setting_is_safe(name);

@@ -7,8 +7,25 @@ import pytest
 from clients import every_client
 from modelgen.chat_models import write_scripted
 
-QWEN = "<tool_call>\n<function=order>\n<parameter=code>\n7\n</parameter>\n<parameter=count>\n8\n</parameter>\n</function>\n</tool_call>"
-GLM = "<tool_call>order<arg_key>code</arg_key><arg_value>7</arg_value><arg_key>count</arg_key><arg_value>8</arg_value></tool_call>"
+ARGUMENTS = (("code", "7"), ("count", "8"))
+
+
+def call_of(start, argument, end):
+    return start + "".join(argument.format(key, value, str(key == "code").lower()) for key, value in ARGUMENTS) + end
+
+
+QWEN = call_of("<tool_call>\n<function=order>\n", "<parameter={}>\n{}\n</parameter>\n", "</function>\n</tool_call>")
+GLM = call_of("<tool_call>order", "<arg_key>{}</arg_key><arg_value>{}</arg_value>", "</tool_call>")
+MINIMAX = call_of(
+    '<minimax:tool_call>\n<invoke name="order">\n',
+    '<parameter name="{}">{}</parameter>\n',
+    "</invoke>\n</minimax:tool_call>",
+)
+DEEPSEEK = call_of(
+    '<|DSML|tool_calls>\n<|DSML|invoke name="order">\n',
+    '<|DSML|parameter name="{0}" string="{2}">{1}</|DSML|parameter>\n',
+    "</|DSML|invoke>\n</|DSML|tool_calls>",
+).replace("|", "\uff5c")
 CALLS = {
     "Qwen3.5-4B": QWEN,
     "Qwen3-Coder": QWEN,
@@ -16,11 +33,8 @@ CALLS = {
     "inclusionai-ling-3.0-flash": GLM.replace("<arg_", "\n<arg_"),
     "poolside-Laguna-S-2.1": GLM,
     "poolside-Laguna-XS-2.1": GLM.replace("<arg_", "\n<arg_"),
-    "MiniMax-M2": '<minimax:tool_call>\n<invoke name="order">\n<parameter name="code">7</parameter>\n'
-    '<parameter name="count">8</parameter>\n</invoke>\n</minimax:tool_call>',
-    "deepseek-ai-DeepSeek-V4": '<|DSML|tool_calls>\n<|DSML|invoke name="order">\n<|DSML|parameter name="code" string="true">7'
-    '</|DSML|parameter>\n<|DSML|parameter name="count" string="false">8</|DSML|parameter>\n</|DSML|invoke>\n'
-    "</|DSML|tool_calls>".replace("|", "\uff5c"),
+    "MiniMax-M2": MINIMAX,
+    "deepseek-ai-DeepSeek-V4": DEEPSEEK,
 }
 
 

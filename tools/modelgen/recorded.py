@@ -23,7 +23,9 @@ def draw_tensors(name: str, tensors: Mapping[str, list[Any]]) -> Weights:
     """A tensor is [shape, least, most] if it holds floats, and else [type, values]."""
     rng = np.random.Generator(np.random.SFC64(list(name.encode())))
     return {
-        tensor: np.array(rest[0], first) if isinstance(first, str) else rng.uniform(*rest, first).astype("<f4")
+        tensor: np.array(rest[0], first)
+        if isinstance(first, str)
+        else rng.uniform(rest[0], rest[1], first).astype("<f4")
         for tensor, (first, *rest) in tensors.items()
     }
 

@@ -94,7 +94,7 @@ def convert(family: Family, folder: Path) -> tuple[dict[str, Any], Weights]:
     converter.no_mtp = True
     converter._write_mxfp4_expert_tensor = stack_float_experts
     path = folder.with_suffix(".converted")
-    # Given the folder alone, it takes transformers' new name for layers with an indexer, and then leaves the indexer out.
+    # Given the folder alone, it takes transformers' new name for indexed layers, and leaves their indexer out.
     converter(folder, gguf.LlamaFileType.ALL_F32, path, eager=True, hparams=copy.deepcopy(family.config)).write()
     file = gguf.GGUFReader(path)
     architecture = file.fields["general.architecture"].contents()

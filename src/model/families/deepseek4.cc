@@ -142,6 +142,7 @@ extern const Family kDeepseekV4{
     .gguf_name = "deepseek4",
     .model_type = "deepseek_v4",
     .has_mlx = false,
+    .rope = {.per_layer_type = true},  // some GGUFs state a rope.freq_base_swa, which llama.cpp does not use either
     .reads_windows = true,
     .setting_spellings = kSettings,
     .tensor_spellings = kTensors,
