@@ -120,7 +120,8 @@ Kda read_kda(const Layer& layer, bool low_rank) {
       tensors.rows_of(rates, kda.heads) > 1 ? tensors.floats(rates, kda.heads, 1) : tensors.vector(rates, kda.heads);
   kda.norm = tensors.vector(layer.weight({"ssm_norm", "self_attn.o_norm"}), kda.head_size);
   const std::string as_saved = layer.path("self_attn.dense.weight");  // by transformers, for Ling
-  kda.output = tensors.matrix(tensors.has(as_saved) ? as_saved : layer.weight({"attn_output", "self_attn.o_proj"}), layer.width, channels);
+  kda.output = tensors.matrix(tensors.has(as_saved) ? as_saved : layer.weight({"attn_output", "self_attn.o_proj"}),
+                              layer.width, channels);
   return kda;
 }
 
