@@ -22,15 +22,10 @@ std::vector<Rope> read_ropes(Settings& settings, Tensors& tensors, uint32_t widt
   return {full, read_sliding_rope(settings, read_head_size(settings, width))};
 }
 
-// Without a list, the first of every four layers is full.
 bool slides(const Layer& layer) {
-  Settings& settings = layer.settings;
-  if (settings.count_or(kWindow, kMostContext, 0) == 0) return false;
-  const std::vector<double> pattern = settings.numbers({"attention.sliding_window_pattern", ""});
-  if (pattern.size() > 1 && layer.index < pattern.size()) return pattern[layer.index] != 0;
-  const uint32_t period = settings.count_or({"attention.sliding_window_pattern", ""}, kMostLayers, 4);
-  return is_layer_marked(layer, "sliding_attention", {"full_attention"},
-                         settings.is_gguf() && layer.index % period != 0);
+  if (layer.settings.count_or(kWindow, kMostContext, 0) == 0) return false;
+  if (layer.settings.is_gguf()) return is_sliding(layer, 4, FullLayer::kFirst);
+  return is_layer_marked(layer, "sliding_attention", {"full_attention"}, false);
 }
 
 Gqa read_attention(const Layer& layer) {

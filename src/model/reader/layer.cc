@@ -33,11 +33,12 @@ bool is_layer_marked(const Layer& layer, std::string_view marked, std::initializ
   return kind == marked;
 }
 
-bool is_sliding(const Layer& layer, uint32_t period) {
+bool is_sliding(const Layer& layer, uint32_t period, FullLayer full) {
   constexpr Name kPattern{"attention.sliding_window_pattern", "sliding_window_pattern"};
   const std::vector<double> pattern = layer.settings.numbers(kPattern);
   if (pattern.size() > 1 && layer.index < pattern.size()) return pattern[layer.index] != 0;
-  const bool by_period = (layer.index + 1) % layer.settings.count_or(kPattern, kMostLayers, period) != 0;
+  const bool by_period =
+      (layer.index + (full == FullLayer::kLast ? 1 : 0)) % layer.settings.count_or(kPattern, kMostLayers, period) != 0;
   return is_layer_marked(layer, "sliding_attention", {"full_attention"}, by_period);
 }
 

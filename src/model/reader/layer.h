@@ -37,7 +37,9 @@ struct Layer {
 bool is_layer_marked(const Layer& layer, std::string_view marked, std::initializer_list<std::string_view> others,
                      bool by_default);
 
-// Whether its attention has a window. Where the settings do not say, all have one but the last of every `period`.
-bool is_sliding(const Layer& layer, uint32_t period);
+enum class FullLayer : uint8_t { kFirst, kLast };
+
+// Whether its attention has a window. Where the settings do not say, all have one but one of every `period`.
+bool is_sliding(const Layer& layer, uint32_t period, FullLayer full = FullLayer::kLast);
 
 }  // namespace plimsoll::modeling
