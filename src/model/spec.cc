@@ -45,10 +45,10 @@ std::vector<Rope> read_ropes(Settings& settings, Tensors& tensors, const Family&
 }
 
 void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family& family, ModelSpec& model) {
-  const std::string_view head = tensors.head_name();
+  const std::string head = tensors.head_name();
   const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
   std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
-  if (tensors.has("embed.weight")) embedding = "embed.weight";
+  if (embedding == "embed_tokens.weight" && tensors.has("embed.weight")) embedding = "embed.weight";
   // Of two tied tensors, safetensors keeps either.
   if (tied && !tensors.has(embedding) && tensors.has(head)) embedding = head;
   constexpr Name kVocabulary{"", "vocab_size"};

@@ -68,6 +68,14 @@ TEST(DeepSeekV4, SlidingLayersKeepTheirBaseWhateverAConverterAdded) {
   EXPECT_EQ(spec.ropes[0].frequencies, Tiny("deepseek4").spec().ropes[0].frequencies);
 }
 
+TEST(DeepSeekV4, ItsNamesMeanNothingInAnotherFamilysFolder) {
+  const ModelSpec plain = Tiny("llama").spec();
+  const ModelSpec spec =
+      Tiny("llama").copy("model.embed_tokens.weight", "head.weight").copy("lm_head.weight", "embed.weight").spec();
+  EXPECT_EQ(spec.head.offset, plain.head.offset);
+  EXPECT_EQ(spec.embedding.offset, plain.embedding.offset);
+}
+
 TEST(RecordedFamilies, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
   for (const std::string name : {"qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4", "laguna"}) {
     expect_any_setting_is_safe(name);

@@ -132,8 +132,8 @@ void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
 }
 
 constexpr auto kSettings = std::to_array<Spelling>({{"rope_theta", "rope_parameters.main.rope_theta"}});
-constexpr auto kTensors =
-    std::to_array<Spelling>({{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}});
+constexpr auto kTensors = std::to_array<Spelling>(
+    {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}, {"lm_head", "head"}});
 constexpr auto kObeys = std::to_array<std::string_view>({"swiglu_clamp_exp", "swiglu_clamp_shexp"});
 
 }  // namespace

@@ -41,7 +41,9 @@ std::string supported_types() {
 constexpr std::string_view kMlxTrunk = "language_model.model.";
 
 std::string trunk_of(const Catalogue& catalogue) {
-  if (catalogue.container == Container::kGguf || catalogue.find("embed.weight") != nullptr) return "";  // DeepSeek V4's
+  if (catalogue.container == Container::kGguf) return "";
+  // DeepSeek V4's makers put nothing before the layers.
+  if (catalogue.find("embed.weight") != nullptr && catalogue.find("norm.weight") != nullptr) return "";
   if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
   constexpr std::string_view kMultimodal = "model.language_model.";
   const auto is_inside = [&](const TensorInfo& tensor) { return tensor.name.starts_with(kMultimodal); };
@@ -66,9 +68,9 @@ std::string Tensors::spelled(std::string_view name) const {
   return std::string(name);
 }
 
-std::string_view Tensors::head_name() const {
-  if (!settings_.is_gguf() && has("head.weight")) return "head.weight";
-  return trunk_ == kMlxTrunk ? "language_model.lm_head.weight" : settings_.pick({"output.weight", "lm_head.weight"});
+std::string Tensors::head_name() const {
+  return trunk_ == kMlxTrunk ? "language_model.lm_head.weight"
+                             : spelled(settings_.pick({"output.weight", "lm_head.weight"}));
 }
 
 const TensorInfo* Tensors::take(std::string_view name) {

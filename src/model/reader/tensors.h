@@ -24,7 +24,7 @@ class Tensors {
   // As this family's checkpoints have it.
   std::string spelled(std::string_view name) const;
   std::string layers_prefix() const { return in_trunk({"blk.", "layers."}); }
-  std::string_view head_name() const;
+  std::string head_name() const;
   bool has(std::string_view name) const { return catalogue_.find(name) != nullptr; }
   // For the sizes that only a tensor's shape gives.
   uint32_t rows_of(std::string_view name, uint32_t most);
