@@ -103,6 +103,7 @@ def calls_in_each_syntax() -> list[str]:
         f'<|tool_call|>[{{"name": "find", "arguments": {whole}}}]',
         f'{{"name": "find", "parameters": {whole}}}',
         f"<|tool_call>call:find{with_bare_keys(ARGUMENTS)}<tool_call|>",
+        f'<minimax:tool_call><invoke name="find">{tagged('<parameter name="{}">{}</parameter>')}</invoke>',
     ]
 
 
@@ -125,6 +126,14 @@ def tool_calls(_: Path) -> Iterator[bytes]:
     ):
         reply = f"<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>{rest}"
         yield bytes([syntax + 1, 1 + 32]) + f"{SCHEMA}\n{reply}".encode()
+    invocation = '<atem:invoke name="find"><atem:parameter name="code">7</atem:parameter></atem:invoke>'
+    muse = f" to=self<|message|>Hm.<|eom|><|start|>assistant to=find<|message|><atem:function_calls>{invocation}"
+    inkling = (
+        "<|message_model|><|content_text|>On it.<|end_message|><|message_model|>find<|content_invoke_tool_json|>"
+        f'{{"name":"find","args":{json.dumps(ARGUMENTS)}}}<|end_message|>'
+    )
+    for place, reply in enumerate((muse, inkling), syntax + 2):
+        yield bytes([place, 1]) + f"{SCHEMA}\n{reply}".encode()
 
 
 def schemas(_: Path) -> Iterator[bytes]:

@@ -49,15 +49,16 @@ void check_calls(const Events& events) {
 }
 
 void reply(std::string_view input) {
-  const size_t kind = take_byte(input) % (call_syntaxes().size() + 1);
-  const bool in_channels = kind == call_syntaxes().size();
-  const CallSyntax& syntax = in_channels ? kChannelCall : call_syntaxes()[kind];
+  const size_t kind = take_byte(input) % (call_syntaxes().size() + channel_formats().size());
+  const ChannelFormat* channels =
+      kind < call_syntaxes().size() ? nullptr : &channel_formats()[kind - call_syntaxes().size()];
+  const CallSyntax& syntax = channels != nullptr ? channels->calls : call_syntaxes()[kind];
   const uint8_t switches = take_byte(input);
   const std::string schema(take_until(input, "\n"));
   ReplyForm form{.reasoning = static_cast<Reasoning>(std::min(switches & 3, 2)),
                  .reasoning_syntax = &reasoning_syntaxes()[syntax.notation == Notation::kJson ? (switches & 3) / 3 : 2],
                  .answer = (switches & 4) != 0 ? Answer::kJson : Answer::kFree,
-                 .in_channels = in_channels,
+                 .channels = channels,
                  .ends_reply = [](Token token) { return token == kEndOfTurn; }};
   Conversation conversation{.parallel_calls = (switches & 8) == 0};
   if (form.answer == Answer::kJson) {

@@ -1,6 +1,7 @@
 """Calls in each family's own format, under its published template. `make check-published` runs this."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,29 @@ def test_a_call_comes_back_as_a_call_in_every_api(serve, tmp_path, name):
             turn = client.ask(*question, tools=True, temperature=0, **options)
             assert (turn.calls, turn.ending) == ([("order", {"code": "7", "count": 8})], "calls")
             assert (turn.reasoning, turn.text) == ("Hm." if reasons else "", "")
+
+
+ATEM = call_of('<atem:invoke name="order">\n', '<atem:parameter name="{}">{}</atem:parameter>\n', "</atem:invoke>\n")
+# A script's tokens must differ, so a tag that comes again is spelled out.
+MESSAGES = {
+    "muse-glimmer": [
+        *(" to=self", "<|message|>", "Hm.", "<|eom|>", "<|start|>", "assistant to=order<|message|>"),
+        *("<atem:function_calls>\n", ATEM, "</atem:function_calls>"),
+    ],
+    "thinkingmachines-Inkling-2-Small": [
+        *("<|message_model|>", "<|content_thinking|>", "Hm.", "<|end_message|>", "<|message_model|>order"),
+        *("<|content_invoke_tool_json|>", '{"name":"order","args":{"code":"7","count":8}}<|end_message|>'),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+def test_a_call_in_a_message_of_its_own_comes_back_in_every_api(serve, tmp_path, name):
+    template = Path(os.environ["LLAMA_CPP"], "models/templates", f"{name}.jinja").read_text()
+    control = [piece for piece in MESSAGES[name] if re.fullmatch(r"<\|\w+\|>", piece) and piece != "<|end_message|>"]
+    model = write_scripted(tmp_path / "script.gguf", MESSAGES[name], template=template, control=control)
+    for client in every_client(serve(model=model)):
+        for question in (["Go"], []):
+            turn = client.ask(*question, tools=True, temperature=0)
+            assert (turn.calls, turn.ending) == ([("order", {"code": "7", "count": 8})], "calls")
+            assert (turn.reasoning, turn.text) == ("Hm.", "")

@@ -65,7 +65,13 @@ inline const Tokenizer& byte_tokenizer() {
                             "<tool_call|>",
                             "<|\"|>",
                             "<|channel>",
-                            "<channel|>"}) {
+                            "<channel|>",
+                            "<|eom|>",
+                            "<|message_model|>",
+                            "<|content_thinking|>",
+                            "<|content_text|>",
+                            "<|content_invoke_tool_json|>",
+                            "<|end_message|>"}) {
       file["added_tokens"].push_back({{"id", id++}, {"content", tag}, {"special", true}, {"normalized", false}});
     }
     return *Tokenizer::load(folder_catalogue({{"tokenizer.json", file.dump()}}));

@@ -48,6 +48,8 @@ TEMPLATES = (
     "meta-llama-Llama-3.1-8B-Instruct",
     "google-gemma-4-31B-it",
     "openai-gpt-oss-120b",
+    "muse-glimmer",
+    "thinkingmachines-Inkling-2-Small",
 )
 
 

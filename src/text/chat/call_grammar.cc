@@ -25,12 +25,11 @@ class CallGrammar {
 
   Result<CallStates> build() {
     const StateId head = builder_.placeholder();
-    const StateId again =
-        conversation_.parallel_calls && !form_.in_channels ? pattern(syntax_.again, head) : kDeadState;
+    const bool is_harmony = form_.channels != nullptr && form_.channels->is_harmony;
+    const StateId again = conversation_.parallel_calls && !is_harmony ? pattern(syntax_.again, head) : kDeadState;
     const StateId end = pattern(syntax_.close, builder_.gap(kEndState));
     const StateId tail = pattern(syntax_.tail, builder_.either(again, end));
-    const StateId after_name =
-        form_.in_channels ? channel_after_name(builder_) : pattern(syntax_.after_name, kReturnState);
+    const StateId after_name = is_harmony ? harmony_after_name(builder_) : pattern(syntax_.after_name, kReturnState);
     std::vector<GrammarBuilder::Word> names;
     size_t tool_bytes = 0;
     for (const Tool& tool : conversation_.tools) {
@@ -38,8 +37,14 @@ class CallGrammar {
       if (syntax_.notation == Notation::kBareKeys && tool.name.find('{') != std::string::npos) {
         return bad_usage("this model's format cannot spell a tool's name that holds a brace; rename {}", tool.name);
       }
+      if (form_.channels != nullptr && is_reserved_name(*form_.channels, tool.name)) {
+        return bad_usage("this model's format keeps the name {} for itself; rename that tool", tool.name);
+      }
       TRY_ASSIGN(const StateId rule, arguments(tool));
-      names.push_back({tool.name, builder_.call(after_name, builder_.call(rule, tail))});
+      StateId rest = builder_.call(rule, tail);
+      if (!syntax_.after_name_again.empty())
+        rest = builder_.literal(tool.name, pattern(syntax_.after_name_again, rest));
+      names.push_back({tool.name, builder_.call(after_name, rest)});
       tool_bytes += form_.tools.back().heap_bytes();
       if (tool_bytes > kMostCallableToolBytes) return bad_usage("the tools have too many parameters; send fewer");
     }

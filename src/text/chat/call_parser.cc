@@ -114,7 +114,7 @@ bool CallParser::read_name(std::vector<ReplyEvent>& events) {
     const std::string_view rest = std::string_view(text_).substr(tool.name().size());
     const bool may_go_on = syntax_->after_name.empty() &&
                            (syntax_->tagged() ? rest.empty() || is_name_byte(rest[0]) : !rest.starts_with('{'));
-    const SyntaxMatch after = match_syntax(rest, syntax_->after_name);
+    const SyntaxMatch after = match_after_name(rest, *syntax_, tool.name());
     if (may_go_on || !after.size) continue;
     text_.erase(0, tool.name().size() + *after.size);
     begin_call(tool, events);

@@ -164,6 +164,7 @@ std::string write_calls(const CallSyntax& syntax, std::span<const WrittenCall> c
     append_spaced(syntax.head.substr(is_first || !syntax.head.starts_with('(') ? 0 : syntax.head.find(')')), text);
     text += call.name;
     append_spaced(syntax.after_name, text);
+    if (!syntax.after_name_again.empty()) append_spaced(syntax.after_name_again, text.append(call.name));
     text += call.arguments;
     append_spaced(syntax.tail, text);
   }
@@ -193,6 +194,16 @@ SyntaxMatch match_syntax(std::string_view text, std::string_view pattern) {
     if (wanted != '~' && wanted != '#' && text[size++] != wanted) return {};
   }
   return {.size = size};
+}
+
+SyntaxMatch match_after_name(std::string_view text, const CallSyntax& syntax, std::string_view name) {
+  const SyntaxMatch first = match_syntax(text, syntax.after_name);
+  if (!first.size || syntax.after_name_again.empty()) return first;
+  text.remove_prefix(*first.size);
+  if (!text.starts_with(name)) return {.undecided = name.starts_with(text)};
+  SyntaxMatch second = match_syntax(text.substr(name.size()), syntax.after_name_again);
+  if (second.size) *second.size += *first.size + name.size();
+  return second;
 }
 
 bool is_name_byte(char byte) {

@@ -40,6 +40,7 @@ struct CallSyntax {
   bool bare_only_first = false;
   std::string_view head;
   std::string_view after_name;
+  std::string_view after_name_again;  // if there is one, the name comes a second time before it
   std::string_view tail;
   std::string_view again;
   std::string_view close;
@@ -75,6 +76,8 @@ struct SyntaxMatch {
 };
 // Matches a pattern at the start of `text`.
 SyntaxMatch match_syntax(std::string_view text, std::string_view pattern);
+// Matches all that lies between a tool's name and its arguments.
+SyntaxMatch match_after_name(std::string_view text, const CallSyntax& syntax, std::string_view name);
 
 // Whether a tool's name can be told from the syntax around it.
 bool is_name_byte(char byte);

@@ -1,8 +1,9 @@
-// gpt-oss's format, Harmony. A reply is a few messages, each with a header that names its channel:
+// Formats in which a reply is a few messages, each with a header that says what it is. In gpt-oss's, Harmony:
 //   <|channel|>analysis<|message|>REASONING<|end|><|start|>assistant<|channel|>final<|message|>ANSWER
-// A call is a last message with a recipient, and its text is the arguments.
+// Calls are the last messages. Their headers name the tool, and their texts hold the arguments.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,23 +12,31 @@
 
 namespace plimsoll {
 
-inline constexpr std::string_view kEndOfHeader = "<|message|>";
-inline constexpr std::string_view kEndOfMessage = "<|end|>";
-inline constexpr std::string_view kNextMessage = "<|start|>assistant";
-inline constexpr std::string_view kReasoningChannel = "<|channel|>analysis";
-inline constexpr std::string_view kAnswerHeader = "<|channel|>final<|message|>";
-inline constexpr std::string_view kChannelTags = "<|start|><|channel|><|constrain|><|message|><|end|>";
-
-// A call in its plainest spelling.
-inline constexpr CallSyntax kChannelCall{.open = "<|channel|>commentary to=functions.", .after_name = kEndOfHeader};
-
-struct ChannelHeader {
-  bool is_reasoning = false;  // so is a call, where there are no tools
-  std::string tool;           // empty unless it is a call
+struct ChannelFormat {
+  // Whole headers. Before a call, the model may tell the user what it is about to do: that is the preamble.
+  std::string_view reasoning, preamble, answer;
+  std::array<std::string_view, 3> header_ends;
+  std::string_view recipient;  // comes before a tool's name
+  std::string_view end_of_message, next_message;
+  std::string_view tags;       // the control tokens in all of these
+  CallSyntax calls;            // in their plainest spelling; without `again` there is one at most
+  bool closes_answer = false;  // whether the last message has its end too
+  bool is_harmony = false;     // its headers have several spellings, and its template its own name for reasoning
 };
 
-// From all that lies between one message's end and the next one's kEndOfHeader.
-ChannelHeader read_channel_header(std::string_view text);
+std::span<const ChannelFormat> channel_formats();
+
+struct ChannelHeader {
+  size_t size = 0, size_of_end = 0;  // the first includes the second
+  bool is_reasoning = false;         // so is a call, where there are no tools
+  std::string tool;                  // empty unless it is a call
+};
+
+// From the text that follows a message. Nothing until the header is whole.
+std::optional<ChannelHeader> read_channel_header(const ChannelFormat& format, std::string_view text);
+
+// Whether a call's header would read as that of another kind of message.
+bool is_reserved_name(const ChannelFormat& format, std::string_view tool);
 
 struct ChannelRules {
   StateId calls = kDeadState;   // from the tool's name on
@@ -37,8 +46,8 @@ struct ChannelRules {
 };
 
 // The grammar of a whole reply.
-StateId channel_reply(GrammarBuilder& builder, const ChannelRules& rules);
-// The rule for the rest of a call's header, after the tool's name.
-StateId channel_after_name(GrammarBuilder& builder);
+StateId channel_reply(GrammarBuilder& builder, const ChannelFormat& format, const ChannelRules& rules);
+// The rule for the rest of a call's header in Harmony, after the tool's name.
+StateId harmony_after_name(GrammarBuilder& builder);
 
 }  // namespace plimsoll

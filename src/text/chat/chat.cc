@@ -116,7 +116,7 @@ Status check(const Conversation& conversation, Bytes most_prompt_bytes) {
 
 // A template's own syntax is given up where it could not be described, or not be told from a JSON answer.
 void choose_syntax(const Conversation& conversation, TemplateHabits& habits) {
-  if (habits.calls == nullptr || conversation.tools.empty()) return;
+  if (habits.calls == nullptr || habits.channels != nullptr || conversation.tools.empty()) return;
   const bool is_ambiguous = habits.calls->opens_only_first && conversation.response_schema;
   if (!is_ambiguous && (habits.lists_tools || !habits.calls->tagged())) return;
   habits.calls = nullptr;
@@ -150,7 +150,7 @@ Result<AnswerStarts> find_answer_starts(const Conversation& conversation, const 
   TRY_ASSIGN(const Grammar grammar, make_answer_grammar(conversation));
   const auto matcher = std::make_unique<Matcher>(grammar);
   const auto allows = [&](std::string_view marker) { return !marker.empty() && matcher->allows(marker); };
-  const bool may_open_call = form.calls != nullptr && !form.in_channels;
+  const bool may_open_call = form.calls != nullptr && form.channels == nullptr;
   return AnswerStarts{allows("\n"), allows(form.reasoning_syntax->open),
                       may_open_call && (allows(form.calls->open) || allows(form.calls->other_open))};
 }
@@ -174,7 +174,7 @@ Status settle_start(MarkedText& prompt, const Conversation& conversation, bool c
         "tool choice to none");
   }
   if (starts.line_break) form.answer = Answer::kTextWithLines;
-  if (form.in_channels) {
+  if (form.channels != nullptr) {
     form.reasoning = settle_channels(conversation);
   } else if (can_reason) {
     form.reasoning = settle_reasoning(prompt, *form.reasoning_syntax, conversation, starts.reasoning);
@@ -187,14 +187,14 @@ const CallSyntax& syntax_of(const TemplateHabits& habits) {
 }
 
 Result<StructureTokens> find_structure_tokens(const Tokenizer& tokenizer, const ReplyForm& form) {
-  std::string markers(form.in_channels ? kChannelTags : "");
-  if (form.reasoning != Reasoning::kNone && !form.in_channels) {
+  std::string markers(form.channels != nullptr ? form.channels->tags : "");
+  if (form.reasoning != Reasoning::kNone && form.channels == nullptr) {
     markers.append(form.reasoning_syntax->open).append(form.reasoning_syntax->close);
   }
   const CallSyntax syntax = form.calls == nullptr ? CallSyntax() : *form.calls;
   for (const std::string_view part :
-       {syntax.open, syntax.other_open, syntax.head, syntax.after_name, syntax.tail, syntax.close, syntax.key_open,
-        syntax.key_close, syntax.value_close, syntax.silent_token}) {
+       {syntax.open, syntax.other_open, syntax.head, syntax.after_name, syntax.after_name_again, syntax.tail,
+        syntax.close, syntax.key_open, syntax.key_close, syntax.value_close, syntax.silent_token}) {
     markers += part;
   }
   if (syntax.notation == Notation::kBareKeys) markers += kQuoteToken;
@@ -216,7 +216,7 @@ Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate&
   TemplateHabits habits = habits_for(chat_template, conversation);
   const ReasoningSyntax* reasoning = habits.reasoning;
   ReplyForm form{.answer = answer_of(conversation),
-                 .in_channels = habits.has_channels,
+                 .channels = habits.channels,
                  .answer_is_open = !conversation.answer_start.empty(),
                  .stop = conversation.stop,
                  .ends_reply = [&tokenizer](Token token) { return tokenizer.ends_reply(token); }};
@@ -233,7 +233,7 @@ Result<ChatRequest> prepare_chat(const Tokenizer& tokenizer, const ChatTemplate&
         find_boundaries(tokenizer, chat_template, habits, conversation, request.prompt, most_prompt_bytes);
   }
   TRY_ASSIGN(form.structure, find_structure_tokens(tokenizer, form));
-  if (!conversation.tools.empty() || has_constraint(conversation) || form.in_channels) {
+  if (!conversation.tools.empty() || has_constraint(conversation) || form.channels != nullptr) {
     TRY_ASSIGN(Grammar grammar, make_reply_grammar(conversation, syntax_of(habits), form));
     grammar.tokenizer = &tokenizer;
     grammar.structure = form.structure;

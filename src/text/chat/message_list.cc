@@ -121,6 +121,7 @@ class MessageList {
 
  private:
   bool shows_calls() const { return habits_.calls != nullptr && !is_plain_; }
+  bool is_harmony() const { return habits_.channels != nullptr && habits_.channels->is_harmony; }
   bool ends_with(std::string_view role) const { return !list_.empty() && list_.back()["role"] == role; }
   bool ends_with_plain(std::string_view role) const { return ends_with(role) && !list_.back().contains("tool_calls"); }
   bool has_only_system() const { return list_.empty() || ends_with("system"); }
@@ -146,8 +147,10 @@ class MessageList {
     const std::span<const ChatMessage* const> answers = std::span(matched).first(calls.size());
     const bool fills_gaps = is_regular_ || std::ranges::any_of(answers, [](auto* it) { return it != nullptr; });
     const size_t group = habits_.takes_several_calls ? calls.size() : std::min<size_t>(calls.size(), 1);
-    const char* key = habits_.has_channels ? "thinking" : "reasoning_content";
-    if ((habits_.has_channels || (habits_.puts_content_after_results && shows_calls())) && !calls.empty()) {
+    const char* key = is_harmony() ? "thinking" : "reasoning_content";
+    const bool has_one_text = habits_.channels != nullptr ? !habits_.takes_content_with_calls
+                                                          : habits_.puts_content_after_results && shows_calls();
+    if (has_one_text && !calls.empty()) {
       // Beside a call there is room for one text, which is shown as reasoning.
       std::string text = message.reasoning;
       append_paragraph(text, message.content);
@@ -175,7 +178,7 @@ class MessageList {
     if (habits_.calls->is_written_by_caller) return add_calls_as_content(content, calls);
     if (!habits_.takes_content_with_calls) content.clear();
     // Templates that count turns take a text and the calls after it for two turns of the assistant.
-    if (is_regular_ && ends_with_plain("assistant") && !habits_.has_channels) {
+    if (is_regular_ && ends_with_plain("assistant") && !is_harmony()) {
       append_paragraph(text_of(list_.back()), content);
       if (!habits_.takes_content_with_calls) text_of(list_.back()).clear();
     } else {
@@ -217,7 +220,7 @@ class MessageList {
     if (has_only_system() || (is_plain_ && ends_with("assistant"))) push("user", "");
     for (Json& message : list_) {
       if (!message.contains("tool_calls") && is_blank(text_of(message))) message["content"] = kNoText;
-      if (!habits_.has_channels || message["role"] != "assistant") continue;
+      if (!is_harmony() || message["role"] != "assistant") continue;
       for (const char* key : {"content", "thinking"}) {
         if (message.contains(key)) message[key] = without_headers(text_of(message, key));
       }

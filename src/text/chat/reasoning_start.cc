@@ -73,10 +73,10 @@ Result<std::optional<ReasoningBudget>> make_reasoning_budget(const Tokenizer& to
   if (!tokens || form.reasoning == Reasoning::kNone) return std::optional<ReasoningBudget>();
   ReasoningBudget budget{.tokens = *tokens};
   std::string close;
-  if (form.in_channels) {
-    budget.open = std::string(kReasoningChannel).append(kEndOfHeader);
-    budget.ends = {std::string(kEndOfMessage)};
-    close = std::string(kEndOfMessage).append(kNextMessage);
+  if (const ChannelFormat* format = form.channels) {
+    budget.open = format->reasoning.substr(format->reasoning.find_first_not_of(kWhiteSpace));
+    budget.ends = {std::string(format->end_of_message)};
+    close = std::string(format->end_of_message).append(format->next_message);
   } else {
     if (form.reasoning == Reasoning::kPossible) budget.open = form.reasoning_syntax->open;
     budget.ends = ends_of_reasoning(form);

@@ -8,6 +8,7 @@
 
 #include "plimsoll/reply_parser.h"
 #include "text/chat/call_syntax.h"
+#include "text/chat/channels.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_rules.h"
 
@@ -50,8 +51,8 @@ struct ReplyForm {
   const ReasoningSyntax* reasoning_syntax = reasoning_syntaxes().data();
   const CallSyntax* calls = nullptr;  // if there may be any
   Answer answer = Answer::kFree;
-  bool in_channels = false;     // see channels.h
-  bool answer_is_open = false;  // the prompt has begun it
+  const ChannelFormat* channels = nullptr;  // if the reply is several messages
+  bool answer_is_open = false;              // the prompt has begun it
   StructureTokens structure;
   std::vector<std::string> stop;
   std::function<bool(Token)> ends_reply;

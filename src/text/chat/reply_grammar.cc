@@ -18,18 +18,17 @@ namespace {
 
 using Word = GrammarBuilder::Word;
 
-// An answer and the reply's end.
-Result<StateId> constrained_answer(const JsonRules& json, const Conversation& conversation) {
+Result<StateId> constrained_answer(const JsonRules& json, const Conversation& conversation, StateId end) {
   GrammarBuilder& builder = json.builder;
   if (conversation.response_pattern) {
     TRY_ASSIGN(const StateId rule, regex_rule(builder, *conversation.response_pattern));
     if (rule == kDeadState && !builder.full()) return bad_usage("no text fits the response's pattern; loosen it");
-    return builder.call(rule, kEndState);
+    return builder.call(rule, end);
   }
   if (!conversation.response_schema) {
     std::vector<Word> choices;
     choices.reserve(conversation.response_choices.size());
-    for (const std::string& choice : conversation.response_choices) choices.push_back({choice, kEndState});
+    for (const std::string& choice : conversation.response_choices) choices.push_back({choice, end});
     return builder.one_of(std::move(choices));
   }
   TRY_ASSIGN(const Json schema, parse_json_text(*conversation.response_schema, "the response's schema"));
@@ -37,7 +36,7 @@ Result<StateId> constrained_answer(const JsonRules& json, const Conversation& co
   const StateId rule = compiler.rule(kAnyType);
   TRY(compiler.status());
   if (rule == kDeadState) return bad_usage("no value fits the response's schema; loosen it");
-  return builder.gap(builder.call(rule, builder.gap(kEndState)));
+  return builder.gap(builder.call(rule, builder.gap(end)));
 }
 
 // A constrained answer could begin as a bare call does, and a begun one has no start.
@@ -59,22 +58,29 @@ class ReplyGrammar {
 
   Result<Grammar> build() && {
     const bool has_answer = form_.answer != Answer::kFree;
-    TRY_ASSIGN(const StateId answer, has_answer ? constrained_answer(json_, conversation_) : kDeadState);
+    TRY_ASSIGN(const StateId answer,
+               has_answer ? constrained_answer(json_, conversation_, end_of_answer()) : kDeadState);
     if (form_.calls != nullptr) {
       TRY_ASSIGN(calls_, add_calls(json_, conversation_, form_));
       form_.openings = openings_;
     }
     is_free_ = !has_answer && !must_call(conversation_);
-    const StateId start = form_.in_channels ? in_channels(answer) : in_tags(answer);
+    const StateId start = form_.channels != nullptr ? in_channels(*form_.channels, answer) : in_tags(answer);
     if (builder_.full()) return too_many_states();
     return std::move(builder_).finish(start);
   }
 
  private:
-  StateId in_channels(StateId answer) {
-    if (is_free_) answer = builder_.until(kEndOfMessage, kDeadState, kEndState);
+  StateId end_of_answer() {
+    if (form_.channels == nullptr || !form_.channels->closes_answer) return kEndState;
+    return builder_.either(builder_.literal(form_.channels->end_of_message, kEndState), kEndState);
+  }
+
+  StateId in_channels(const ChannelFormat& format, StateId answer) {
+    if (is_free_)
+      answer = builder_.until(format.end_of_message, format.closes_answer ? kEndState : kDeadState, kEndState);
     if (form_.answer_is_open) return answer;
-    return channel_reply(builder_, {calls_.name, answer, form_.reasoning != Reasoning::kNone, is_free_});
+    return channel_reply(builder_, format, {calls_.name, answer, form_.reasoning != Reasoning::kNone, is_free_});
   }
 
   StateId in_tags(StateId answer) {
@@ -171,7 +177,7 @@ Result<Grammar> make_reply_grammar(const Conversation& conversation, const CallS
 
 Result<Grammar> make_answer_grammar(const Conversation& conversation) {
   GrammarBuilder builder;
-  TRY_ASSIGN(const StateId start, constrained_answer(JsonRules(builder), conversation));
+  TRY_ASSIGN(const StateId start, constrained_answer(JsonRules(builder), conversation, kEndState));
   if (builder.full()) return bad_usage("the response's pattern or choices are too large to be enforced; shorten them");
   return std::move(builder).finish(start);
 }

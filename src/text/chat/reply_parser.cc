@@ -44,7 +44,7 @@ struct ReplyParser::Parts {
 
   Place first_place() const {
     if (form.answer_is_open) return Place::kAnswer;
-    if (form.in_channels) return Place::kHeader;
+    if (form.channels != nullptr) return Place::kHeader;
     return form.reasoning == Reasoning::kOpen ? Place::kReasoningStart : Place::kStart;
   }
 
@@ -73,7 +73,7 @@ struct ReplyParser::Parts {
       case Place::kAnswerStart:
         return look_for_calls();
       case Place::kAnswer:
-        return form.in_channels && form.answer == Answer::kFree ? read_message(events) : read_answer(events);
+        return form.channels != nullptr && form.answer == Answer::kFree ? read_message(events) : read_answer(events);
       case Place::kCalls:
         if (calls) calls->add(checks_calls && watcher ? watcher->allowed_part(text) : text, events);
         text.clear();
@@ -98,22 +98,21 @@ struct ReplyParser::Parts {
   }
 
   bool read_header() {
-    const size_t size = text.find(kEndOfHeader);
-    if (size == std::string::npos) return false;
-    const ChannelHeader header = read_channel_header(std::string_view(text).substr(0, size));
-    if (!header.tool.empty() && form.calls != nullptr) {
-      text.replace(0, size, std::string(form.calls->open) + header.tool);
+    const std::optional<ChannelHeader> header = read_channel_header(*form.channels, text);
+    if (!header) return false;
+    if (!header->tool.empty() && form.calls != nullptr) {
+      text.replace(0, header->size - header->size_of_end, std::string(form.calls->open) + header->tool);
       return open_calls(0);
     }
-    text.replace(0, size + kEndOfHeader.size(), has_answered && !header.is_reasoning ? "\n\n" : "");
-    place = header.is_reasoning ? Place::kReasoningStart : Place::kAnswerStart;
+    text.replace(0, header->size, has_answered && !header->is_reasoning ? "\n\n" : "");
+    place = header->is_reasoning ? Place::kReasoningStart : Place::kAnswerStart;
     return true;
   }
 
   bool read_message(std::vector<ReplyEvent>& events) {
-    const size_t size = size_before(text, kEndOfMessage);
+    const size_t size = size_before(text, form.channels->end_of_message);
     add_event(Kind::kAnswer, answer.add(std::string_view(text).substr(0, size)), events);
-    const bool ends = text.size() >= size + kEndOfMessage.size() && !answer.stopped();
+    const bool ends = text.size() >= size + form.channels->end_of_message.size() && !answer.stopped();
     text.erase(0, size);
     if (!ends) return false;
     add_event(Kind::kAnswer, answer.finish(), events);
@@ -123,15 +122,16 @@ struct ReplyParser::Parts {
   }
 
   bool read_reasoning(std::vector<ReplyEvent>& events) {
-    const std::string_view close = form.in_channels ? kEndOfMessage : form.reasoning_syntax->close;
+    const std::string_view close =
+        form.channels != nullptr ? form.channels->end_of_message : form.reasoning_syntax->close;
     const size_t size = size_before(text, close);
     const std::string_view part = std::string_view(text).substr(0, size);
     add_reasoning(watcher ? watcher->add(part) : std::string(part), events);
     const bool ends = text.size() >= size + close.size();
     text.erase(0, ends ? size + close.size() : size);
     if (!ends) return false;
-    place = form.in_channels ? Place::kHeader : Place::kAnswerStart;
-    if (form.answer == Answer::kFree && !form.in_channels) before_answer = kWhiteSpace;
+    place = form.channels != nullptr ? Place::kHeader : Place::kAnswerStart;
+    if (form.answer == Answer::kFree && form.channels == nullptr) before_answer = kWhiteSpace;
     if (!watcher) {
       after_reasoning.clear();
       return true;
@@ -173,7 +173,7 @@ struct ReplyParser::Parts {
   bool look_for_calls() {
     text.erase(0, text.find_first_not_of(before_answer));
     if (text.empty()) return false;
-    if (!form.in_channels) {
+    if (form.channels == nullptr) {
       const size_t space = space_before_marker();
       const SyntaxMatch match = match_opening(form, std::string_view(text).substr(space), true);
       if (match.undecided) return false;
@@ -183,9 +183,22 @@ struct ReplyParser::Parts {
     return true;
   }
 
+  std::string_view closing() const {
+    return form.channels != nullptr && form.channels->closes_answer ? form.channels->end_of_message : "";
+  }
+
+  // An answer that is held to a form may contain the end of a message, so only the last thing in the reply closes it.
+  size_t size_before_closing() const {
+    if (closing().empty()) return text.size();
+    const size_t last = text.rfind(closing()[0]);
+    return last != std::string::npos && closing().starts_with(text.substr(last)) ? last : text.size();
+  }
+
   bool read_answer(std::vector<ReplyEvent>& events) {
     if (form.calls == nullptr || form.answer != Answer::kFree) {
-      add_event(Kind::kAnswer, answer.add(std::exchange(text, {})), events);
+      const size_t size = size_before_closing();
+      add_event(Kind::kAnswer, answer.add(std::string_view(text).substr(0, size)), events);
+      text.erase(0, size);
       return false;
     }
     const FoundOpening opening = find_opening(form, text);
@@ -255,7 +268,7 @@ std::vector<ReplyEvent> ReplyParser::finish() {
   if (parts.is_reasoning() || parts.place == Parts::Place::kAfterDraft) {
     parts.finish_reasoning(events);
   } else if (!parts.calls && parts.place != Parts::Place::kHeader) {
-    add_event(Kind::kAnswer, parts.answer.add(parts.text), events);
+    if (parts.text != parts.closing()) add_event(Kind::kAnswer, parts.answer.add(parts.text), events);
     add_event(Kind::kAnswer, parts.answer.finish(), events);
   }
   const bool is_checked = !parts.checks_calls || (parts.watcher && parts.watcher->allows_end());

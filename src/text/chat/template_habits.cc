@@ -49,6 +49,7 @@ std::string render_calls(const ChatTemplate& chat_template, const TemplateHabits
 
 bool shows_call(std::string_view text, const CallSyntax& syntax) {
   std::string start = std::string(syntax.open).append(syntax.head).append("probe").append(syntax.after_name);
+  if (!syntax.after_name_again.empty()) start.append("probe").append(syntax.after_name_again);
   const std::string_view object_start = syntax.notation == Notation::kJson ? "{~\"" : "{~";
   start.append(syntax.tagged() ? syntax.key_open : object_start).append("key");
   for (size_t at = text.find(syntax.open); at < text.size(); at = text.find(syntax.open, at + 1)) {
@@ -112,6 +113,23 @@ void find_call_habits(const ChatTemplate& chat_template, TemplateHabits& habits)
   habits.puts_content_after_results = shows_in_order(with_content, {"RESULT", "SAY"});
 }
 
+bool find_channels(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  const std::string answered = render(
+      chat_template, Json::array({message("user", "ASK"), message("assistant", "SAY"), message("user", "AGAIN")}));
+  for (const ChannelFormat& format : channel_formats()) {
+    if (!shows_in_order(answered, {format.answer, "SAY"})) continue;
+    const std::string called = format.is_harmony ? "" : render_calls(chat_template, habits, 1, "SAY");
+    if (!format.is_harmony && !shows_call(called, format.calls)) continue;
+    habits.channels = &format;
+    habits.calls = &format.calls;
+    habits.lists_tools = true;
+    habits.takes_several_calls = !format.is_harmony;
+    habits.takes_content_with_calls = shows_in_order(called, {"SAY"});
+    return true;
+  }
+  return false;
+}
+
 // Mistral's templates read reasoning only there. Others print a list as it is, or pass over that part.
 bool wants_reasoning_part(const ChatTemplate& chat_template) {
   const auto with_answer = [&](const char* answer) {
@@ -161,13 +179,7 @@ TemplateHabits find_habits(const ChatTemplate& chat_template) {
       shows({{"system", "RULE"}, {"user", "ASK"}, {"assistant", "SAY"}, {"system", "LATER"}, {"user", "AGAIN"}},
             {"RULE", "SAY", "LATER", "AGAIN"});
   habits.takes_repeated_roles = shows({{"user", "ASK"}, {"user", "AGAIN"}}, {"ASK", "AGAIN"});
-  habits.has_channels = shows({{"user", "ASK"}, {"assistant", "SAY"}, {"user", "AGAIN"}}, {kAnswerHeader, "SAY"});
-  if (habits.has_channels) {
-    habits.calls = &kChannelCall;
-    habits.lists_tools = true;
-    habits.takes_several_calls = false;
-    return habits;
-  }
+  if (find_channels(chat_template, habits)) return habits;
   find_call_habits(chat_template, habits);
   habits.keeps_system_after_answer = !loses_system_after_answer(chat_template);
   habits.wants_reasoning_part = wants_reasoning_part(chat_template);
@@ -178,7 +190,7 @@ TemplateHabits habits_for(const ChatTemplate& chat_template, const Conversation&
   TemplateHabits habits = chat_template.habits();
   const std::vector<ChatMessage>& messages = conversation.messages;
   const auto uses_tools = [](const ChatMessage& it) { return it.role == Role::kTool || !it.calls.empty(); };
-  if (conversation.tools.empty() && std::ranges::none_of(messages, uses_tools) && !habits.has_channels) {
+  if (conversation.tools.empty() && std::ranges::none_of(messages, uses_tools) && habits.channels == nullptr) {
     habits.calls = nullptr;
   }
   if (std::ranges::all_of(messages, [](const ChatMessage& it) { return it.role == Role::kSystem; })) {

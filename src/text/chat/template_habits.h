@@ -5,6 +5,7 @@
 
 #include "plimsoll/conversation.h"
 #include "text/chat/call_syntax.h"
+#include "text/chat/channels.h"
 #include "text/chat/reasoning_settings.h"
 #include "text/chat_template.h"
 
@@ -22,8 +23,8 @@ struct TemplateHabits {
   bool keeps_system_after_answer = true;  // when the last message is not the user's
   bool takes_later_system = true;         // and leaves it in its place
   bool takes_repeated_roles = true;
-  bool wants_reasoning_part = false;  // in a list of content, instead of reasoning_content
-  bool has_channels = false;          // see channels.h
+  bool wants_reasoning_part = false;        // in a list of content, instead of reasoning_content
+  const ChannelFormat* channels = nullptr;  // if a reply is several messages
 
   const CallSyntax* calls = nullptr;  // how it writes calls, if in a known way, and if it shows their results
   bool lists_tools = false;

@@ -71,7 +71,7 @@ constexpr auto kStyles = std::to_array<PublishedStyle>({
     {.names = {"laguna"}, .patterns = {R"([^\n]+|\n+)", kQwen2}},
     {.names = {"qwen35"}, .patterns = {kQwen35}},
     {.names = {"tekken", "pixtral"}, .patterns = {kTekken}, .whole_words_first = true, .adds_bos = true},
-    {.names = {"gpt-4o", "llama4"}, .patterns = {kGpt4o}, .whole_words_first = true},
+    {.names = {"gpt-4o", "llama4", "inkling2"}, .patterns = {kGpt4o}, .whole_words_first = true},
     {.names = {"bailingmoe", "bailingmoe2"}, .patterns = {kBailing}},
     {.names = {"minimax-m2"}, .patterns = {kGpt4o}},
     {.names = {"kimi-k2"}, .patterns = {kKimiK2}, .whole_words_first = true, .may_omit_merges = true},
