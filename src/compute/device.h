@@ -56,6 +56,9 @@ class Device {
   virtual void scale(DeviceFloats values, float factor) = 0;
   // `factors` must be present, and may be one value for all.
   virtual void scale(DeviceFloats values, const StoredMatrix& factors, DeviceFloats out) = 0;
+  virtual void scale(DeviceFloats values, DeviceFloats factors) = 0;
+  // values *= 1 + growth * log(max(1, (position + 1) / onset))
+  virtual void scale_by_position(DeviceFloats values, uint32_t onset, float growth) = 0;
   virtual void divide(DeviceFloats values, float divisor) = 0;
   // total += values * factor
   virtual void add(DeviceFloats values, float factor, DeviceFloats total) = 0;
@@ -85,6 +88,8 @@ class Device {
   virtual void weigh_streams(DeviceFloats weights, const StreamWeighing& weighing, uint32_t streams) = 0;
   // out = the sum of stream i * weights[i]
   virtual void gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats out) = 0;
+  // The same, weighted by the softmax of query · stream / sqrt(size).
+  virtual void attend_to_streams(DeviceFloats streams, const StoredMatrix& query, DeviceFloats out) = 0;
   // Stream j becomes the sum of stream i * weights[i * streams + j].
   virtual void mix(DeviceFloats streams, DeviceFloats weights) = 0;
   // Stream i gains values * weights[i].
@@ -122,10 +127,7 @@ class Device {
 
   // These take each sequence's rows in order. A history is the earlier rows that are still reached, oldest first, for
   // each head in turn.
-  //
-  // A causal convolution of each channel with its own row of taps, oldest first, which lie `dilation` rows apart.
-  virtual void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
-                        uint32_t dilation) = 0;
+  virtual void convolve(DeviceFloats values, const Taps& taps, StateFloats history) = 0;
   virtual void pool(const Pooling& pooling, StateFloats state) = 0;
   // For each channel, `out` gets its value plus its bias in each of the last `out.size / values.size` rows, oldest
   // first. Rows before the first count as zeros.

@@ -25,10 +25,7 @@ struct SwigluLimits {
 struct ClampedExperts {
   float limit = 0;
   float sharpness = 0;
-  // If so, an expert's `gate` and `up` are the two halves of one matrix whose rows are gate's and up's by turns.
-  // `gate_bias` then serves all of it.
-  bool interleaved = false;
-  StoredMatrix gate_bias, up_bias, down_bias;  // a row for each expert
+  StoredMatrix gate_bias, up_bias, down_bias;  // a row for each expert; if interleaved, gate_bias serves both
 };
 
 // A router's logits become scores, and the best `used` experts are weighted by theirs.
@@ -48,6 +45,9 @@ struct Experts {
   Activation activation = Activation::kSilu;
   SwigluLimits limits;
   std::optional<ClampedExperts> clamped;
+  std::optional<SwigluLimits> soft_caps;  // c * tanh(gate / c) * sigmoid(gate) * d * tanh(up / d)
+  // With either of those: `gate` and `up` are the two halves of one matrix whose rows are gate's and up's by turns.
+  bool interleaved = false;
   std::vector<uint16_t> by_token;  // optional: `used` experts for each token id, which take the place of the best
 
   uint32_t count() const { return static_cast<uint32_t>(weights.size()); }

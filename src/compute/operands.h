@@ -10,7 +10,8 @@
 
 namespace plimsoll {
 
-inline constexpr uint32_t kMostStreams = 8;
+inline constexpr uint32_t kMostStreams = 8;        // that are mixed with each other
+inline constexpr uint32_t kMostSavedStreams = 32;  // that are attended to
 
 struct Product {
   const StoredMatrix& matrix;  // if it is not present, `out` is left alone
@@ -54,12 +55,30 @@ struct StateFloats {
   StateFloats after(size_t floats) const { return {offset_bytes + floats * sizeof(float)}; }
 };
 
+// A score gains the product of its head's coefficients and the table's column for its distance, if there is one.
+struct DistanceBias {
+  DeviceFloats coefficients;
+  StoredMatrix table;  // a vector, which once loaded has a row for each coefficient
+};
+
 // Neighbouring query heads share a KV head.
 struct Attention {
   DeviceFloats queries, keys, values;
   float score_scale;
   const StoredMatrix& sinks;  // optional: for each head, a score that takes its share of the softmax and has no value
   DeviceFloats out;
+  DeviceFloats token_sinks;    // optional: the same, for each row and head
+  DistanceBias distance_bias;  // optional
+};
+
+// A causal convolution of each channel with its own taps.
+struct Taps {
+  const StoredMatrix& weights;  // a row for each channel, oldest first
+  bool then_silu = false;
+  uint32_t dilation = 1;  // how many rows apart they lie
+  bool by_lag = false;    // if so, `weights` has a row for each tap instead, newest first
+  bool adds_input = false;
+  DeviceFloats added;  // optional: for each row and head, what is added to every channel's taps, newest first
 };
 
 // Attention over stored rows. A query meets as many of a row's first values as it has, and `out` gets the weighted mean

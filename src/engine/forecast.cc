@@ -22,7 +22,8 @@ Traffic forecast_traffic(const Model& model, const Plan& plan) {
   }
   traffic.products -= uint64_t{spec.vocabulary} * spec.width;
   const ExpertSet experts = expert_set(spec);
-  for (const auto& layer : experts.layers) {
+  for (uint32_t index = 0; index < experts.layers.size(); ++index) {
+    const std::span<const StoredMlp> layer = experts.used_by(index);
     if (layer.empty()) continue;
     for (const StoredMatrix& matrix : {layer[0].gate, layer[0].up, layer[0].down}) {
       traffic.experts += matrix.size() * experts.used_per_token;

@@ -18,7 +18,11 @@ struct StoredMatrix {
   uint32_t group_columns = 0;
   uint32_t scales_file = 0;
   uint64_t scales_offset = 0;
-  float addend = 0;  // for a vector: added to each value as it is loaded
+  // For a vector: what is added to each value as it is loaded, and whether its rows then become columns.
+  float addend = 0;
+  bool transposed = false;
+  // NVFP4 may have a float that multiplies all values, for each matrix of a stack. These lie where scales would.
+  uint16_t factor_count = 0;
   // Only if is_affine(type).
   uint32_t minimums_file = 0;
   uint64_t minimums_offset = 0;
@@ -28,6 +32,9 @@ struct StoredMatrix {
   Bytes scales_size() const { return Bytes(row_scale_bytes(type, columns, group_columns)) * rows; }
   Bytes minimums_size() const { return is_affine(type) ? scales_size() : Bytes(); }
   Bytes size() const { return values_size() + scales_size() + minimums_size(); }
+  StoredMatrix factors() const {
+    return {WeightType::F32, factor_count > 0 ? 1U : 0U, factor_count, scales_file, scales_offset};
+  }
   StoredMatrix slice(uint64_t first_row, uint32_t row_count) const {
     StoredMatrix part = *this;
     part.rows = row_count;

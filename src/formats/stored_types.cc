@@ -26,7 +26,6 @@ constexpr auto kOtherGgufTypes = std::to_array<GgufType>({
     {36, {"IQ4_NL_4_4", 32, 18}},
     {37, {"IQ4_NL_4_8", 32, 18}},
     {38, {"IQ4_NL_8_8", 32, 18}},
-    {40, {"NVFP4", 64, 36}},
     {41, {"Q1_0", 128, 18}},
     {43, {"F8_E4M3", 1, 1}},
 });

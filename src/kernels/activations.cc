@@ -27,13 +27,7 @@ void clamped_swiglu_simd(float* gate, const float* up, uint32_t count, Clamp cla
 }
 
 void clamped_swiglu_of_pairs_simd(const float* pairs, uint32_t count, Clamp clamp, float* out) {
-  for (size_t i = 0; i < count; i += kLanes) {
-    const size_t left = 2 * (count - i);
-    const Floats low = hn::LoadN(kF32, pairs + 2 * i, left);
-    const Floats high = left > kLanes ? hn::LoadN(kF32, pairs + 2 * i + kLanes, left - kLanes) : hn::Zero(kF32);
-    const Floats product = clamped_product(hn::ConcatEven(kF32, high, low), hn::ConcatOdd(kF32, high, low), clamp);
-    hn::StoreN(product, kF32, out + i, count - i);
-  }
+  transform_pairs(pairs, count, out, [&](Floats g, Floats u) HWY_ATTR { return clamped_product(g, u, clamp); });
 }
 
 void rescale_simd(float* values, const float* bias, const float* scale, uint32_t count) {

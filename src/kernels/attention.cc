@@ -191,16 +191,37 @@ struct Tile {
   float score_scale;
 };
 
+// For the distances from `nearest` on, which is that of the page's last row, and may be negative.
+HWY_NOINLINE void find_biases(const Query& query, int32_t nearest, float (&biases)[kPageRows]) {
+  const DistanceTable& table = *query.table;
+  std::ranges::fill(biases, 0.0F);
+  const int32_t end = std::min<int32_t>(kPageRows, static_cast<int32_t>(table.distances) - nearest);
+  for (int32_t i = std::max(0, -nearest); i < end; i += kLanes) {
+    const auto count = static_cast<size_t>(end - i);
+    const float* column = table.values + nearest + i;
+    Floats sum = hn::Zero(kF32);
+    for (size_t c = 0; c < table.coefficients; ++c, column += table.distances) {
+      sum = hn::MulAdd(hn::Set(kF32, query.coefficients[c]), hn::LoadN(kF32, column, count), sum);
+    }
+    hn::StoreN(sum, kF32, biases + i, count);
+  }
+}
+
 // Turns one page's scores into weights, and returns the factor that earlier pages' results shrink by.
 HWY_NOINLINE float weigh(float* scores, const Tile& tile, const Query& query, Softmax& softmax) {
   const int32_t end = static_cast<int32_t>(query.rows) - tile.first_row;
   Floats highest = hn::Set(kF32, softmax.highest);
+  float biases[kPageRows];
+  if (query.table != nullptr) find_biases(query, end - static_cast<int32_t>(kPageRows), biases);
   for (size_t i = 0; i < kPageRows; i += kLanes) {
     const auto unseen = tile.positions != nullptr
                             ? hn::Gt(hn::LoadU(kI32, tile.positions + i), hn::Set(kI32, query.position))
                             : hn::Lt(hn::Iota(kI32, i), hn::Set(kI32, end - tile.window));
     const auto hidden = hn::RebindMask(kF32, hn::Or(unseen, hn::Ge(hn::Iota(kI32, i), hn::Set(kI32, end))));
-    const Floats scaled = hn::Mul(hn::LoadU(kF32, scores + i), hn::Set(kF32, tile.score_scale));
+    Floats scaled = hn::Mul(hn::LoadU(kF32, scores + i), hn::Set(kF32, tile.score_scale));
+    if (query.table != nullptr) {
+      scaled = hn::Add(scaled, hn::Reverse(kF32, hn::LoadU(kF32, biases + kPageRows - kLanes - i)));
+    }
     const Floats score = hn::IfThenElse(hidden, hn::Set(kF32, 2 * kLowestScore), scaled);
     hn::StoreU(score, kF32, scores + i);
     highest = hn::Max(highest, score);

@@ -60,12 +60,20 @@ void store_key_and_value(const KvHead& head, std::byte* page, uint32_t row, cons
 void store_key(const KvHead& head, std::byte* page, uint32_t row, const float* key);
 void load_key(const KvHead& head, const std::byte* page, uint32_t row, float* key);
 
+// What a score gains by the distance from the query's own row: the sum of coefficient * table[coefficient][distance].
+struct DistanceTable {
+  const float* values = nullptr;
+  uint32_t coefficients = 0, distances = 0;
+};
+
 struct Query {
   const float* values;
   float* out;
   int32_t position;
   uint32_t rows;  // it sees those of the sequence's first `rows` rows whose position is not later than its own
   float sink = -std::numeric_limits<float>::infinity();  // a score that joins the softmax, and has no value
+  const DistanceTable* table = nullptr;
+  const float* coefficients = nullptr;  // with a table
 };
 
 // Queries are best passed in groups of this many, which then share each page while it is in the cache.

@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
-// A kZero of 0 means that the blocks have minimums. Blocks of 16 columns are for Colibri's smallest groups.
+// A kZero of 0 means that the blocks have minimums. Blocks of 16 columns are for NVFP4 and Colibri's smallest groups.
 template <size_t kLargestCode, int kZero, size_t kBlockColumns = 32>
 struct Block32Scheme {
   static constexpr size_t kColumns = InputBlock::kValues;

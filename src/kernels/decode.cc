@@ -190,6 +190,16 @@ void decode_q2_0(const uint8_t* block, float* out) {
   for (int i = 0; i < 64; ++i) out[i] = static_cast<float>((block[2 + i / 4] >> (2 * (i % 4)) & 3) - 1) * f16(block);
 }
 
+// A scale is an E4M3 number without its sign, whose NaN counts as 0.
+void decode_nvfp4(const uint8_t* block, float* out) {
+  for (int i = 0; i < 64; ++i) {
+    const int code = block[i / 16], exponent = code >> 3 & 15, mantissa = code & 7;
+    const float scale = std::ldexp(static_cast<float>(mantissa + (exponent > 0 ? 8 : 0)), std::max(exponent, 1) - 11);
+    const int pair = block[4 + i / 16 * 8 + i % 8];
+    out[i] = static_cast<float>(kFp4Values[i % 16 < 8 ? pair & 15 : pair >> 4]) * (code == 0x7F ? 0 : scale);
+  }
+}
+
 void decode_split_mxfp4(const WeightView& row, float* out) {
   const auto* codes = reinterpret_cast<const uint8_t*>(row.data);
   for (uint32_t i = 0; i < row.columns; ++i) {
@@ -264,6 +274,8 @@ BlockDecoder decoder_of(WeightType type) {
       return decode_mxfp4;
     case WeightType::Q2_0:
       return decode_q2_0;
+    case WeightType::NVFP4:
+      return decode_nvfp4;
     case WeightType::INT8_ROW:
     case WeightType::INT4_ROW:
     case WeightType::INT4_GROUPED:

@@ -23,6 +23,17 @@ HWY_INLINE void transform(const float* a, const float* b, size_t count, float* o
   hn::StoreN(combine(hn::LoadN(kF32, a + i, count - i), hn::LoadN(kF32, b + i, count - i)), kF32, out + i, count - i);
 }
 
+// out[i] = combine(pairs[2 * i], pairs[2 * i + 1])
+template <class Combine>
+HWY_INLINE void transform_pairs(const float* pairs, size_t count, float* out, Combine combine) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const size_t left = 2 * (count - i);
+    const Floats low = hn::LoadN(kF32, pairs + 2 * i, left);
+    const Floats high = left > kLanes ? hn::LoadN(kF32, pairs + 2 * i + kLanes, left - kLanes) : hn::Zero(kF32);
+    hn::StoreN(combine(hn::ConcatEven(kF32, high, low), hn::ConcatOdd(kF32, high, low)), kF32, out + i, count - i);
+  }
+}
+
 HWY_INLINE float add_squares(const float* values, size_t count) {
   Floats squares = hn::Zero(kF32);
   for (size_t i = 0; i < count; i += kLanes) {

@@ -21,6 +21,7 @@ void matmul(const WeightView& weights, const InputRows& inputs, float* out, size
     case IQ4_NL:
     case MXFP4:
     case Q2_0:
+    case NVFP4:
       return matmul_block32(weights, inputs, out, out_stride);
     case Q4_K:
     case Q5_K:

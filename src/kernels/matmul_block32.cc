@@ -90,6 +90,36 @@ struct Mxfp4Type {
   }
 };
 
+// Four scales, and for each 8 bytes that hold values j and j + 8.
+struct Nvfp4Type {
+  using Scheme = Block32Scheme<31, 16, 16>;
+  static constexpr WeightType kType = WeightType::NVFP4;
+  static constexpr size_t kReads = 12;
+
+  // Half of an E4M3 number, as the codes are twice their values. Its bits fit those of a 16-bit float.
+  static HWY_INLINE Floats scale_of(Words code) {
+    const Words bits = hn::IfThenZeroElse(hn::Eq(code, hn::Set(kI32, 0x7F)), hn::And(code, hn::Set(kI32, 0x7F)));
+    return hn::Mul(low_f16(hn::ShiftLeft<7>(bits)), hn::Set(kF32, 128));
+  }
+
+  static HWY_INLINE void unpack(PanelReader reader, size_t columns, Scheme::Panel& panel) {
+    for (size_t b = 0; b < columns / 64; ++b) {
+      const Words scales = reader.read(36 * b).at[0];
+      PLIMSOLL_UNROLL
+      for (size_t half = 0; half < 2; ++half) {
+        const FourWords nibbles = reader.read(36 * b + 4 + 16 * half);
+        PLIMSOLL_UNROLL
+        for (size_t i = 0; i < 4; ++i) {
+          Scheme::Block& block = panel.blocks[4 * b + 2 * half + i / 2];
+          if (i % 2 == 0) block.scale = scale_of(unsigned_byte(scales, 2 * half + i / 2));
+          block.codes[i % 2] = look_up(Mxfp4Type::kCodes, byte_fields<0, 4>(nibbles.at[i]));
+          block.codes[2 + i % 2] = look_up(Mxfp4Type::kCodes, byte_fields<4, 4>(nibbles.at[i]));
+        }
+      }
+    }
+  }
+};
+
 // Swaps the bits under `mask` with those kShift above them.
 template <int kShift>
 HWY_INLINE Words swap_bits(Words words, int32_t mask) {
@@ -126,7 +156,7 @@ struct Q2Type {
 void multiply_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride) {
   using enum WeightType;
   multiply_any_of<Q8Type, NibbleType<Q4_0, 4, false>, NibbleType<Q4_1, 4, true>, NibbleType<Q5_0, 5, false>,
-                  NibbleType<Q5_1, 5, true>, Iq4NlType, Mxfp4Type, Q2Type>(weights, inputs, out, out_stride);
+                  NibbleType<Q5_1, 5, true>, Iq4NlType, Mxfp4Type, Nvfp4Type, Q2Type>(weights, inputs, out, out_stride);
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE

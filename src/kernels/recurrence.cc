@@ -89,19 +89,28 @@ void convolve_simd(const Convolution& convolution, float* values, size_t stride,
   const Words places = hn::Mul(hn::Iota(kI32, 0), hn::Set(kI32, static_cast<int32_t>(count)));
   for (size_t c = 0; c < channels; c += kLanes) {
     for (size_t tap = 0; tap < count; ++tap) {
-      hn::Store(hn::GatherIndex(kF32, convolution.taps + c * count + tap, places), kF32, &taps[tap][c]);
+      const size_t lag = count - 1 - tap;
+      const Floats weights = convolution.lag_stride > 0
+                                 ? hn::LoadU(kF32, convolution.taps + lag * convolution.lag_stride + c)
+                                 : hn::GatherIndex(kF32, convolution.taps + c * count + tap, places);
+      hn::Store(convolution.adds_input && lag == 0 ? hn::Add(weights, hn::Set(kF32, 1)) : weights, kF32, &taps[tap][c]);
     }
   }
   for (size_t row = 0; row < rows; ++row, values += stride) {
+    const auto tap_at = [&](size_t tap, size_t c) HWY_ATTR {
+      const Floats own = hn::Load(kF32, &taps[tap][c]);
+      if (convolution.added == nullptr) return own;
+      return hn::Add(own, hn::Set(kF32, convolution.added[row * convolution.added_stride + count - 1 - tap]));
+    };
     for (size_t c = 0; c < channels; c += kLanes) {
       hwy::Prefetch(values + 2 * stride + c);
       Floats newer = hn::LoadU(kF32, values + c);
-      Floats sum = hn::Mul(newer, hn::Load(kF32, &taps[count - 1][c]));
+      Floats sum = hn::Mul(newer, tap_at(count - 1, c));
       for (size_t tap = count - 1; tap-- > 0;) {
         float* kept = convolution.history + tap * channels + c;
         const Floats older = hn::LoadU(kF32, kept);
         hn::StoreU(newer, kF32, kept);
-        sum = hn::MulAdd(older, hn::Load(kF32, &taps[tap][c]), sum);
+        sum = hn::MulAdd(older, tap_at(tap, c), sum);
         newer = older;
       }
       hn::StoreU(convolution.silu ? times_sigmoid(sum, sum) : sum, kF32, values + c);

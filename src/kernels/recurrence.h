@@ -13,9 +13,13 @@ inline constexpr uint32_t kMostConvolvedChannels = 256, kConvolvedChannelStep = 
 struct Convolution {
   const float* taps;  // [channels][tap_count], oldest first
   uint32_t tap_count;
-  uint32_t channels;  // a multiple of kConvolvedChannelStep
-  float* history;     // [tap_count - 1][channels]: the rows before, oldest first
-  bool silu;          // whether SiLU follows
+  uint32_t channels;      // a multiple of kConvolvedChannelStep
+  float* history;         // [tap_count - 1][channels]: the rows before, oldest first
+  bool silu;              // whether SiLU follows
+  size_t lag_stride = 0;  // if above 0, the taps are [tap_count][lag_stride] instead, newest first
+  bool adds_input = false;
+  const float* added = nullptr;  // for each row: what is added to every channel's taps, newest first
+  size_t added_stride = 0;
 };
 
 // In place.

@@ -138,6 +138,7 @@ class Pass {
     const DeviceFloats first = rows_.streams.take_values(0, spec_.width);
     TRY(device_.look_up(spec_.embedding, first));
     device_.scale(first, spec_.embedding_scale);
+    if (spec_.embedding_norm) device_.rms_norm(first, *spec_.embedding_norm, spec_.norm_epsilon, first);
     device_.rescale(first, spec_.embedding_rescaling.bias, spec_.embedding_rescaling.scale);
     for (uint32_t i = 1; i < spec_.streams; ++i)
       device_.copy(first, rows_.streams.take_values(i * spec_.width, spec_.width));

@@ -38,10 +38,15 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   list.matrices.push_back(spec.output_matrix());
   if (with_embedding) list.matrices.push_back(spec.embedding);
   list.vectors.insert(list.vectors.end(), {spec.embedding_rescaling.bias, spec.embedding_rescaling.scale});
+  if (spec.embedding_norm) list.vectors.push_back(*spec.embedding_norm);
   for (const Rope& rope : spec.ropes) list.vectors.push_back(rope.divisors);
   if (spec.long_rope) list.vectors.push_back(spec.long_rope->rope.divisors);
   add(list, needs_of(spec.readout));
   add(list, spec.trunk);
+  list.vectors.push_back(spec.embedding.factors());
+  for (const StoredMatrix& matrix : list.matrices) {
+    if (matrix.factors().present()) list.vectors.push_back(matrix.factors());
+  }
   return list;
 }
 
@@ -49,7 +54,11 @@ ExpertSet expert_set(const ModelSpec& spec, uint32_t kept) {
   ExpertSet set{.kept = kept, .trunk_layers = static_cast<uint32_t>(spec.trunk.size())};
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
     const Experts* experts = spec.sublayer(index).block.needs().experts;
-    set.layers.push_back(experts != nullptr ? experts->weights : std::span<const StoredMlp>());
+    const auto weights = experts != nullptr ? experts->weights : std::span<const StoredMlp>();
+    const auto owner = std::ranges::find(set.layers, weights.data(), &std::span<const StoredMlp>::data);
+    const bool repeats = experts != nullptr && owner != set.layers.end();
+    set.owners.push_back(repeats ? static_cast<uint32_t>(owner - set.layers.begin()) : index);
+    set.layers.push_back(repeats ? std::span<const StoredMlp>() : weights);
     if (experts != nullptr) set.used_per_token = std::max(set.used_per_token, experts->used);
   }
   return set;

@@ -10,7 +10,7 @@ namespace plimsoll {
 // Everything but the routed experts. An untied embedding table is left on disk unless `with_embedding`.
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
 
-// Points into `spec`, and has a layer for each sublayer.
+// Points into `spec`, and has a layer for each sublayer. Copies of one block share their experts.
 ExpertSet expert_set(const ModelSpec& spec, uint32_t kept = 0);
 
 // The part of resident_list() that is the draft layer's; empty unless the spec is drafting.

@@ -54,7 +54,8 @@ struct Needs {
   void add_vectors(std::initializer_list<StoredMatrix> more) { vectors.insert(vectors.end(), more); }
   void add_experts(const Experts& routed) {
     experts = &routed;
-    add_vectors({routed.choice_bias, routed.scales});
+    const StoredMlp& first = routed.weights.empty() ? StoredMlp() : routed.weights.front();
+    add_vectors({routed.choice_bias, routed.scales, first.gate.factors(), first.up.factors(), first.down.factors()});
     if (const auto& clamped = routed.clamped) add_vectors({clamped->gate_bias, clamped->up_bias, clamped->down_bias});
   }
   bool has_state() const {

@@ -20,7 +20,7 @@ class RowShifter {
  private:
   void turn_sublayer(uint32_t sublayer, std::byte* page, uint32_t row);
   float* rotation(uint32_t rope, uint32_t row) {
-    return &rotations_[rope][size_t{row} * 2 * spec_.ropes[rope].pairs()];
+    return rotations_[rope].data() + size_t{row} * 2 * spec_.ropes[rope].pairs();
   }
 
   const ModelSpec& spec_;

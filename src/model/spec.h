@@ -47,7 +47,8 @@ struct ModelSpec {
 
   StoredMatrix embedding;
   float embedding_scale = 1;
-  Rescaling embedding_rescaling;  // optional
+  std::optional<StoredMatrix> embedding_norm;  // an RMS norm, whose gains need not be present
+  Rescaling embedding_rescaling;               // optional
   std::vector<Sublayer> trunk;
   Residual readout;   // its read() gives the head's input: usually, the final norm
   StoredMatrix head;  // not present when it is tied to the embedding

@@ -173,7 +173,7 @@ void ExpertCache::begin_step(uint32_t tokens) {
 void ExpertCache::demand(uint32_t layer, std::span<const ExpertDemand> demands) {
   CHECK(demanded_.empty());
   unpin(foreseen_);
-  usage_.begin_layer(layer, step_tokens_);
+  usage_.begin_layer(set_.owner_of(layer), step_tokens_);
   for (const ExpertDemand& demand : demands) {
     const uint32_t id = id_of(layer, demand.expert);
     Entry& entry = entries_[id];
@@ -209,9 +209,9 @@ void ExpertCache::foresee_all_after(uint32_t layer) {
   CHECK(foreseen_.empty());
   do {
     ++layer;
-  } while (layer < set_.trunk_layers && set_.layers[layer].empty());
+  } while (layer < set_.trunk_layers && set_.used_by(layer).empty());
   if (layer >= set_.trunk_layers || holds_all()) return;
-  const auto count = static_cast<uint32_t>(set_.layers[layer].size());
+  const auto count = static_cast<uint32_t>(set_.used_by(layer).size());
   if (uint64_t{step_tokens_} * set_.used_per_token < kRoutesPerExpert * count) return;
   for (uint32_t expert = 0; expert < count; ++expert) {
     if (!add_foreseen(id_of(layer, expert))) break;

@@ -16,6 +16,11 @@ struct ExpertSet {
   uint32_t used_per_token = 0;
   uint32_t kept = 0;          // this many of the most used are never evicted, shared between the sizes by their numbers
   uint32_t trunk_layers = 0;  // those that every step visits in order
+  // In a model with a loop: for each layer, the first with the same experts. Only that one lists them.
+  std::vector<uint32_t> owners;
+
+  uint32_t owner_of(uint32_t layer) const { return owners.empty() ? layer : owners[layer]; }
+  std::span<const StoredMlp> used_by(uint32_t layer) const { return layers[owner_of(layer)]; }
 };
 
 struct ExpertDemand {
@@ -102,7 +107,7 @@ class ExpertCache final : private DiskDispatcher::Reader {
   };
 
   static std::vector<SizeClass> size_classes(const ExpertSet& set);
-  uint32_t id_of(uint32_t layer, uint32_t expert) const { return first_of_layer_[layer] + expert; }
+  uint32_t id_of(uint32_t layer, uint32_t expert) const { return first_of_layer_[set_.owner_of(layer)] + expert; }
   std::vector<size_t> share_out(Bytes budget) const;
   bool add_foreseen(uint32_t id);
   bool evict_one(SizeClass& size_class);

@@ -18,7 +18,13 @@ constexpr auto kEntryIdentity = [](const auto& entry) { return identity_of(entry
 
 // Such a vector is used where it lands. gpt-oss-120b's biases alone are 160 MB.
 bool lands_as_floats(const StoredMatrix& stored) {
-  return stored.type == WeightType::F32 && stored.offset % sizeof(float) == 0;
+  return stored.type == WeightType::F32 && stored.offset % sizeof(float) == 0 && !stored.transposed;
+}
+
+void decode_transposed(const WeightView& floats, float* out) {
+  const WeightView values{floats.data, floats.type, floats.rows * floats.columns, 1};
+  for (uint32_t i = 0; i < values.rows; ++i)
+    decode_row(values, i, out + size_t{i % floats.columns} * floats.rows + i / floats.columns);
 }
 
 }  // namespace
@@ -70,6 +76,8 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, DiskDisp
     if (!entry.is_vector) continue;
     if (lands_as_floats(stored)) {
       entry.floats = reinterpret_cast<float*>(entry.read_buffer + stored.offset % kDiskAlignment);
+    } else if (stored.transposed) {
+      decode_transposed(view_of(stored, entry.read_buffer), entry.floats);
     } else {
       for (uint32_t row = 0; row < stored.rows; ++row) {
         decode_row(view_of(stored, entry.read_buffer), row, entry.floats + size_t{row} * stored.columns);

@@ -32,6 +32,10 @@ class ResidentWeights {
   MlpView mlp(const StoredMlp& stored) const { return {matrix(stored.gate), matrix(stored.up), matrix(stored.down)}; }
   // Null for a vector that is not present.
   const float* floats(const StoredMatrix& stored) const;
+  // What multiplies all values of a matrix, which is the `index`th of its stack.
+  float factor(const StoredMatrix& stored, uint32_t index = 0) const {
+    return stored.factor_count > 0 ? floats(stored.factors())[index] : 1;
+  }
 
  private:
   struct Entry {

@@ -1,5 +1,6 @@
 // From a container's files to the plan that a command without flags gets.
 #include "engine/model_parts.h"
+#include "model/blocks/moe.h"
 #include "plan/planner.h"
 #include "support/scratch_folder.h"
 #include "support/test_engine.h"
@@ -23,7 +24,8 @@ Plan plan_in_container(Bytes used, Bytes page_cache) {
   // With this many layers, it would gladly take more.
   ModelSpec spec = tiny_model("quantized.gguf").parts().spec;
   const Sublayer attention = spec.trunk[0], feed_forward = spec.trunk[1];
-  while (spec.trunk.size() < 400) spec.trunk.insert(spec.trunk.end(), {attention, feed_forward});
+  while (spec.trunk.size() < 400)
+    spec.trunk.insert(spec.trunk.end(), {attention, {feed_forward.residual, *feed_forward.block.as<modeling::Moe>()}});
   return must(plan_workload(spec, {}, {}, must(read_machine_limits(root.path()))));
 }
 

@@ -215,7 +215,7 @@ void expect_a_step_without_the_heap(const std::string& name, size_t rows) {
 TEST(Streaming, AForwardStepNeverUsesTheHeap) {
   expect_a_step_without_the_heap("quantized.gguf", 9);
   expect_a_step_without_the_heap("glmdsa_colibri", 30);  // beyond its index_topk
-  for (const char* name : {"qwen4exp", "glm5next", "deepseek4"}) expect_a_step_without_the_heap(name, 40);
+  for (const char* name : {"qwen4exp", "glm5next", "deepseek4", "inkling2"}) expect_a_step_without_the_heap(name, 40);
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ INSTANTIATE_TEST_SUITE_P(Logits, EachFamily,
                                          "granitemoe", "granitemoeshared", "deepseek2lite", "deepseek3", "deepseek32",
                                          "glmdsa", "glm4moe", "qwen35", "qwen35moe", "granite", "phi3", "phi4mini",
                                          "zaya", "gemma3", "gemma4", "gemma4moe", "qwen4exp", "qwen3next", "minimaxm2",
-                                         "glm5next", "ling3", "deepseek4", "laguna"),
+                                         "glm5next", "ling3", "deepseek4", "laguna", "muse", "inkling2"),
                          [](const auto& test) { return test.param; });
 
 class OracleLogits : public testing::TestWithParam<std::string> {};
@@ -97,7 +97,7 @@ TEST_P(OracleLogits, EveryKindOfWeightShows) {
 
 INSTANTIATE_TEST_SUITE_P(Logits, OracleLogits,
                          testing::Values("qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4",
-                                         "laguna"),
+                                         "laguna", "muse", "inkling2"),
                          [](const auto& test) { return test.param; });
 
 TEST(Logits, DenseLayersAmongRoutedOnes) {
@@ -117,7 +117,7 @@ TEST(Logits, GemmaAsTransformersSavesIt) {
 
 TEST(Logits, FoldersAsTransformersSavesThem) {
   for (const std::string name :
-       {"qwen4", "qwen4moe", "glm5next_saved", "ling3_saved", "deepseek4_saved", "laguna_saved"}) {
+       {"qwen4", "qwen4moe", "glm5next_saved", "ling3_saved", "deepseek4_saved", "laguna_saved", "inkling2_saved"}) {
     EXPECT_LT(distance_from_oracle(name, name + ".transformers"), 1e-3) << name;
   }
 }
@@ -170,6 +170,11 @@ TEST(Logits, QuantizedWeightsAreWithinThreePercent) {
     EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.transformers"), 0.03);
     EXPECT_LT(distance_from_oracle("quantized.gguf", "quantized.llamacpp"), 0.03);
   });
+}
+
+TEST(Logits, Nvfp4WithItsFactorsIsWithinThreePercent) {
+  on_each_instruction_set(
+      [] { EXPECT_LT(distance_from_oracle("inkling2_nvfp4.gguf", "inkling2_nvfp4.llamacpp"), 0.03); });
 }
 
 class EachMlxLayout : public testing::TestWithParam<std::string> {};
@@ -306,7 +311,8 @@ INSTANTIATE_TEST_SUITE_P(Logits, SameBits,
                                          "deepseek32.gguf", "qwen35.gguf", "qwen35moe", "gptoss", "zaya", "zaya.gguf",
                                          "granite.gguf", "phi3", "phi4mini.gguf", "gemma3_text", "gemma4.gguf",
                                          "gemma4moe", "qwen4exp.gguf", "qwen4moe", "qwen3next", "minimaxm2.gguf",
-                                         "glm5next.gguf", "ling3", "deepseek4.gguf", "laguna"),
+                                         "glm5next.gguf", "ling3", "deepseek4.gguf", "laguna", "muse", "inkling2",
+                                         "inkling2_nvfp4.gguf"),
                          [](const auto& test) {
                            std::string name = test.param;
                            std::ranges::replace(name, '.', '_');

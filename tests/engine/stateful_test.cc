@@ -76,6 +76,7 @@ class Stateful : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(Stateful, ResumesOnlyAtSnapshotsWithTheSameBits) {
+  options_.prefix_cache = MiB(64);  // so that none is evicted
   Engine engine = start();
   expect_reuse(engine, request_for(joined(half_, random_tokens(2, 30)), {70, 100}), 0);
   const Reply reply = expect_reuse(engine, request_for(prompt_), 100);
@@ -237,7 +238,7 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
 
 INSTANTIATE_TEST_SUITE_P(Every, Stateful,
                          testing::Values("qwen35", "qwen35moe.gguf", "gptoss.gguf", "zaya", "gemma4.gguf", "qwen4exp",
-                                         "glm5next.gguf", "deepseek4.gguf"));
+                                         "glm5next.gguf", "deepseek4.gguf", "inkling2.gguf"));
 
 using SlidingWindows = Stateful;
 
@@ -277,7 +278,8 @@ TEST_P(SlidingWindows, SnapshotsOnDiskShareTheirFullPages) {
   EXPECT_EQ(entries_after(140, 130), 3 + 3 + 2 * own);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows, testing::Values("gptoss.gguf", "gemma4.gguf", "deepseek4.gguf"));
+INSTANTIATE_TEST_SUITE_P(Every, SlidingWindows,
+                         testing::Values("gptoss.gguf", "gemma4.gguf", "deepseek4.gguf", "inkling2.gguf"));
 
 using StatefulInDepth = Stateful;
 

@@ -35,7 +35,21 @@ TEST(RecordedFamilies, RefuseSettingsByKeyAndCause) {
       {"deepseek4.gguf", "deepseek4.hyper_connection.single_pass", true, "the block before"},
       {"laguna", "moe_router_logit_softcapping", 30.0, "capping"},
       {"laguna", "moe_apply_router_weight_on_input", true, "the experts' input"},
+      {"muse", "text_config.layer_rope_theta", List{1e4, 500, 1e4, 0}, "a base of its own"},
+      {"inkling2.gguf", "general.architecture", text("inkling2"), "inkling2_loop"},
+      {"inkling2", "text_config.n_shared_experts", whole(1), "shared experts"},
+      {"inkling2", "text_config.use_value_norm_no_gamma", false, "not supported"},
   });
+}
+
+TEST(Inkling, EachVisitHasItsOwnContextAndSharesTheLayersExperts) {
+  const ModelSpec spec = Tiny("inkling2.gguf").spec();
+  const ExpertSet experts = expert_set(spec);
+  EXPECT_EQ(spec.trunk.size(), 2 * (8 + 2 * 4));
+  EXPECT_EQ(std::ranges::count_if(experts.layers, [](const auto& layer) { return !layer.empty(); }), 8);
+  EXPECT_EQ(experts.owner_of(2 * 6 + 1), 2 * 2 + 1);
+  EXPECT_EQ(spec.vocabulary, 301) << "without the padding";
+  EXPECT_THAT(Tiny("inkling2.gguf").set("inkling2_loop.loop.end", whole(5)).refusal(), HasSubstr("whole runs of 2"));
 }
 
 TEST(NgramTable, StaysOnDiskAndKeepsEveryBitOfItsMultipliers) {
@@ -77,7 +91,8 @@ TEST(DeepSeekV4, ItsNamesMeanNothingInAnotherFamilysFolder) {
 }
 
 TEST(RecordedFamilies, AnySettingIsRefusedOrLeavesEveryWeightInItsTensor) {
-  for (const std::string name : {"qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4", "laguna"}) {
+  for (const std::string name :
+       {"qwen4exp", "qwen3next", "minimaxm2", "glm5next", "ling3", "deepseek4", "laguna", "muse", "inkling2"}) {
     expect_any_setting_is_safe(name);
     expect_any_setting_is_safe(name + ".gguf");
   }

@@ -38,6 +38,9 @@ RANGES = {
     "e_score_correction_bias": (-0.2, 0.2),
     "embed_tokens.weight": (-1.7, 1.7),
     "ngram_embedding.weight": (-1.7, 1.7),
+    "norm.scale": (0.3, 1.5),
+    "relative_position_bias.proj": (-0.5, 0.5),
+    "_input.query": (-2.0, 2.0),
 }
 
 
@@ -146,6 +149,12 @@ def remake(family: Family, scratch: Path, out: Path) -> None:
     if family.as_published:
         found = logits.llamacpp_logits(scratch / "driver", file, POSITIONS)
         logits.save(out / f"{family.name}.llamacpp.txt", found, POSITIONS)
+    if (packed := scratch / f"{family.name}_nvfp4.gguf").exists():
+        logits.save(
+            out / f"{packed.stem}.llamacpp.txt",
+            logits.llamacpp_logits(scratch / "driver", packed, POSITIONS),
+            POSITIONS,
+        )
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Remake tests/data/weight_types: random blocks of each type in hex, then their values by the gguf package.
 
-For Q2_0, put the gguf-py of a checkout of llama.cpp on PYTHONPATH.
+For Q2_0 and NVFP4, put the gguf-py of a checkout of llama.cpp on PYTHONPATH.
 """
 
 import argparse

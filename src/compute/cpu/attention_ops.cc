@@ -68,6 +68,9 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
   const uint32_t group = attention.queries.heads / context.count;
   const HostRows values = host(attention.queries), out = host(attention.out);
   const float* sinks = weights_.floats(attention.sinks);
+  const auto& [coefficients, stored_table] = attention.distance_bias;
+  const DistanceTable table{weights_.floats(stored_table), coefficients.size,
+                            stored_table.transposed ? stored_table.rows : stored_table.columns};
   std::array<Query, kAttendMostQueries> queries{};
   size_t count = 0;
   for (uint32_t i = begin; i < end; ++i) {
@@ -76,6 +79,11 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
     Query& query = queries[count++];
     query = {values.at(row, head), out.at(row, head), place.position, place.row + 1};
     if (sinks != nullptr) query.sink = sinks[head];
+    if (attention.token_sinks.size > 0) query.sink = host(attention.token_sinks)[row][head];
+    if (table.values != nullptr) {
+      query.table = &table;
+      query.coefficients = host(coefficients).at(row, head);
+    }
     if (i + 1 < end && scratch_.places[(i + 1) / group].context == place.context) continue;
     if (context.window > 0) {
       attend_in_window(context[kv_head], place.context->window_pages(), context.window, attention.score_scale,

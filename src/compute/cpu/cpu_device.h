@@ -36,6 +36,8 @@ class CpuDevice final : public Device {
   void copy(DeviceFloats values, DeviceFloats out) override;
   void scale(DeviceFloats values, float factor) override;
   void scale(DeviceFloats values, const StoredMatrix& factors, DeviceFloats out) override;
+  void scale(DeviceFloats values, DeviceFloats factors) override;
+  void scale_by_position(DeviceFloats values, uint32_t onset, float growth) override;
   void divide(DeviceFloats values, float divisor) override;
   void add(DeviceFloats values, float factor, DeviceFloats total) override;
   void add(DeviceFloats values, const StoredMatrix& factors, DeviceFloats total) override;
@@ -53,6 +55,7 @@ class CpuDevice final : public Device {
   void gather_gated(DeviceFloats streams, DeviceFloats gates, DeviceFloats out) override;
   void weigh_streams(DeviceFloats weights, const StreamWeighing& weighing, uint32_t streams) override;
   void gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats out) override;
+  void attend_to_streams(DeviceFloats streams, const StoredMatrix& query, DeviceFloats out) override;
   void mix(DeviceFloats streams, DeviceFloats weights) override;
   void scatter(DeviceFloats values, DeviceFloats weights, DeviceFloats streams) override;
   void dot(DeviceFloats a, DeviceFloats b, DeviceFloats out) override;
@@ -72,8 +75,7 @@ class CpuDevice final : public Device {
   void attend(const KeyRows& window, DeviceFloats rows, const KeyRows* pooled, const RowAttention& attention) override;
   void choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) override;
 
-  void convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
-                uint32_t dilation) override;
+  void convolve(DeviceFloats values, const Taps& taps, StateFloats history) override;
   void pool(const Pooling& pooling, StateFloats state) override;
   void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) override;
   void delay(DeviceFloats values, StateFloats history) override;

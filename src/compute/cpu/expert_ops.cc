@@ -16,16 +16,32 @@ namespace {
 constexpr uint32_t kMostRowsToGuess = 8, kTrustedRanks = 4, kMostGuesses = 2;
 
 // Leaves the result in `gate`.
-void activate_clamped(const ClampedExperts& clamped, const ResidentWeights& weights, size_t expert, float* gate,
-                      float* up, uint32_t width) {
-  const auto row_of = [&](const StoredMatrix& biases) { return weights.floats(biases) + expert * biases.columns; };
-  const float* gate_bias = row_of(clamped.gate_bias);
-  add_scaled(gate_bias, 1, width, gate);
-  add_scaled(clamped.interleaved ? gate_bias + width : row_of(clamped.up_bias), 1, width, up);
-  const Clamp clamp{clamped.limit, clamped.sharpness};
-  if (!clamped.interleaved) return clamped_swiglu(gate, up, width, clamp);
-  clamped_swiglu_of_pairs(gate, width / 2, clamp, gate);
-  clamped_swiglu_of_pairs(up, width / 2, clamp, gate + width / 2);
+void activate(const Experts& experts, const ResidentWeights& weights, uint32_t expert, float* gate, float* up) {
+  const StoredMlp& stored = experts.weights[expert];
+  const uint32_t width = stored.down.columns;
+  if (stored.gate.factors().present()) multiply_by(weights.factor(stored.gate, expert), gate, width);
+  if (stored.up.factors().present()) multiply_by(weights.factor(stored.up, expert), up, width);
+  const auto apply = [&](auto to_halves, auto to_pairs, auto settings) {
+    if (!experts.interleaved) return to_halves(gate, up, width, settings);
+    to_pairs(gate, width / 2, settings, gate);
+    to_pairs(up, width / 2, settings, gate + width / 2);
+  };
+  if (const auto& clamped = experts.clamped) {
+    const auto row_of = [&](const StoredMatrix& bias) { return weights.floats(bias) + size_t{expert} * bias.columns; };
+    const float* gate_bias = row_of(clamped->gate_bias);
+    add_scaled(gate_bias, 1, width, gate);
+    add_scaled(experts.interleaved ? gate_bias + width : row_of(clamped->up_bias), 1, width, up);
+    return apply(clamped_swiglu, clamped_swiglu_of_pairs, Clamp{clamped->limit, clamped->sharpness});
+  }
+  if (const auto& caps = experts.soft_caps) {
+    return apply(capped_swiglu, capped_swiglu_of_pairs, SoftCaps{caps->gate, caps->up});
+  }
+  if (experts.activation == Activation::kTanhGelu) return geglu(gate, up, width);
+  if (const SwigluLimits& limits = experts.limits; limits.up > 0) {
+    clamp(gate, width, -INFINITY, limits.gate);
+    clamp(up, width, -limits.up, limits.up);
+  }
+  swiglu(gate, up, width);
 }
 
 }  // namespace
@@ -88,7 +104,8 @@ Status CpuDevice::run_experts(const Experts& experts, DeviceFloats input, Device
     for (const Route& chosen : std::span(scratch_.routes.routes_of(row, experts), experts.used)) {
       if (chosen.expert == experts.count()) continue;
       const float weight = chosen.weight * (scales != nullptr ? scales[chosen.expert] : 1);
-      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)], weight, total.size, sums[row]);
+      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)],
+                 weight * weights_.factor(first.down, chosen.expert), total.size, sums[row]);
       if (biases != nullptr) add_scaled(biases + size_t{chosen.expert} * total.size, weight, total.size, sums[row]);
     }
   });
@@ -116,20 +133,9 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
 
   multiply_all(pool_, std::span(widening).first(2 * wave.size()));
   pool_.for_each(rows, [&](uint32_t row) {
-    float *gate = scratch_.gates[row], *up = scratch_.ups[row];
-    if (experts.clamped) {
-      size_t owner = 0;
-      while (ends[owner] <= row) ++owner;
-      activate_clamped(*experts.clamped, weights_, wave[owner].expert, gate, up, down.columns);
-    } else if (experts.activation == Activation::kTanhGelu) {
-      plimsoll::geglu(gate, up, down.columns);
-    } else {
-      if (const SwigluLimits& limits = experts.limits; limits.up > 0) {
-        plimsoll::clamp(gate, down.columns, -INFINITY, limits.gate);
-        plimsoll::clamp(up, down.columns, -limits.up, limits.up);
-      }
-      plimsoll::swiglu(gate, up, down.columns);
-    }
+    size_t owner = 0;
+    while (ends[owner] <= row) ++owner;
+    activate(experts, weights_, wave[owner].expert, scratch_.gates[row], scratch_.ups[row]);
     hidden.round(row, {down.type});
   });
   multiply_all(pool_, std::span(narrowing).first(wave.size()));

@@ -45,6 +45,7 @@ void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> prod
     work[count++] = {weights_.matrix(matrix), activations.input(matrix.type, input.rows), host(out)};
   }
   multiply_all(pool_, std::span(work).first(count));
+  for (const auto& [matrix, out] : products) scale(out, weights_.factor(matrix));
   disk_.poll();
 }
 
@@ -60,6 +61,7 @@ void CpuDevice::multiply_heads(DeviceFloats input, const HeadMatrices& matrices,
     if (!matrices.transposed) return multiply_head(band, inputs.from(first, head), count, results.from(first, head));
     matmul_transposed(band, inputs.from(first, head).as_input(count), results.at(first, head), results.stride);
   });
+  scale(out, weights_.factor(matrices.matrix));
   disk_.poll();
 }
 

@@ -56,6 +56,22 @@ void CpuDevice::scale(DeviceFloats values, const StoredMatrix& factors, DeviceFl
   });
 }
 
+void CpuDevice::scale(DeviceFloats values, DeviceFloats factors) {
+  CHECK(same_shape(values, factors) && values.heads == 1);
+  const HostRows at = host(values), by = host(factors);
+  for_rows(values,
+           [&](uint32_t row) { std::transform(at[row], at[row] + values.size, by[row], at[row], std::multiplies()); });
+}
+
+void CpuDevice::scale_by_position(DeviceFloats values, uint32_t onset, float growth) {
+  CHECK(values.heads == 1);
+  const HostRows at = host(values);
+  for_rows(values, [&](uint32_t row) {
+    const float reach = static_cast<float>(scratch_.places[row].position + 1) / static_cast<float>(onset);
+    if (reach > 1) multiply_by(1 + growth * std::log(reach), at[row], values.size);
+  });
+}
+
 void CpuDevice::divide(DeviceFloats values, float divisor) {
   if (divisor == 1) return;
   const HostRows at = host(values);

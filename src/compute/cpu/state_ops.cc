@@ -41,20 +41,28 @@ void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(con
 }
 
 // Rows that lie `dilation` apart make a sequence of their own, with its own history.
-void CpuDevice::convolve(DeviceFloats values, const StoredMatrix& taps, bool then_silu, StateFloats history,
-                         uint32_t dilation) {
-  CHECK(taps.rows == values.heads * values.size);
-  const HostRows at = host(values);
-  const float* weights = weights_.floats(taps);
+void CpuDevice::convolve(DeviceFloats values, const Taps& taps, StateFloats history) {
+  const uint32_t channels = values.heads * values.size, dilation = taps.dilation;
+  const uint32_t count = taps.by_lag ? taps.weights.rows : taps.weights.columns;
+  CHECK(channels == (taps.by_lag ? taps.weights.columns : taps.weights.rows));
+  CHECK(taps.added.size == 0 || (taps.added.size == count && values.heads % taps.added.heads == 0));
+  const HostRows at = host(values), added = host(taps.added);
+  const float* weights = weights_.floats(taps.weights);
   for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
     const size_t first = size_t{head} * values.size;
     for (uint32_t i = 0; i < std::min(dilation, run.count); ++i) {
       const size_t phase = scratch_.places[run.first + i].row % dilation;
-      plimsoll::convolve({.taps = weights + first * taps.columns,
-                          .tap_count = taps.columns,
+      const float* own =
+          taps.added.size > 0 ? added.at(run.first + i, head * taps.added.heads / values.heads) : nullptr;
+      plimsoll::convolve({.taps = weights + first * (taps.by_lag ? 1 : count),
+                          .tap_count = count,
                           .channels = values.size,
-                          .history = run.state + (phase * taps.rows + first) * (taps.columns - 1),
-                          .silu = then_silu},
+                          .history = run.state + (phase * channels + first) * (count - 1),
+                          .silu = taps.then_silu,
+                          .lag_stride = taps.by_lag ? channels : 0,
+                          .adds_input = taps.adds_input,
+                          .added = own,
+                          .added_stride = added.stride * dilation},
                          at.at(run.first + i, head), at.stride * dilation, divide_up(run.count - i, dilation));
     }
   });

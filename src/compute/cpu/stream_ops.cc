@@ -61,6 +61,23 @@ void CpuDevice::gather(DeviceFloats streams, DeviceFloats weights, DeviceFloats 
   });
 }
 
+void CpuDevice::attend_to_streams(DeviceFloats streams, const StoredMatrix& query, DeviceFloats out) {
+  CHECK(streams.heads <= kMostSavedStreams && query.columns == streams.size && out.size == streams.size);
+  const HostRows from = host(streams), to = host(out);
+  const float* asked = weights_.floats(query);
+  const float scale = 1 / std::sqrt(static_cast<float>(streams.size));
+  for_rows(streams, [&](uint32_t row) {
+    float storage[kMostSavedStreams]{};
+    const std::span weights(storage, streams.heads);
+    for (uint32_t i = 0; i < streams.heads; ++i) weights[i] = sum_of_products(from.at(row, i), asked, out.size) * scale;
+    const float highest = std::ranges::max(weights);
+    float total = 0;
+    for (float& weight : weights) total += weight = std::exp(weight - highest);
+    std::fill_n(to[row], out.size, 0.0F);
+    for (uint32_t i = 0; i < streams.heads; ++i) add_scaled(from.at(row, i), weights[i] / total, out.size, to[row]);
+  });
+}
+
 void CpuDevice::mix(DeviceFloats streams, DeviceFloats weights) {
   constexpr uint32_t kStrip = 512;
   const uint32_t n = streams.heads;

@@ -16,9 +16,8 @@ Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
   if (weights_.holds(table)) {
     const WeightView resident = weights_.matrix(table);
     for_rows(out, [&](uint32_t row) { decode_row(resident, token_of(row), results[row]); });
-    return {};
   }
-  for (uint32_t first = 0; first < rows_; first += kTableRowsAtOnce) {
+  for (uint32_t first = 0; first < rows_ && !weights_.holds(table); first += kTableRowsAtOnce) {
     const uint32_t count = std::min(kTableRowsAtOnce, rows_ - first);
     const auto stored = [&](uint32_t i) { return table.slice(token_of(first + i), 1); };
     const auto memory = [&](uint32_t i) { return scratch_.table_rows + i * row_bytes; };
@@ -28,6 +27,7 @@ Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
     TRY(disk_.read({reads.data(), end}, [](Bytes) { return true; }));
     for (uint32_t i = 0; i < count; ++i) decode_row(view_of(stored(i), memory(i)), 0, results[first + i]);
   }
+  scale(out, weights_.factor(table));
   return {};
 }
 

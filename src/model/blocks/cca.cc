@@ -48,7 +48,7 @@ void convolve(const Step& step, const Cca& cca, const Cca::Scratch& scratch) {
   const DeviceFloats heads = scratch.convolved.as_heads(size);
   device.copy(queries, scratch.convolved.take_values(0, queries.size));
   device.copy(keys, scratch.convolved.take_values(queries.size, keys.size));
-  device.convolve(heads, cca.channel_taps, false, step.context->state, 1);
+  device.convolve(heads, {cca.channel_taps}, step.context->state);
   if (cca.matrix_per_tap) {
     convolve_heads_tap_by_tap(step, cca, scratch);
   } else {

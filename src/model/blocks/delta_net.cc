@@ -109,7 +109,7 @@ Status DeltaNet::run(const Step& step, const Scratch& scratch) const {
            {scratch.inputs.take_values(0, key_width), scratch.inputs.take_values(key_width, key_width),
             scratch.inputs.take_values(2 * key_width, scratch.gates.size), scratch.gates});
   deal_out(device, scratch.strengths_and_steps, key_heads, {scratch.strengths, scratch.steps});
-  device.convolve(heads, taps, true, step.context->state.after(matrix_floats(*this)), 1);
+  device.convolve(heads, {.weights = taps, .then_silu = true}, step.context->state.after(matrix_floats(*this)));
   device.set_length(queries, {.length = 1 / std::sqrt(static_cast<float>(head_size)), .epsilon = kLengthEpsilon});
   device.set_length(keys, {.epsilon = kLengthEpsilon});
   device.apply_delta_rule({.queries = queries,

@@ -65,6 +65,7 @@ DeviceFloats finish_heads(const Step& step, const Gqa& gqa, DeviceFloats project
   const DeviceFloats normed = norm.columns == gqa.head_size ? heads : projected;
   step.device.add_bias(projected, bias);
   if (norm.present()) step.device.rms_norm(normed, norm, step.epsilon, normed);
+  if (gqa.normed_queries_and_keys) step.device.rms_norm(heads, {}, step.epsilon, heads);
   step.device.rotate(heads, step.rotations[gqa.rope]);
   return heads;
 }
@@ -83,7 +84,7 @@ DeviceFloats finish_values(const Step& step, const Gqa& gqa, const Gqa::Scratch&
 }  // namespace
 
 void Gqa::needs(Needs& needs) const {
-  needs.add_matrices({query, key, value, softplus_gate, output});
+  needs.add_matrices({query, key, value, gate, output});
   needs.add_vectors({query_bias, key_bias, value_bias, output_bias, query_norm, key_norm, sinks});
   needs.kv = {.heads = kv_heads, .head_size = head_size, .window = window, .rope = rope};
 }
@@ -93,7 +94,7 @@ Gqa::Scratch Gqa::carve(ScratchArena& arena) const {
           .keys = arena.take(kv_width(*this)),
           .values = arena.take(kv_width(*this)),
           .attended = arena.take(result_width(*this)),
-          .gates = arena.take(softplus_gate.rows)};
+          .gates = arena.take(gate.rows)};
 }
 
 Status Gqa::run(const Step& step, const Scratch& scratch) const {
@@ -103,9 +104,8 @@ Status Gqa::run(const Step& step, const Scratch& scratch) const {
 }
 
 void Gqa::project(const Step& step, const Scratch& scratch) const {
-  step.device.multiply(
-      step.input,
-      {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}, {softplus_gate, scratch.gates}});
+  step.device.multiply(step.input,
+                       {{query, scratch.queries}, {key, scratch.keys}, {value, scratch.values}, {gate, scratch.gates}});
   if (!value.present()) step.device.copy(scratch.keys, scratch.values);
 }
 
@@ -133,7 +133,10 @@ void Gqa::project_results(const Step& step, const Scratch& scratch) const {
   Device& device = step.device;
   const DeviceFloats results = scratch.attended.as_heads(head_size);
   if (gated) device.gate_by_sigmoid(results, scratch.queries.as_heads(2 * head_size).take_values(head_size, head_size));
-  if (softplus_gate.present()) device.gate_by_softplus(results, scratch.gates.as_heads(softplus_gate.rows / heads));
+  if (gate.present()) {
+    const DeviceFloats gates = scratch.gates.as_heads(gate.rows / heads);
+    softplus_gate ? device.gate_by_softplus(results, gates) : device.gate_by_sigmoid(results, gates);
+  }
   device.multiply(scratch.attended, {{output, step.output}});
   device.add_bias(step.output, output_bias);
 }

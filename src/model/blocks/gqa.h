@@ -17,13 +17,15 @@ struct Gqa {
   uint32_t rope = 0;
   // If so, `query` gives each head's query and then its gate, whose sigmoid multiplies the head's result.
   bool gated = false;
-  bool normed_values = false;  // each head by an RMS norm without gains
+  bool normed_values = false;            // each head by an RMS norm without gains
+  bool normed_queries_and_keys = false;  // the same
   StoredMatrix query, key, output;
   StoredMatrix value;  // if not present, the values are the keys before their norm and rotation
   StoredMatrix query_bias, key_bias, value_bias, output_bias;  // optional
   StoredMatrix query_norm, key_norm;  // optional; as wide as one head, or as the whole projection
-  StoredMatrix softplus_gate;         // optional: it multiplies the results, with a value for each head or each value
-  StoredMatrix sinks;                 // optional
+  StoredMatrix gate;           // optional: its sigmoid multiplies the results, with a value for each head or each value
+  bool softplus_gate = false;  // if so, its softplus does
+  StoredMatrix sinks;          // optional
 
   struct Scratch {
     DeviceFloats queries, keys, values, attended, gates;

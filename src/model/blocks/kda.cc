@@ -70,8 +70,8 @@ Status Kda::run(const Step& step, const Scratch& scratch) const {
     device.multiply(scratch.low_gates, {{output_gate.up, scratch.gates}});
   }
   for (uint32_t i = 0; i < taps.size(); ++i) {
-    device.convolve(heads_of(i), taps[i], true,
-                    step.context->state.after(matrix_floats(*this) + i * history_floats(*this)), 1);
+    device.convolve(heads_of(i), {.weights = taps[i], .then_silu = true},
+                    step.context->state.after(matrix_floats(*this) + i * history_floats(*this)));
   }
   device.set_length(heads_of(0), {.length = 1 / std::sqrt(static_cast<float>(head_size)), .epsilon = kLengthEpsilon});
   device.set_length(heads_of(1), {.epsilon = kLengthEpsilon});

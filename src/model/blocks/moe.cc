@@ -34,6 +34,10 @@ std::vector<StoredMlp> read_one_by_one(const Layer& layer, const MlpNames& names
         layer.settings.refuse("tensor {} has other groups than the first expert's, but a layer's experts must be alike",
                               layer.path(numbered(name, i)));
       }
+      if ((experts.back().*matrix).factors().present()) {
+        layer.settings.refuse("tensor {} has a scale, which only stacked experts may have",
+                              layer.path(numbered(name, i)));
+      }
       if (type == first) return;
       layer.settings.refuse("tensor {} has type {} and the first expert's has {}, but a layer's experts must be alike",
                             layer.path(numbered(name, i)), info(type).name, info(first).name);

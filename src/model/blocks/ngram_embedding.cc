@@ -23,6 +23,7 @@ std::vector<StoredMatrix> read_parts(const Layer& layer, uint32_t row_size) {
   for (size_t i = 0; i < parts.size() && layer.settings.status().ok(); ++i) {
     const std::string name = split ? fmt::format("{}shard_{}.weight", stem, i) : whole;
     parts[i] = layer.tensors.matrix(name, layer.tensors.rows_of(name, kMostTableRows), row_size);
+    if (parts[i].factors().present()) layer.settings.refuse("tensor {} has a scale, which is not supported", name);
     if (parts[i].type != parts.front().type || has_separate_scales(parts[i].type)) {
       layer.settings.refuse("tensor {} has type {}, but all of the table must have one type of floats or of GGUF's",
                             name, info(parts[i].type).name);
@@ -107,8 +108,8 @@ Status NgramEmbedding::run(const Step& step, const Scratch& scratch) const {
   device.add(scratch.gated, 1, step.streams);
 
   device.rms_norm(gated, value_norm, step.epsilon, gated);
-  device.convolve(scratch.gated.as_heads(std::gcd(key.rows, kMostConvolvedChannels)), taps, true, step.context->state,
-                  dilation_of(table));
+  device.convolve(scratch.gated.as_heads(std::gcd(key.rows, kMostConvolvedChannels)),
+                  {.weights = taps, .then_silu = true, .dilation = dilation_of(table)}, step.context->state);
   device.add(scratch.gated, 1, step.streams);
   return {};
 }

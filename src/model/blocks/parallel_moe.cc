@@ -70,7 +70,10 @@ ParallelMoe read_parallel_moe(const Layer& layer) {
                              .renormalize = true,
                              .activation = Activation::kTanhGelu,
                              .checkpoint_layouts = kLayouts});
-  moe.experts.scales = vector({"ffn_down_exps.scale", "router.per_expert_scale"}, moe.experts.count());
+  // NVFP4's factors have the same name, and the converter folds the two into one.
+  if (moe.experts.weights.empty() || !moe.experts.weights.front().down.factors().present()) {
+    moe.experts.scales = vector({"ffn_down_exps.scale", "router.per_expert_scale"}, moe.experts.count());
+  }
   return {.router_gains = vector({"ffn_gate_inp.scale", "router.scale"}, layer.width),
           .router = moe.router,
           .dense = read_dense(layer, Activation::kTanhGelu),

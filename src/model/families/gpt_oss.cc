@@ -19,22 +19,22 @@ Gqa read_attention(const Layer& layer) {
   return gqa;
 }
 
-ClampedExperts read_clamping(const Layer& layer, uint32_t experts, uint32_t inner_width) {
+void read_clamping(const Layer& layer, uint32_t inner_width, Experts& experts) {
   Settings& settings = layer.settings;
   const bool mlx = layer.tensors.has(layer.path(kMlxNames.gate));
   const auto biases = [&](Name name, uint32_t width) {
-    return layer.tensors.floats(layer.path(settings.pick(name)), experts, width);
+    return layer.tensors.floats(layer.path(settings.pick(name)), experts.count(), width);
   };
   ClampedExperts clamped{.limit = static_cast<float>(settings.positive_or({"", "swiglu_limit"}, 7)),
-                         .sharpness = static_cast<float>(settings.positive_or({"", "swiglu_alpha"}, 1.702)),
-                         .interleaved = !settings.is_gguf() && !mlx};
+                         .sharpness = static_cast<float>(settings.positive_or({"", "swiglu_alpha"}, 1.702))};
+  experts.interleaved = !settings.is_gguf() && !mlx;
   clamped.gate_bias =
       biases({"ffn_gate_exps.bias", mlx ? "mlp.experts.gate_proj.bias" : "mlp.experts.gate_up_proj_bias"},
-             inner_width * (clamped.interleaved ? 2 : 1));
-  if (!clamped.interleaved) clamped.up_bias = biases({"ffn_up_exps.bias", "mlp.experts.up_proj.bias"}, inner_width);
+             inner_width * (experts.interleaved ? 2 : 1));
+  if (!experts.interleaved) clamped.up_bias = biases({"ffn_up_exps.bias", "mlp.experts.up_proj.bias"}, inner_width);
   clamped.down_bias =
       biases({"ffn_down_exps.bias", mlx ? "mlp.experts.down_proj.bias" : "mlp.experts.down_proj_bias"}, layer.width);
-  return clamped;
+  experts.clamped = clamped;
 }
 
 Moe read_experts(const Layer& layer) {
@@ -50,8 +50,7 @@ Moe read_experts(const Layer& layer) {
                              .checkpoint_layouts = kLayouts});
   Experts& experts = moe.experts;
   moe.router_bias = layer.tensors.vector(layer.bias({"ffn_gate_inp", "mlp.router"}), experts.count());
-  if (layer.settings.status().ok())
-    experts.clamped = read_clamping(layer, experts.count(), experts.weights.front().gate.rows);
+  if (layer.settings.status().ok()) read_clamping(layer, experts.weights.front().gate.rows, experts);
   return moe;
 }
 

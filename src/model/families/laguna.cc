@@ -37,7 +37,8 @@ Gqa read_attention(const Layer& layer) {
   Gqa gqa = read_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .shape = shape});
   const std::string gate = layer.weight({"attn_gate", "self_attn.g_proj"});
   const bool by_value = layer.tensors.rows_of(gate, kMostWidth) == gqa.heads * gqa.head_size;
-  gqa.softplus_gate = layer.tensors.matrix(gate, gqa.heads * (by_value ? gqa.head_size : 1), layer.width);
+  gqa.softplus_gate = true;
+  gqa.gate = layer.tensors.matrix(gate, gqa.heads * (by_value ? gqa.head_size : 1), layer.width);
   if (slides(layer)) {
     gqa.window = settings.count(kWindow, kMostContext);
     gqa.rope = 1;

@@ -68,9 +68,10 @@ void refuse_features(const Metadata& metadata, Settings& settings, const Family&
 }
 
 // Only some families read these.
-void refuse_other_scales(Settings& settings, const ModelSpec& model) {
+void refuse_other_scales(Settings& settings, const Family& family, const ModelSpec& model) {
   const auto require = [&](std::string_view key, float used, std::string_view what) {
     const Name name{key, ""};
+    if (std::ranges::count(family.obeys, key) > 0) return;
     if (std::abs(settings.positive_or(name, used) / used - 1) < 1e-6) return;
     settings.refuse("{} asks for scaling {}, which is not supported in this family", settings.key(name), what);
   };
@@ -132,7 +133,7 @@ void refuse_unread_settings(const Catalogue& catalogue, Settings& settings, cons
     settings.require_neutral({"rope.freq_base_swa", ""}, settings.positive_or({"rope.freq_base", ""}, 0),
                              "a rotation per kind of layer");
   }
-  refuse_other_scales(settings, model);
+  refuse_other_scales(settings, family, model);
 }
 
 }  // namespace plimsoll::modeling

@@ -45,6 +45,7 @@ std::string trunk_of(const Catalogue& catalogue) {
   // DeepSeek V4's makers put nothing before the layers.
   if (catalogue.find("embed.weight") != nullptr && catalogue.find("norm.weight") != nullptr) return "";
   if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
+  if (catalogue.find("model.llm.norm.weight") != nullptr) return "model.llm.";
   constexpr std::string_view kMultimodal = "model.language_model.";
   const auto is_inside = [&](const TensorInfo& tensor) { return tensor.name.starts_with(kMultimodal); };
   return std::string(std::ranges::any_of(catalogue.tensors, is_inside) ? kMultimodal : "model.");
@@ -117,7 +118,24 @@ StoredMatrix Tensors::matrix(std::string_view name, uint32_t rows, uint32_t colu
     return {};
   }
   if (!check_shape(*tensor, {columns, rows, stack, 1})) return {};
-  return {*tensor->type, rows, columns, tensor->file, tensor->offset};
+  StoredMatrix stored{*tensor->type, rows, columns, tensor->file, tensor->offset};
+  if (stored.type == WeightType::NVFP4) find_factors(name.substr(0, name.rfind('.')), stack, stored);
+  return stored;
+}
+
+// The input's scale only serves processors that round the input to four bits too.
+void Tensors::find_factors(std::string_view stem, uint32_t stack, StoredMatrix& stored) {
+  if (const std::string unused = fmt::format("{}.input_scale", stem); has(unused)) take(unused);
+  const std::string name = fmt::format("{}.scale", stem);
+  const TensorInfo* factors = has(name) ? take(name) : nullptr;
+  if (factors == nullptr || !check_shape(*factors, {stack, 1, 1, 1})) return;
+  if (factors->type != WeightType::F32) {
+    settings_.refuse("tensor {} has type {}, but must be F32", name, factors->type_name);
+    return;
+  }
+  stored.factor_count = static_cast<uint16_t>(stack);
+  stored.scales_file = factors->file;
+  stored.scales_offset = factors->offset;
 }
 
 StoredMatrix Tensors::split_mxfp4(const std::string& name, uint32_t rows, uint32_t columns, uint32_t stack) {

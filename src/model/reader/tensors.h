@@ -53,6 +53,7 @@ class Tensors {
  private:
   const TensorInfo* take(std::string_view name);
   StoredMatrix split_mxfp4(const std::string& name, uint32_t rows, uint32_t columns, uint32_t stack);
+  void find_factors(std::string_view stem, uint32_t stack, StoredMatrix& stored);
   StoredMatrix require_floats(std::string_view name, const StoredMatrix& stored);
   bool check_shape(const TensorInfo& tensor, const std::array<uint64_t, 4>& expected);
   bool is_harmless(std::string_view unused_name) const;

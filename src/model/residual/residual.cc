@@ -29,7 +29,7 @@ void SandwichResidual::read(const Step& step) const {
 }
 
 void SandwichResidual::write(const Step& step) const {
-  step.device.rms_norm(step.output, output_norm, step.epsilon, step.output);
+  step.device.rms_norm(step.output, output_norm, output_epsilon.value_or(step.epsilon), step.output);
   step.device.add(step.output, 1, step.streams);
   if (stream_scale.present()) step.device.scale(step.streams, stream_scale, step.streams);
 }

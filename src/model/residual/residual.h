@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "model/needs.h"
+#include "model/residual/depth.h"
 #include "model/residual/streams.h"
 #include "model/step.h"
 
@@ -39,7 +40,8 @@ struct RescaledResidual {
 struct SandwichResidual {
   StoredMatrix norm;  // if not present, it has no gains
   StoredMatrix output_norm;
-  StoredMatrix stream_scale;  // optional: one value
+  StoredMatrix stream_scale;            // optional: one value
+  std::optional<float> output_epsilon;  // if it is not the model's
 
   void needs(Needs& needs) const;
   void read(const Step& step) const;
@@ -64,7 +66,7 @@ struct NoResidual {
 };
 
 using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, GatedStreams,
-                              MixedStreams, NoResidual>;
+                              MixedStreams, DepthResidual, NoResidual>;
 
 Needs needs_of(const Residual& residual);
 void measure(const Residual& residual, ScratchArena& arena);
