@@ -10,7 +10,7 @@ check-arm64: build-arm64/build.ninja build/test-models/.created
 	cmake --build build-arm64 -j $(JOBS) --target kernels_test model_test engine_test
 	$(EMULATE) build-arm64/kernels_test --gtest_brief=1
 	$(EMULATE) build-arm64/model_test --gtest_brief=1
-	$(EMULATE) build-arm64/engine_test --gtest_brief=1 --gtest_filter='Logits.*:Logits/EachFamily.*'
+	$(EMULATE) build-arm64/engine_test --gtest_brief=1 --gtest_filter='Logits.*:Logits/EachFamily.*:Logits/RecordedBits.*'
 
 build-arm64/build.ninja: $(TOOLCHAIN)/.created $(ARM64_ENV)/debian/.created
 	rm -rf build-arm64

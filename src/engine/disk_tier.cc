@@ -17,11 +17,9 @@ constexpr std::chrono::milliseconds kPause(2);
 
 DiskCache::Layout layout_of(const ModelSpec& spec, const Options& options, Digest model) {
   const PageLayout layout(spec, options.kv_types);
-  const std::string_view instructions = instruction_set();
   Digest identity =
       model.then(options.kv_types, digest_of(planes_of(spec, layout)), layout.state_bytes(), kArithmeticVersion)
-          .then_bytes(std::as_bytes(std::span(instructions)))
-          .then(options.gpu_memory.has_value());
+          .then(fuses_products());
   if (layout.window().tokens > 0) identity = identity.then(layout.window().tokens, layout.window().kv_bytes);
   return {identity, layout.page_bytes()};
 }

@@ -1,4 +1,5 @@
 #include "plimsoll/model.h"
+#include "kernels/instruction_set.h"
 
 #include "base/errors.h"
 #include "base/mapping.h"
@@ -112,6 +113,10 @@ Result<Plan> make_plan(const Model& model, const Options& options) {
   TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine));
   const SamplingDefaults defaults = read_sampling_defaults(model.parts().catalogue.metadata);
   plan.warnings.insert(plan.warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
+  if (!fuses_products()) {
+    plan.warnings.emplace_back(
+        "this processor lacks fused multiply-add, so its answers may differ from those of others");
+  }
   return plan;
 }
 

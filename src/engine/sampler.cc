@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "base/errors.h"
+#include "base/portable_math.h"
 #include "kernels/exponential_sum.h"
 #include "plimsoll/settings.h"
 
@@ -278,8 +279,8 @@ double log_probability(std::span<const float> logits, Token token, std::span<Tok
   CHECK(static_cast<size_t>(token) < logits.size() && top.size() <= std::min<size_t>(kMostTopLogprobs, logits.size()));
   const ExponentialSum total = sum_exponentials(logits);
   const auto of = [&](Token id) {
-    if (total.largest == kImpossible) return -std::log(static_cast<double>(logits.size()));
-    return static_cast<double>(sanitised(logits[id])) - total.largest - std::log(total.sum);
+    if (total.largest == kImpossible) return -portable::log(static_cast<double>(logits.size()));
+    return static_cast<double>(sanitised(logits[id])) - total.largest - portable::log(total.sum);
   };
   if (top.empty()) return of(token);
   std::array<Candidate, size_t{2} * kMostTopLogprobs> room{};

@@ -8,7 +8,7 @@
 
 #include "engine/engine_parts.h"
 #include "engine/model_files.h"
-#include "kernels/instruction_set.h"
+#include "kernels/recurrence.h"
 #include "model/planes.h"
 #include "plimsoll/settings.h"
 
@@ -48,7 +48,16 @@ void get(std::istream& in, std::span<std::byte> bytes) {
 struct SavedLayout {
   std::vector<RowPlane> planes;
   Digest digest;
+  uint32_t delta_strip = kDeltaHeadStep;
 };
+
+// Some saved sequences name an instruction set, whose vectors set the width of a delta rule's strips.
+struct NamedOrder {
+  std::string_view instruction_set;
+  uint32_t delta_strip;
+};
+constexpr auto kNamedOrders =
+    std::to_array<NamedOrder>({{"AVX3_DL", 32}, {"AVX2", 16}, {"SSE2", 8}, {"NEON_WITHOUT_AES", 8}, {"NEON_BF16", 8}});
 
 // In a saved sequence, each sublayer's recurrent state is followed by its window as a ring of tiles. A tile is the
 // sublayer's part of a window page.
@@ -72,20 +81,32 @@ std::vector<SavedState> saved_states(const ModelSpec& spec, const PageLayout& la
   return states;
 }
 
-// A state block's inner order depends on the instruction set.
 SavedLayout layout_of(const ModelSpec& spec, KvTypes types) {
   const PageLayout layout(spec, types);
   SavedLayout saved{planes_of(spec, layout)};
   saved.digest = digest_of(saved.planes);
-  const std::string_view instructions = instruction_set();
   Bytes state_bytes;
   for (const SavedState& state : saved_states(spec, layout)) {
     state_bytes += Bytes(state.block_bytes) + Bytes(state.tile_bytes) * state.tiles;
   }
-  if (state_bytes > Bytes()) {
-    saved.digest = saved.digest.then(state_bytes).then_bytes(std::as_bytes(std::span(instructions)));
-  }
+  if (state_bytes > Bytes()) saved.digest = saved.digest.then(state_bytes);
   return saved;
+}
+
+void reorder_delta_states(const Runner& runner, std::byte* state_block, uint32_t saved_strip) {
+  for (uint32_t index = 0; index < runner.spec().sublayer_count(); ++index) {
+    const Needs& needs = runner.spec().sublayer(index).block.needs();
+    const size_t size = needs.delta_size;
+    for (size_t head = 0; head < needs.delta_heads; ++head) {
+      float* matrix =
+          reinterpret_cast<float*>(state_block + runner.layout().of(index).state.offset_bytes) + head * size * size;
+      const std::vector<float> saved(matrix, matrix + size * size);
+      for (size_t i = 0; i < saved.size(); ++i) {
+        matrix[place_in_strips(size, kDeltaHeadStep, i / size, i % size)] =
+            saved[place_in_strips(size, saved_strip, i / size, i % size)];
+      }
+    }
+  }
 }
 
 // Only requests draft, so a sequence has no use for the draft layer's rows, which come last in a page.
@@ -169,8 +190,8 @@ const char* name_of(KvType type) { return type == KvType::kF16 ? "f16" : type ==
 
 Error unusable(std::string_view cause) { return bad_usage("the saved sequence {}; feed its tokens again", cause); }
 
-// Gives the planes that follow the trunk's in each saved page.
-Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engine::Parts& engine) {
+// The planes that it gives are those that follow the trunk's in each saved page.
+Result<SavedLayout> check_header(const StateHeader& header, const Engine::Parts& engine) {
   if (header.magic != kMagic)
     return bad_usage("this is no saved sequence; only what Sequence::save() wrote can be loaded");
   if (header.version < kOldestVersion || header.version > kVersion) {
@@ -196,15 +217,18 @@ Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engi
   const SavedLayout trunk = trunk_layout(*engine.runner);
   SavedLayout saved = header.layout != trunk.digest && spec.draft ? layout_of(with_draft_layer(spec), types) : trunk;
   if (header.layout != saved.digest) {
-    return unusable(engine.runner->memory().pages().stateful() ? "has its state in the order of another instruction set"
-                                                               : "has another layout of its pages");
+    const auto order = std::ranges::find(kNamedOrders, header.layout, [&](const NamedOrder& each) {
+      return saved.digest.then_bytes(std::as_bytes(std::span(each.instruction_set)));
+    });
+    if (order == kNamedOrders.end()) return unusable("has another layout of its pages");
+    saved.delta_strip = order->delta_strip;
   }
   if (header.rows > engine.runner->context()) {
     return does_not_fit("the saved sequence has {} tokens, and the context is {}; raise {}", header.rows,
                         engine.runner->context(), name_of(Setting::kContext));
   }
   saved.planes.erase(saved.planes.begin(), saved.planes.begin() + std::ssize(trunk.planes));
-  return std::move(saved.planes);
+  return saved;
 }
 
 }  // namespace
@@ -212,14 +236,15 @@ Result<std::vector<RowPlane>> check_header(const StateHeader& header, const Engi
 Status Sequence::save(std::ostream& out) const {
   const PageTable& context = parts_->context;
   const Runner& runner = *parts_->engine.runner;
-  const auto [planes, layout] = trunk_layout(runner);
+  const SavedLayout saved = trunk_layout(runner);
   TRY_ASSIGN(const Digest model, model_digest(parts_->engine, kVersion));
-  StateHeader header{.rows = context.rows(), .types = runner.plan().options.kv_types, .model = model, .layout = layout};
+  StateHeader header{
+      .rows = context.rows(), .types = runner.plan().options.kv_types, .model = model, .layout = saved.digest};
   header.checksum = header.expected_checksum();
   put(out, bytes_of(header));
   Digest checksum = header.checksum;
   for (uint32_t row = 0; row < context.rows() && out; row += kPageRows) {
-    checksum = transfer_page(planes, context.pages()[row / kPageRows], std::min(kPageRows, context.rows() - row),
+    checksum = transfer_page(saved.planes, context.pages()[row / kPageRows], std::min(kPageRows, context.rows() - row),
                              checksum, [&](std::span<std::byte> bytes) { put(out, bytes); });
     put(out, bytes_of(checksum));
   }
@@ -235,7 +260,7 @@ Status Sequence::load(std::istream& in) {
   Engine::Parts& engine = parts_->engine;
   StateHeader header{.magic = {}};
   get(in, bytes_of(header));
-  TRY_ASSIGN(const std::vector<RowPlane> skipped, check_header(header, engine));
+  TRY_ASSIGN(const SavedLayout saved, check_header(header, engine));
   const std::vector<RowPlane> planes = trunk_layout(*engine.runner).planes;
   PageTable context(engine.runner->memory().pages(), Holder::kCaller);
   if (header.rows > 0) TRY(make_room_for_caller(engine, context.pages_to_append(header.rows)));
@@ -247,7 +272,7 @@ Status Sequence::load(std::istream& in) {
     TRY(context.append(std::span(kBlanks).first(rows), 0));
     std::byte* page = context.pages().back();
     checksum = transfer_page(planes, page, rows, checksum, [&](std::span<std::byte> bytes) { get(in, bytes); });
-    checksum = skip_planes(skipped, rows, checksum, in);
+    checksum = skip_planes(saved.planes, rows, checksum, in);
     Digest stored;
     get(in, bytes_of(stored));
     // Feeding goes on past kLastPosition, so this leaves a margin on both sides.
@@ -262,6 +287,8 @@ Status Sequence::load(std::istream& in) {
     Digest stored;
     get(in, bytes_of(stored));
     if (!in || stored != checksum) return unusable("is damaged or cut short");
+    if (saved.delta_strip != kDeltaHeadStep)
+      reorder_delta_states(*engine.runner, context.recurrent_state(), saved.delta_strip);
   }
   parts_->context = std::move(context);
   parts_->find_next_position();

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/portable_math.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/activations.cc"
 #include <hwy/foreach_target.h>
@@ -42,15 +44,7 @@ void add_products_simd(const float* values, const float* factors, uint32_t count
   }
 }
 
-float sum_of_squares_simd(const float* values, uint32_t count) { return add_squares(values, count); }
-
-float sum_of_products_simd(const float* a, const float* b, uint32_t count) {
-  Floats sums = hn::Zero(kF32);
-  for (size_t i = 0; i < count; i += kLanes) {
-    sums = hn::MulAdd(hn::LoadN(kF32, a + i, count - i), hn::LoadN(kF32, b + i, count - i), sums);
-  }
-  return hn::ReduceSum(kF32, sums);
-}
+float sum_of_products_simd(const float* a, const float* b, uint32_t count) { return dot_product(a, b, count); }
 
 void clamp_simd(float* values, uint32_t count, float least, float most) {
   transform(values, values, count, values, [&](Floats value, Floats) HWY_ATTR {
@@ -74,7 +68,6 @@ HWY_EXPORT(clamped_swiglu_simd);
 HWY_EXPORT(clamped_swiglu_of_pairs_simd);
 HWY_EXPORT(rescale_simd);
 HWY_EXPORT(add_products_simd);
-HWY_EXPORT(sum_of_squares_simd);
 HWY_EXPORT(sum_of_products_simd);
 HWY_EXPORT(clamp_simd);
 HWY_EXPORT(multiply_by_simd);
@@ -93,7 +86,8 @@ void clamped_swiglu_of_pairs(const float* pairs, uint32_t count, Clamp clamp, fl
 
 // Only routers use it, on a few hundred values.
 void gelu(float* values, uint32_t count) {
-  for (uint32_t i = 0; i < count; ++i) values[i] *= (1 + std::erf(values[i] / std::numbers::sqrt2_v<float>)) / 2;
+  for (uint32_t i = 0; i < count; ++i)
+    values[i] *= (1 + static_cast<float>(portable::erf(values[i] / std::numbers::sqrt2_v<float>))) / 2;
 }
 
 void rescale(float* values, const float* bias, const float* scale, uint32_t count) {
@@ -104,9 +98,7 @@ void add_products(const float* values, const float* factors, uint32_t count, flo
   HWY_DYNAMIC_DISPATCH(add_products_simd)(values, factors, count, total);
 }
 
-float sum_of_squares(const float* values, uint32_t count) {
-  return HWY_DYNAMIC_DISPATCH(sum_of_squares_simd)(values, count);
-}
+float sum_of_squares(const float* values, uint32_t count) { return sum_of_products(values, values, count); }
 
 float sum_of_products(const float* a, const float* b, uint32_t count) {
   return HWY_DYNAMIC_DISPATCH(sum_of_products_simd)(a, b, count);

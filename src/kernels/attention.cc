@@ -128,7 +128,7 @@ const float* widen_scales(Plane plane, const std::byte* page, const std::byte* n
 // The running softmax of one query.
 struct Softmax {
   PLIMSOLL_UNINITIALISED(Softmax);
-  Floats weight_sums;
+  OrderedSum<float> weight_sums;
   float highest;
 };
 
@@ -233,11 +233,13 @@ HWY_NOINLINE float weigh(float* scores, const Tile& tile, const Query& query, So
   };
   const bool risen = hn::GetLane(highest) > softmax.highest;
   const Floats keep = risen ? weight_of(hn::Set(kF32, softmax.highest)) : hn::Set(kF32, 1);
-  Floats weight_sums = hn::Mul(softmax.weight_sums, keep);
+  OrderedSum<float> weight_sums = softmax.weight_sums;
+  for (Floats& part : weight_sums.parts) part = hn::Mul(part, keep);
+  PLIMSOLL_UNROLL
   for (size_t i = 0; i < kPageRows; i += kLanes) {
     const Floats weight = weight_of(hn::LoadU(kF32, scores + i));
     hn::StoreU(weight, kF32, scores + i);
-    weight_sums = hn::Add(weight_sums, weight);
+    weight_sums.at(i) = hn::Add(weight_sums.at(i), weight);
   }
   softmax.weight_sums = weight_sums;
   softmax.highest = hn::GetLane(highest);
@@ -273,7 +275,7 @@ void attend_simd(const KvHead& head, FunctionRef<const std::byte*(uint32_t)> pag
   Softmax softmaxes[kAttendMostQueries];
   for (size_t q = 0; q < queries.size(); ++q) {
     const float sink_weight = queries[q].sink > kLowestScore ? 1 : 0;
-    softmaxes[q].weight_sums = hn::LoadN(kF32, &sink_weight, 1);
+    softmaxes[q].weight_sums.at(0) = hn::LoadN(kF32, &sink_weight, 1);
     softmaxes[q].highest = std::max(queries[q].sink, kLowestScore);
     std::fill_n(queries[q].out, head.head_size, 0.0F);
   }
@@ -308,7 +310,7 @@ void attend_simd(const KvHead& head, FunctionRef<const std::byte*(uint32_t)> pag
     attend_tile<kManyRegisters ? 8 : 4>(tile, queries, softmaxes);
   }
   for (size_t q = 0; q < queries.size(); ++q) {
-    const Floats total = hn::SumOfLanes(kF32, softmaxes[q].weight_sums);
+    const Floats total = hn::Set(kF32, softmaxes[q].weight_sums.total());
     for (size_t i = 0; i < head.head_size; i += kLanes) {
       hn::StoreU(hn::Div(hn::LoadU(kF32, queries[q].out + i), total), kF32, queries[q].out + i);
     }

@@ -34,13 +34,22 @@ HWY_INLINE void transform_pairs(const float* pairs, size_t count, float* out, Co
   }
 }
 
-HWY_INLINE float add_squares(const float* values, size_t count) {
-  Floats squares = hn::Zero(kF32);
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Floats value = hn::LoadN(kF32, values + i, count - i);
-    squares = hn::MulAdd(value, value, squares);
+HWY_INLINE float dot_product(const float* a, const float* b, size_t count) {
+  OrderedSum<float> sum;
+  size_t i = 0;
+  for (; i + sum.kWidth <= count; i += sum.kWidth) {
+    PLIMSOLL_UNROLL
+    for (size_t at = 0; at < sum.kWidth; at += kLanes) {
+      sum.at(at) = hn::MulAdd(hn::LoadU(kF32, a + i + at), hn::LoadU(kF32, b + i + at), sum.at(at));
+    }
   }
-  return hn::ReduceSum(kF32, squares);
+  PLIMSOLL_UNROLL
+  for (size_t at = 0; at < sum.kWidth; at += kLanes) {
+    if (i + at >= count) break;
+    const size_t left = count - i - at;
+    sum.at(at) = hn::MulAdd(hn::LoadN(kF32, a + i + at, left), hn::LoadN(kF32, b + i + at, left), sum.at(at));
+  }
+  return sum.total();
 }
 
 HWY_INLINE Floats times_sigmoid(Floats value, Floats gate) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/exponential_sum.cc"
@@ -49,12 +50,14 @@ ExponentialSum sum_exponentials_simd(std::span<const float> values) {
   Floats highs = hn::Set(kF32, kImpossible);
   for_each_vector(kF32, values, kImpossible, [&](Floats vector) HWY_ATTR { highs = hn::Max(highs, vector); });
   const float largest = hn::ReduceMax(kF32, highs);
-  Doubles sums = hn::Zero(kF64);
+  OrderedSum<double> sum;
+  size_t index = 0;
   for_each_vector(hn::Rebind<float, decltype(kF64)>(), values, kImpossible, [&](auto vector) HWY_ATTR {
     const Doubles below = hn::Sub(hn::PromoteTo(kF64, vector), hn::Set(kF64, largest));
-    sums = hn::Add(sums, exponential(hn::Max(below, hn::Set(kF64, -100))));
+    Doubles& lanes = sum.at(std::exchange(index, index + hn::Lanes(kF64)));
+    lanes = hn::Add(lanes, exponential(hn::Max(below, hn::Set(kF64, -100))));
   });
-  return {largest, hn::ReduceSum(kF64, sums)};
+  return {largest, sum.total()};
 }
 
 }  // namespace plimsoll::HWY_NAMESPACE

@@ -26,11 +26,7 @@ std::vector<std::string_view> instruction_sets() {
 
 std::string_view instruction_set() { return hwy::TargetName(chosen_target()); }
 
-uint32_t float_lanes() {
-  const int64_t target = chosen_target();
-  if (!HWY_ARCH_X86 || target > HWY_AVX2) return 4;
-  return target == HWY_AVX2 ? 8 : 16;
-}
+bool fuses_products() { return HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && chosen_target() <= HWY_AVX2); }
 
 bool use_instruction_set(std::string_view name) {
   for (const int64_t target : usable_targets()) {

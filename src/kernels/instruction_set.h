@@ -12,8 +12,8 @@ std::vector<std::string_view> instruction_sets();
 // The one that the kernels run on: the best, until another is chosen.
 std::string_view instruction_set();
 
-// The floats in one of its vectors, which decides the order of some sums.
-uint32_t float_lanes();
+// Whether it has fused multiply-add. All that have give the same bits.
+bool fuses_products();
 
 // For tests and benchmarks, while no kernel runs. False if the name is none of instruction_sets().
 bool use_instruction_set(std::string_view name);

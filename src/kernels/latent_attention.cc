@@ -238,14 +238,14 @@ void score_rows_simd(const KeyRows& keys, std::span<std::byte* const> pages, con
     Prefetcher(&keys, consecutive(keys, pages, first + kTileRows, end)).fetch_all();
     for (size_t group = 0; group < groups; ++group) dot_rows(tile, queries + group * width, width, dots[group]);
     for (size_t row = 0; row < list.count; ++row) {
-      Floats sum = hn::Zero(kF32);
+      OrderedSum<float> sum;
       for (size_t group = 0; group < groups; ++group) {
         for (size_t at = 0; at < kLatentHeads; at += kLanes) {
           const Floats dot = hn::ZeroIfNegative(hn::Load(kF32, dots[group][row].of + at));
-          sum = hn::MulAdd(dot, hn::Load(kF32, weights[group].of + at), sum);
+          sum.at(at) = hn::MulAdd(dot, hn::Load(kF32, weights[group].of + at), sum.at(at));
         }
       }
-      scores[first - first_row + row] = hn::ReduceSum(kF32, sum);
+      scores[first - first_row + row] = sum.total();
     }
   }
 }

@@ -14,10 +14,10 @@ HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 namespace {
 
-// The columns of S do not affect each other, so it is kept in strips of this many vectors. A strip stays in the
-// first-level cache while all the rows pass over it.
-constexpr size_t kStripVectors = 2, kStripColumns = kStripVectors * kLanes;
-static_assert(kDeltaHeadStep % kStripColumns == 0);
+// The columns of S do not affect each other, so this many vectors of them are taken at a time. They stay in the
+// first-level cache while all the rows pass over them.
+constexpr size_t kStripVectors = 2, kStripColumns = kDeltaHeadStep;
+static_assert(kStripColumns % (kStripVectors * kLanes) == 0);
 
 // S'key, for the first row. It also fetches the strip that comes next.
 template <bool kByChannel>
@@ -119,9 +119,9 @@ void convolve_simd(const Convolution& convolution, float* values, size_t stride,
 }
 
 void apply_delta_rule_simd(float* state, uint32_t head_size, const DeltaRows& rows) {
-  for (size_t column = 0; column < head_size; column += kStripColumns) {
-    (rows.decay_stride > 0 ? advance_strip<true> : advance_strip<false>)(state + column * head_size, head_size, column,
-                                                                         rows);
+  for (size_t column = 0; column < head_size; column += kStripVectors * kLanes) {
+    float* strip = state + place_in_strips(head_size, kStripColumns, 0, column);
+    (rows.decay_stride > 0 ? advance_strip<true> : advance_strip<false>)(strip, head_size, column, rows);
   }
 }
 

@@ -43,8 +43,13 @@ struct DeltaRows {
 // values = exp(bound * sigmoid(rate * (values + biases)))
 void bounded_decays(float* values, const float* biases, uint32_t count, float rate, float bound);
 
+// Where a value of a square matrix lies, if that is kept in strips of `strip` columns, each row by row.
+constexpr size_t place_in_strips(size_t size, size_t strip, size_t row, size_t column) {
+  return column / strip * strip * size + row * strip + column % strip;
+}
+
 // For each row: S *= decay; S += strength * key * (value - S'key)'; out = S'query.
-// `state` is S: head_size squared floats, in an order that is the instruction set's own.
+// `state` is S: head_size squared floats, in strips of kDeltaHeadStep columns.
 void apply_delta_rule(float* state, uint32_t head_size, const DeltaRows& rows);
 
 }  // namespace plimsoll

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/errors.h"
+#include "base/portable_math.h"
 #include "kernels/matmul.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
 void rms_norm_simd(const float* values, const float* weights, uint32_t count, float epsilon, float* out) {
-  const float factor = 1 / std::sqrt(add_squares(values, count) / static_cast<float>(count) + epsilon);
+  const float factor = 1 / std::sqrt(dot_product(values, values, count) / static_cast<float>(count) + epsilon);
   transform(values, weights, count, out, [&](Floats value, Floats weight) HWY_ATTR {
     return hn::Mul(hn::Mul(value, hn::Set(kF32, factor)), weight);
   });
@@ -109,9 +110,9 @@ void swiglu(float* gate, const float* up, uint32_t count) { HWY_DYNAMIC_DISPATCH
 
 void fill_rotation(std::span<const float> frequencies, int32_t position, float magnitude, float* rotation) {
   for (size_t i = 0; i < frequencies.size(); ++i) {
-    const float angle = static_cast<float>(position) * frequencies[i];
-    rotation[i] = std::cos(angle) * magnitude;
-    rotation[frequencies.size() + i] = std::sin(angle) * magnitude;
+    const auto [cosine, sine] = portable::turn(static_cast<float>(position) * frequencies[i]);
+    rotation[i] = static_cast<float>(cosine) * magnitude;
+    rotation[frequencies.size() + i] = static_cast<float>(sine) * magnitude;
   }
 }
 

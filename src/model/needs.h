@@ -46,8 +46,9 @@ struct Needs {
 
   std::optional<KvNeed> kv;
   std::vector<KeyRowsNeed> key_rows;
-  uint32_t chosen_rows = 0;  // the most that it asks Device::choose_rows() for
-  size_t state_floats = 0;   // for each sequence; they start as zeros, and cannot be rewound
+  uint32_t chosen_rows = 0;                  // the most that it asks Device::choose_rows() for
+  size_t state_floats = 0;                   // for each sequence; they start as zeros, and cannot be rewound
+  uint32_t delta_heads = 0, delta_size = 0;  // the matrices of a delta rule, with which that state begins
   std::vector<CarriedNeed> carried;
 
   void add_matrices(std::initializer_list<StoredMatrix> more) { matrices.insert(matrices.end(), more); }

@@ -1,6 +1,7 @@
-// Each tiny model's logits against a record of them, so that no refactoring changes a bit unnoticed. A change that
+// Each tiny model's logits against one record for all processors, so that no bit changes unnoticed. A change that
 // means to raises kArithmeticVersion, and takes its new lines from this test's output.
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 
 #include <filesystem>
 #include <fstream>
@@ -26,28 +27,31 @@ uint64_t hash_of_logits(const std::string& name) {
   return digest.low;
 }
 
-class RecordedBits : public testing::TestWithParam<uint32_t> {};
+class RecordedBits : public testing::TestWithParam<std::string_view> {
+ protected:
+  void TearDown() override { use_instruction_set(instruction_sets().front()); }
+};
 
 TEST_P(RecordedBits, HoldForEveryTinyModel) {
+  ASSERT_TRUE(use_instruction_set(GetParam()));
+  if (!fuses_products()) {
+    EXPECT_THAT(must(make_plan(tiny_model("llama"), roomy_options())).warnings,
+                testing::Contains(testing::HasSubstr("lacks fused multiply-add")));
+    return;
+  }
   std::ifstream file(PLIMSOLL_TEST_DATA "/logits/hashes.txt");
   std::set<std::string> recorded;
   for (std::string line; std::getline(file, line);) recorded.insert(line);
-
-  bool ran = false;
-  on_each_instruction_set([&] {
-    if (float_lanes() != GetParam() || std::exchange(ran, true)) return;
-    for (const auto& entry : std::filesystem::directory_iterator(PLIMSOLL_TEST_MODELS)) {
-      const std::string name = entry.path().filename();
-      if (name.starts_with(".") || name.starts_with("split-")) continue;
-      const std::string line = fmt::format("{} {} {:016x}", name, GetParam(), hash_of_logits(name));
-      EXPECT_TRUE(recorded.contains(line)) << "not in hashes.txt: " << line;
-    }
-  });
-  if (!ran) GTEST_SKIP() << "this processor has no vectors of " << GetParam() << " floats";
+  for (const auto& entry : std::filesystem::directory_iterator(PLIMSOLL_TEST_MODELS)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(".") || name.starts_with("split-")) continue;
+    const std::string line = fmt::format("{} {:016x}", name, hash_of_logits(name));
+    EXPECT_TRUE(recorded.contains(line)) << "not in hashes.txt: " << line;
+  }
 }
 
-// The floats in a vector decide the order of some sums.
-INSTANTIATE_TEST_SUITE_P(Logits, RecordedBits, testing::Values(8, 16), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Logits, RecordedBits, testing::ValuesIn(instruction_sets()),
+                         [](const auto& test) { return std::string(test.param); });
 
 }  // namespace
 }  // namespace plimsoll

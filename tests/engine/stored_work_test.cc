@@ -9,10 +9,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "base/write_watch.h"
 #include "engine/engine_parts.h"
 #include "engine/sampler.h"
-#include "kernels/instruction_set.h"
+#include "support/instruction_sets.h"
 #include "support/scratch_folder.h"
 #include "support/sequence_twin.h"
 #include "support/test_engine.h"
@@ -92,11 +91,28 @@ struct Fixture {
 
 class FirstVersion : public testing::TestWithParam<Fixture> {
  protected:
-  void SetUp() override {
-    if (!use_instruction_set("SSE2")) GTEST_SKIP() << "they are of another instruction set";
-    fs::copy(folder_, scratch_.path(), fs::copy_options::recursive);
+  void SetUp() override { fs::copy(folder_, scratch_.path(), fs::copy_options::recursive); }
+
+  // The saved rows were computed with other arithmetic, so what follows them is as close as an oracle's logits are.
+  static void expect_to_go_on(Engine& engine, Sequence& sequence, size_t saved_tokens) {
+    const std::vector<Token> tokens = first_tokens(saved_tokens + 2);
+    Logits logits;
+    must(feed(engine, sequence, std::span(tokens).last(2), &logits));
+    const std::vector<float> whole = all_logits(engine, tokens);
+    ASSERT_FALSE(logits.empty());
+    const std::span expected = std::span(whole).last(logits.size());
+    for (size_t i = 0; i < logits.size(); ++i) ASSERT_NEAR(logits[i], expected[i], 1e-3 * std::ranges::max(expected));
   }
-  void TearDown() override { use_instruction_set(instruction_sets().front()); }
+
+  void expect_a_miss_and_then_a_hit() const {
+    const Request request = sampled_request(first_tokens(70), 4);
+    const Reply expected = must(must(Engine::load(model_, roomy_options())).generate(request));
+    for (const uint32_t found : {0, 70}) {
+      const Reply reply = must(start().generate(request));
+      EXPECT_EQ(reply.cached_tokens, found);
+      EXPECT_TRUE(same_bits(reply, expected));
+    }
+  }
 
   Engine start() const {
     Options options = roomy_options();
@@ -123,7 +139,6 @@ class FirstVersion : public testing::TestWithParam<Fixture> {
   const std::string folder_ = std::string(PLIMSOLL_TEST_DATA "/stored/") + GetParam().folder;
   const std::string state_ = contents_of(folder_ + "/sequence");
   const Model model_ = tiny_model(GetParam().model);
-  const bool stateful_ = std::string_view(GetParam().folder) == "stateful";
 };
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, FirstVersion,
@@ -132,27 +147,13 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, FirstVersion,
                                          Fixture{"stateful", "qwen35.gguf", 0}),
                          [](const auto& test) { return test.param.folder + std::to_string(test.param.drafts); });
 
-TEST_P(FirstVersion, CacheEntriesAreFoundToTheToken) {
-  const Descriptor file(open(model_.parts().catalogue.path.c_str(), O_RDONLY));
-  if (lives_in_memory(file.number())) GTEST_SKIP() << "a model on tmpfs is named by all of its contents";
-  Engine cold = must(Engine::load(model_, roomy_options()));
-  for (const auto& [length, found] : {std::pair(67, stateful_ ? 0 : 66), {70, 70}, {80, 70}}) {
-    const Request request = sampled_request(first_tokens(length), 4);
-    const Reply reply = must(start().generate(request));
-    EXPECT_EQ(reply.cached_tokens, found);
-    EXPECT_TRUE(same_bits(reply, must(cold.generate(request))));
-  }
-}
+TEST_P(FirstVersion, CacheEntriesAreAMissAndAreWrittenAgain) { expect_a_miss_and_then_a_hit(); }
 
 TEST_P(FirstVersion, ASavedSequenceGoesOn) {
   Engine engine = start();
   Sequence sequence = engine.new_sequence();
   must(load(sequence, state_));
-  const std::vector<Token> tokens = first_tokens(72);
-  Logits logits;
-  must(feed(engine, sequence, std::span(tokens).subspan(70), &logits));
-  const std::vector<float> whole = all_logits(engine, tokens);
-  EXPECT_TRUE(!logits.empty() && std::ranges::equal(logits, std::span(whole).last(logits.size())));
+  expect_to_go_on(engine, sequence, 70);
 }
 
 // There gpt-oss's windows are rings in a state block. Its sequences have the tokens 0 to 149, which is more than a
@@ -161,29 +162,41 @@ using WindowsAsRings = FirstVersion;
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, WindowsAsRings, testing::Values(Fixture{"windows", "gptoss.gguf", 0}));
 
-TEST_P(WindowsAsRings, CacheEntriesAreAMissAndAreWrittenAgain) {
-  const Request request = sampled_request(first_tokens(70), 4);
-  const Reply expected = must(must(Engine::load(model_, roomy_options())).generate(request));
-  for (const uint32_t found : {0, 70}) {
-    const Reply reply = must(start().generate(request));
-    EXPECT_EQ(reply.cached_tokens, found);
-    EXPECT_TRUE(same_bits(reply, expected));
-  }
-}
+TEST_P(WindowsAsRings, CacheEntriesAreAMissAndAreWrittenAgain) { expect_a_miss_and_then_a_hit(); }
 
 TEST_P(WindowsAsRings, SavedSequencesLoadWhole) {
   Engine engine = start();
-  const std::vector<Token> tokens = first_tokens(152);
-  const std::vector<float> whole = all_logits(engine, tokens);
   const std::string second_version = contents_of(folder_ + "/sequence2");
   for (const std::string& state : {state_, second_version}) {
     Sequence sequence = engine.new_sequence();
     must(load(sequence, state));
-    EXPECT_TRUE(saved(sequence) == second_version);
-    Logits logits;
-    must(feed(engine, sequence, std::span(tokens).subspan(150), &logits));
-    EXPECT_TRUE(!logits.empty() && std::ranges::equal(logits, std::span(whole).last(logits.size())));
+    // Only the layout's hash, the header's, those of three pages and the state's may differ.
+    const std::string again = saved(sequence);
+    ASSERT_EQ(again.size(), second_version.size());
+    EXPECT_LE(std::inner_product(again.begin(), again.end(), second_version.begin(), size_t{0}, std::plus(),
+                                 std::not_equal_to()),
+              6 * sizeof(Digest));
+    expect_to_go_on(engine, sequence, 150);
   }
+}
+
+TEST(WorkFromElsewhere, MovesBetweenInstructionSetsThatFuse) {
+  const Model model = tiny_model("qwen35.gguf");
+  const ScratchFolder folder;
+  Options options = roomy_options();
+  options.cache_dir = folder.path();
+  const std::vector<Token> tokens = random_tokens(1, 100);
+  std::optional<std::pair<Reply, std::string>> first;
+  on_each_instruction_set([&] {
+    Engine engine = must(Engine::load(model, options));
+    const Reply reply = must(engine.generate(sampled_request(tokens, 4)));
+    EXPECT_EQ(reply.cached_tokens, first && fuses_products() ? 100 : 0);
+    Sequence sequence = engine.new_sequence();
+    must(feed(engine, sequence, tokens));
+    if (!first) first = {reply, saved(sequence)};
+    EXPECT_TRUE(!fuses_products() || (same_bits(reply, first->first) && saved(sequence) == first->second));
+    must(load(sequence, first->second));
+  });
 }
 
 TEST(ModelIdentity, IsThatOfTheFirstVersion) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/portable_math.h"
 #include "compute/cpu/scalars.h"
 
 namespace plimsoll {
@@ -51,12 +52,12 @@ float weigh_by_softmax(const Experts& experts, std::span<const float> logits, st
   const float highest = routes[0].weight;
   float total = 0;
   for (Route& route : routes) {
-    route.weight = std::exp(route.weight - highest);
+    route.weight = portable::exp(route.weight - highest);
     total += route.weight;
   }
   if (experts.renormalize) return total;
   total = 0;
-  for (const float logit : logits) total += std::exp(logit - highest);
+  for (const float logit : logits) total += portable::exp(logit - highest);
   return total;
 }
 
@@ -74,8 +75,8 @@ void choose_by_biased_softmax(std::span<const float> logits, const float* bias, 
                               std::span<Route> routes) {
   const float highest = std::ranges::max(logits);
   float total = 0;
-  for (const float logit : logits) total += std::exp(logit - highest);
-  const auto score_of = [&](size_t choice) { return std::exp(logits[choice] - highest) / total; };
+  for (const float logit : logits) total += portable::exp(logit - highest);
+  const auto score_of = [&](size_t choice) { return portable::exp(logits[choice] - highest) / total; };
   for (size_t choice = 0; choice < logits.size(); ++choice) merits[choice] = score_of(choice) + bias[choice];
   find_best(merits, routes);
   for (Route& route : routes) route.weight = score_of(route.expert);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "base/portable_math.h"
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/scalars.h"
 #include "compute/rope_frequencies.h"
@@ -68,7 +69,7 @@ void CpuDevice::scale_by_position(DeviceFloats values, uint32_t onset, float gro
   const HostRows at = host(values);
   for_rows(values, [&](uint32_t row) {
     const float reach = static_cast<float>(scratch_.places[row].position + 1) / static_cast<float>(onset);
-    if (reach > 1) multiply_by(1 + growth * std::log(reach), at[row], values.size);
+    if (reach > 1) multiply_by(1 + growth * portable::log(reach), at[row], values.size);
   });
 }
 

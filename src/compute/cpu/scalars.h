@@ -1,10 +1,12 @@
 #pragma once
 
-#include <cmath>
+#include "base/portable_math.h"
 
 namespace plimsoll {
 
-inline float sigmoid_of(float value) { return 1 / (1 + std::exp(-value)); }
-inline float softplus(float value) { return value > 20 ? value : std::log1p(std::exp(value)); }
+inline float sigmoid_of(float value) { return 1 / (1 + portable::exp(-value)); }
+inline float softplus(float value) {
+  return value > 20 ? value : static_cast<float>(portable::log1p(portable::exp(value)));
+}
 
 }  // namespace plimsoll

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/portable_math.h"
 #include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/scalars.h"
@@ -18,7 +19,7 @@ struct RunningMean {
 
   void add(float value, float score) {
     if (weight == 0) highest = score;
-    const float smaller = std::exp(-std::abs(score - highest));
+    const float smaller = portable::exp(-std::abs(score - highest));
     const float kept = score > highest ? smaller : 1, added = score > highest ? 1 : smaller;
     *this = {std::max(highest, score), weight * kept + added, total * kept + value * added};
   }
@@ -129,14 +130,14 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
   CHECK(by_channel ? rule.steps.size == value_heads * size : decays.stride == strengths.stride);
   const float *rates = weights_.floats(rule.rates), *biases = weights_.floats(rule.step_bias);
   for_runs(value_heads, state, [&](const Run& run, uint32_t head) {
-    const float rate = rule.logarithmic_rates ? -std::exp(rates[head]) : rates[head];
+    const float rate = rule.logarithmic_rates ? -portable::exp(rates[head]) : rates[head];
     const size_t first_decay = size_t{head} * (by_channel ? size : 1);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
       if (by_channel) {
         bounded_decays(decays[row] + first_decay, biases + first_decay, size, std::abs(rate), rule.bound);
       } else {
         const float exponent = rate * softplus(decays[row][head] + biases[head]);
-        decays[row][head] = exponent < kLowestExponent ? 0 : std::exp(exponent);
+        decays[row][head] = exponent < kLowestExponent ? 0 : portable::exp(exponent);
       }
       strengths[row][head] = sigmoid_of(strengths[row][head]);
     }

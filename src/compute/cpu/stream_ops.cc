@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/portable_math.h"
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/scalars.h"
 #include "kernels/activations.h"
@@ -23,7 +24,7 @@ void normalize_lines(float* matrix, size_t n, size_t along, float epsilon) {
 void sinkhorn(float* matrix, size_t n, const StreamWeighing& weighing) {
   for (float* row = matrix; row < matrix + n * n; row += n) {
     const float highest = *std::max_element(row, row + n);
-    for (float& value : std::span(row, n)) value = std::exp(value - highest);
+    for (float& value : std::span(row, n)) value = portable::exp(value - highest);
   }
   normalize_lines(matrix, n, 1, 0);
   for (float& value : std::span(matrix, n * n)) value += weighing.epsilon;
@@ -72,7 +73,7 @@ void CpuDevice::attend_to_streams(DeviceFloats streams, const StoredMatrix& quer
     for (uint32_t i = 0; i < streams.heads; ++i) weights[i] = sum_of_products(from.at(row, i), asked, out.size) * scale;
     const float highest = std::ranges::max(weights);
     float total = 0;
-    for (float& weight : weights) total += weight = std::exp(weight - highest);
+    for (float& weight : weights) total += weight = portable::exp(weight - highest);
     std::fill_n(to[row], out.size, 0.0F);
     for (uint32_t i = 0; i < streams.heads; ++i) add_scaled(from.at(row, i), weights[i] / total, out.size, to[row]);
   });

@@ -81,6 +81,8 @@ void DeltaNet::needs(Needs& needs) const {
   needs.add_matrices({input, strength, time_step, gate, output, input_and_gate, strength_and_step});
   needs.add_vectors({taps, step_bias, rates, norm});
   needs.state_floats = matrix_floats(*this) + size_t{taps.rows} * (taps.columns - 1);
+  needs.delta_heads = value_heads;
+  needs.delta_size = head_size;
 }
 
 DeltaNet::Scratch DeltaNet::carve(ScratchArena& arena) const {

@@ -1,6 +1,7 @@
 // GLM-5.3-Flash and Ling 3.0, in which most layers are KDA and the others latent attention.
 #include <cmath>
 
+#include "base/portable_math.h"
 #include "model/blocks/kda.h"
 #include "model/blocks/mla.h"
 #include "model/families/deepseek_experts.h"
@@ -75,7 +76,7 @@ SwigluLimits limits_after_silu(float limit) {
   double low = 0, high = limit + 1.0;
   for (int round = 0; round < 64; ++round) {
     const double gate = (low + high) / 2;
-    (gate / (1 + std::exp(-gate)) < limit ? low : high) = gate;
+    (gate / (1 + portable::exp(-gate)) < limit ? low : high) = gate;
   }
   return {static_cast<float>(high), limit};
 }

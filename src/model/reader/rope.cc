@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "base/portable_math.h"
+
 namespace plimsoll::modeling {
 namespace {
 
@@ -122,7 +124,8 @@ void refuse_other_rotations(Settings& settings, const RopeOptions& options, uint
 std::vector<float> unscaled_periods(double base, uint32_t head_size) {
   std::vector<float> periods;
   for (uint32_t i = 0; i < head_size; i += 2) {
-    periods.push_back(std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(head_size)));
+    periods.push_back(static_cast<float>(
+        portable::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(head_size))));
   }
   return periods;
 }
@@ -177,7 +180,7 @@ StatedMagnitude read_stated_magnitude(Settings& settings) {
 
 double derived_magnitude(Settings& settings, double factor) {
   if (settings.positive_or(kLogMultiplier, 0) > 0) return 1;
-  const auto growth = [factor](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); };
+  const auto growth = [factor](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * portable::log(factor); };
   const double weight = settings.positive_or(ScalingName(settings, "", "mscale"), 0);
   const double weight_of_all = settings.positive_or(ScalingName(settings, "", "mscale_all_dim"), 0);
   return weight > 0 && weight_of_all > 0 ? growth(weight) / growth(weight_of_all) : growth(1);
@@ -191,7 +194,7 @@ struct Ramp {
 Ramp yarn_ramp(Settings& settings, const RopeOptions& options, double base, uint32_t head_size) {
   const double context = read_original_context(settings);
   const auto pair_with_turns = [&](double turns) {
-    return head_size * std::log(context / (turns * kTurn)) / (2 * std::log(base));
+    return head_size * portable::log(context / (turns * kTurn)) / (2 * portable::log(base));
   };
   Ramp ramp{
       pair_with_turns(settings.positive_or(ScalingName(settings, "rope.scaling.yarn_beta_fast", "beta_fast"), 32)),
@@ -234,7 +237,7 @@ void slow_each_pair(Settings& settings, std::string_view member, Rope& rope) {
 double long_rope_magnitude(Settings& settings, double short_context) {
   const double factor =
       settings.positive_or(ScalingName(settings, "", "factor"), settings.count(kContext, kMostContext) / short_context);
-  const double growth = factor > 1 && short_context > 1 ? std::log(factor) / std::log(short_context) : 0;
+  const double growth = factor > 1 && short_context > 1 ? portable::log(factor) / portable::log(short_context) : 0;
   return settings.positive_or(ScalingName(settings, "", "attention_factor"), std::sqrt(1 + growth));
 }
 
@@ -322,7 +325,7 @@ double read_yarn_score_factor(Settings& settings) {
   if (read_type(settings) != "yarn") return 1;
   const double slope =
       settings.positive_or(kLogMultiplier, 0.1 * settings.positive_or(ScalingName(settings, "", "mscale_all_dim"), 0));
-  const double growth = 1 + slope * std::log(std::max(read_factor(settings), 1.0));
+  const double growth = 1 + slope * portable::log(std::max(read_factor(settings), 1.0));
   return growth * growth;
 }
 
