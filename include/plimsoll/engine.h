@@ -37,6 +37,7 @@ struct Statistics {
   uint32_t waiting = 0;
   // The pool as it is used now. A page that the prefix cache shares counts as context.
   Bytes context, prefixes, scratch, experts;
+  Bytes dense;  // only if the plan pools them
 
   // The share of demands that took no read; 1 if there were none.
   double expert_hit_rate() const {
@@ -78,8 +79,8 @@ class Engine {
   // Queues a request, or refuses it at once if it could never finish or the queue is full. `on_done` is called exactly
   // once, from step() or cancel(), unless the engine is destroyed first.
   Result<RequestId> submit(Request request, std::function<void(Result<Reply>)> on_done);
-  // Advances all running requests together by one forward step, leaving out those that wait for the cache_dir. False
-  // if there is no request.
+  // Advances all running requests together by one forward step, leaving out those that wait for the cache_dir. Where
+  // weights stream, a long prompt goes on for about a second instead. False if there is no request.
   bool step();
   // Frees the request's memory at once; what it has computed stays in the prefix cache.
   void cancel(RequestId id);

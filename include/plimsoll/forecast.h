@@ -9,7 +9,10 @@ namespace plimsoll {
 struct Range {
   double low = 0;
   double high = 0;
+  double likely = 0;
 };
+
+inline constexpr uint32_t kForecastPrompt = 4096;
 
 // For one token of a short conversation.
 struct Traffic {
@@ -18,6 +21,11 @@ struct Traffic {
   uint64_t products = 0;  // multiply-adds, without the head's
   Bytes expert_cache;     // while context and scratch are unused
   Range disk_bytes;
+  Bytes dense_read;  // the part of those that is dense weights
+  Bytes tables;      // n-gram tables, which stay on disk
+  // What a prompt of kForecastPrompt tokens reads from a cold start; for a shorter context, as many prompts as make
+  // that.
+  Bytes prompt_read;
 };
 
 Traffic forecast_traffic(const Model& model, const Plan& plan);

@@ -25,7 +25,7 @@ struct Options {
   std::optional<Bytes> machine_memory;  // plan for a machine with this much, all of it free
   std::optional<uint32_t> context;      // tokens per sequence; the longest that fits, up to 32,768
   uint32_t parallel = 1;                // the most requests that run at once
-  std::optional<uint32_t> chunk;        // the most rows in a step; it shrinks where memory is short
+  std::optional<uint32_t> chunk;        // the most rows computed at once; it shrinks where memory is short
   std::optional<uint32_t> threads;      // the CPUs that affinity and quota allow
   KvTypes kv_types;
   std::optional<Bytes> max_buffer;    // bounds every working buffer
@@ -56,18 +56,24 @@ struct Plan {
   Bytes planned;
   Bytes limit;
   Bytes machine;
-  Bytes min_memory;          // the least limit that would run
+  Bytes min_memory;  // the least limit that would run
+  // The limits at which speed changes: from these on, no dense weight streams in a short chat, none does with a full
+  // context, and nothing does at all.
+  Bytes dense_memory, full_dense_memory, resident_memory;
   uint32_t max_context = 0;  // the longest context that fits the limit
   Bytes largest_buffer;      // among the working buffers of a step
 
   // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
-  // moment caches experts.
+  // moment caches experts. With `pools_dense`, the dense matrices share it too, and come before spare experts.
   Bytes pool;
   Bytes pool_for_all;  // the least pool in which `parallel` sequences fill their contexts at once
   Bytes heap;          // the part of `planned` that is held on the heap, or reserved for it
   Bytes experts;       // all of the model's routed experts
   bool all_resident = false;
-  uint32_t drafts = 0;  // the most tokens drafted in a step; with none, the MTP layer is not loaded
+  bool pools_dense = false;
+  Bytes dense_working_set;  // the least of the pool that they then take
+  uint32_t span = 0;        // while weights stream, up to this many tokens of a prompt share one reading of them
+  uint32_t drafts = 0;      // the most tokens drafted in a step; with none, the MTP layer is not loaded
 
   bool fits() const { return !refusal; }
 };

@@ -241,7 +241,8 @@ void Parser::add_reason_flags(CLI::App* command) {
         add_number<uint32_t>(command, "--rounds", r.rounds, "Rounds, counting the first, which sees no tails (2)"),
         add_number<uint32_t>(command, "--subsample", r.subsample,
                              "Tails that a trace sees (4, or all if there are fewer)"),
-        add_number<uint32_t>(command, "--chunk-tokens", r.chunk_tokens, "The longest trace (16384)"),
+        add_number<uint32_t>(command, "--chunk-tokens", r.chunk_tokens,
+                             "The longest trace (16384, or as much as fits)"),
         add_number<uint32_t>(command, "--tail-tokens", r.tail_tokens,
                              "What is kept of a trace (4096, or half the chunk)"),
         add_number<uint32_t>(command, "--width", r.width, "The most traces at once (all of a round)"),
@@ -300,6 +301,7 @@ Status Parser::resolve_reason_flags(const CLI::App& command) {
   }
   TRY_ASSIGN(const ReasonSettings preset, reason_.preset ? reason_preset(*reason_.preset) : ReasonSettings());
   const uint32_t parallel = std::exchange(arguments_.options.parallel, 1);
+  arguments_.fits_chunk = !reason_.chunk_tokens && !reason_.preset;
   arguments_.reason = {.rounds = reason_.rounds.value_or(preset.rounds),
                        .parallel = command.count("--parallel") > 0 ? parallel : preset.parallel,
                        .subsample = reason_.subsample,

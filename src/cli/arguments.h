@@ -36,6 +36,7 @@ struct Arguments {
   bool ignore_eos = false;
 
   std::optional<ReasonSettings> reason;
+  bool fits_chunk = false;  // whether its chunk is the default, which shrinks to fit
 
   bool serves = false;
   server::Settings server;

@@ -39,12 +39,15 @@ Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe)
 }
 
 void write_range(JsonWriter& json, std::string_view name, Range range) {
-  json.object(name).field("low", range.low).field("high", range.high).end();
+  json.object(name).field("low", range.low).field("high", range.high).field("likely", range.likely).end();
 }
 
 void write_forecast(JsonWriter& json, const Forecast& forecast) {
   json.field("weight_bytes_per_token", forecast.traffic.dense + forecast.traffic.experts)
-      .field("products_per_token", forecast.traffic.products);
+      .field("products_per_token", forecast.traffic.products)
+      .field("dense_read_bytes_per_token", forecast.traffic.dense_read)
+      .field("prompt_read_bytes", forecast.traffic.prompt_read)
+      .field("table_bytes", forecast.traffic.tables);
   write_range(json, "read_bytes_per_token", forecast.traffic.disk_bytes);
   if (forecast.decode_speed) write_range(json, "decode_tps", *forecast.decode_speed);
   if (!forecast.machine) return;
@@ -68,12 +71,16 @@ void print_json(const Model& model, const Workload& workload, const Forecast& fo
       .field("machine_bytes", plan.machine)
       .field("left_to_os_bytes", plan.machine - plan.planned)
       .field("min_memory_bytes", plan.min_memory)
+      .field("dense_memory_bytes", plan.dense_memory)
+      .field("full_dense_memory_bytes", plan.full_dense_memory)
+      .field("resident_memory_bytes", plan.resident_memory)
       .field("max_context", plan.max_context)
       .field("largest_buffer_bytes", plan.largest_buffer)
       .field("pool_bytes", plan.pool)
       .field("expert_bytes", plan.experts)
       .field("context", plan.options.context.value_or(0))
       .field("chunk", plan.options.chunk.value_or(0))
+      .field("span", plan.span)
       .field("draft", plan.drafts)
       .field("parallel", plan.options.parallel)
       .field("threads", plan.options.threads.value_or(0))
@@ -103,21 +110,37 @@ void print_items(const std::vector<PlanItem>& items, Bytes planned, Bytes limit)
   print_line(planned > limit ? "over the limit" : "headroom", to_string((limit - planned) + (planned - limit)));
 }
 
-void print_forecast(const Plan& plan, const Forecast& forecast) {
-  const Traffic& traffic = forecast.traffic;
-  if (traffic.expert_cache < plan.experts) {
-    fmt::print(
-        "\nExperts ({}) stream from disk. Context and scratch that are not in use cache them: up to {}, or {:.0f}%.\n",
-        plan.experts, traffic.expert_cache, 100 * share_of(traffic.expert_cache, plan.experts));
-    fmt::print("A token of a short chat reads {} to {}.\n", Bytes(static_cast<uint64_t>(traffic.disk_bytes.low)),
-               Bytes(static_cast<uint64_t>(traffic.disk_bytes.high)));
+void print_traffic(const Plan& plan, const Traffic& traffic) {
+  const auto bytes = [](double count) { return Bytes(static_cast<uint64_t>(count)); };
+  const bool experts_stream = traffic.expert_cache < plan.experts;
+  if (plan.pools_dense || experts_stream || traffic.tables > Bytes()) fmt::print("\n");
+  if (traffic.dense_read > Bytes()) {
+    fmt::print("Dense weights ({}) stream from disk: {:.0f}% of them in a short chat, and more as the context fills.\n",
+               traffic.dense, 100 * share_of(traffic.dense_read, traffic.dense));
+  } else if (plan.pools_dense) {
+    fmt::print("Dense weights stay in memory in a short chat. As the context fills, some stream from disk.\n");
   }
+  if (experts_stream) {
+    fmt::print(
+        "Experts ({}) stream from disk. Context and scratch that are not in use cache them: up to {}, or {:.0f}%.\n",
+        plan.experts, traffic.expert_cache, 100 * share_of(traffic.expert_cache, plan.experts));
+  }
+  if (traffic.tables > Bytes()) fmt::print("The n-gram table ({}) stays on disk.\n", traffic.tables);
+  if (traffic.disk_bytes.high == 0) return;
+  const Range& read = traffic.disk_bytes;
+  const std::string range = read.low < read.high ? fmt::format(" ({} to {})", bytes(read.low), bytes(read.high)) : "";
+  fmt::print("A token of a short chat reads about {}{}, and a prompt of {} tokens {}.\n", bytes(read.likely), range,
+             kForecastPrompt, traffic.prompt_read);
+}
+
+void print_forecast(const Plan& plan, const Forecast& forecast) {
+  print_traffic(plan, forecast.traffic);
   if (!forecast.machine) return;
   fmt::print("\nMemory reads at {:.1f} GB/s", forecast.machine->memory_bytes / 1e9);
   if (forecast.machine->disk_bytes > 0)
     fmt::print(", and the model's disk at {:.1f} GB/s", forecast.machine->disk_bytes / 1e9);
   if (forecast.decode_speed) {
-    fmt::print(". Expect {:.3g} to {:.3g} tokens a second.\n", forecast.decode_speed->low, forecast.decode_speed->high);
+    fmt::print(". Expect about {:.3g} tokens a second.\n", forecast.decode_speed->likely);
   } else {
     fmt::print(". A speed is predicted only for the CPU, and for a model that is on this machine or fits in memory.\n");
   }
@@ -141,6 +164,9 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
   print_line("left to the OS", to_string(plan.machine - plan.planned), fmt::format("of {}", plan.machine));
   print_line("least memory that would run", to_string(plan.min_memory),
              fmt::format("{} bytes", plan.min_memory.count()));
+  print_line("least that holds dense weights", to_string(plan.dense_memory),
+             fmt::format("{} with a full context", plan.full_dense_memory));
+  print_line("least that holds everything", to_string(plan.resident_memory));
   print_line("longest context that fits", std::to_string(plan.max_context), "tokens");
   print_line("largest single buffer", to_string(plan.largest_buffer));
   if (workload.problem) print_reasoning(*workload.problem, workload.memory);
@@ -176,9 +202,8 @@ Result<Workload> plan_replies(const Model& model, const Arguments& arguments) {
 Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
   std::optional<std::string> text;
   if (!names_prompt(arguments)) text = "";
-  TRY_ASSIGN(const Problem problem, given_problem(model, arguments, text));
-  TRY_ASSIGN(ReasonPlan planned, plan_reasoning(problem, process_options(arguments.options)));
-  return Workload{std::move(planned.plan), problem, planned.memory};
+  TRY_ASSIGN(PlannedProblem given, plan_given_problem(model, arguments, text));
+  return Workload{std::move(given.planned.plan), given.problem, given.planned.memory};
 }
 
 }  // namespace

@@ -88,11 +88,10 @@ Status reason_command(const Arguments& arguments) {
   MemoryDecision memory;
   const auto plan_for = [&](const Model& model) -> Result<Plan> {
     TRY(validate(sampling_for(model, arguments)));
-    TRY_ASSIGN(const Problem prepared, given_problem(model, arguments, text));
-    TRY_ASSIGN(ReasonPlan planned, plan_reasoning(prepared, process_options(arguments.options)));
-    if (model.is_local()) problem = prepared;  // it would keep remote headers alive
-    memory = planned.memory;
-    return std::move(planned.plan);
+    TRY_ASSIGN(PlannedProblem given, plan_given_problem(model, arguments, text));
+    if (model.is_local()) problem = given.problem;  // it would keep remote headers alive
+    memory = given.planned.memory;
+    return std::move(given.planned.plan);
   };
   std::optional<InterruptGuard> until_saved;
   TRY_ASSIGN(LoadedModel loaded, load(arguments, plan_for));

@@ -3,24 +3,58 @@
 #include <fmt/format.h>
 
 #include "base/errors.h"
+#include "base/search.h"
 #include "cli/loading.h"
 #include "cli/prompt.h"
 
 namespace plimsoll::cli {
 
-Result<Problem> given_problem(const Model& model, const Arguments& arguments, std::optional<std::string>& text) {
+namespace {
+
+Result<PlannedProblem> plan_with(const Model& model, const Arguments& arguments, const std::string& text,
+                                 uint32_t chunk_tokens) {
+  ReasonSettings settings = *arguments.reason;
+  settings.chunk_tokens = chunk_tokens;
   Result<Problem> problem = cancelled();
+  TRY(before_loading(model, arguments.options, [&]() -> Status {
+    std::vector<Message> messages;
+    if (arguments.system) messages.push_back({"system", *arguments.system});
+    messages.push_back({"user", text});
+    problem = Problem::prepare(model, messages, settings);
+    return {};
+  }));
+  TRY(problem);
+  TRY_ASSIGN(ReasonPlan planned, plan_reasoning(*problem, process_options(arguments.options)));
+  return PlannedProblem{*std::move(problem), std::move(planned)};
+}
+
+}  // namespace
+
+Result<PlannedProblem> plan_given_problem(const Model& model, const Arguments& arguments,
+                                          std::optional<std::string>& text) {
+  constexpr uint32_t kStep = 64;  // a shorter trace would hold no reasoning
   TRY(before_loading(model, arguments.options, [&]() -> Status {
     if (!text) {
       TRY_ASSIGN(text, read_prompt(arguments));
     }
-    std::vector<Message> messages;
-    if (arguments.system) messages.push_back({"system", *arguments.system});
-    messages.push_back({"user", *text});
-    problem = Problem::prepare(model, messages, *arguments.reason);
     return {};
   }));
-  return problem;
+  const uint32_t usual = arguments.reason->chunk_tokens;
+  TRY_ASSIGN(PlannedProblem first, plan_with(model, arguments, *text, usual));
+  if (first.planned.plan.fits() || !arguments.fits_chunk) return first;
+
+  const uint32_t too_short = (arguments.reason->tail_tokens.value_or(1) - 1) / kStep;
+  const uint32_t steps = largest_that(usual / kStep - too_short, [&](uint32_t more) {
+    const Result<PlannedProblem> tried = plan_with(model, arguments, *text, (too_short + more) * kStep);
+    return tried.ok() && tried->planned.plan.fits();
+  });
+  if (steps == 0) return first;
+  TRY_ASSIGN(PlannedProblem fitted, plan_with(model, arguments, *text, (too_short + steps) * kStep));
+  const bool lacks_context = first.problem.context().total() > *first.planned.plan.options.context;
+  fitted.planned.plan.warnings.push_back(
+      fmt::format("a trace is at most {} tokens, since the usual {} do not fit the {}; --chunk-tokens sets the length",
+                  fitted.problem.settings().chunk_tokens, usual, lacks_context ? "context" : "memory"));
+  return fitted;
 }
 
 void write_guards(JsonWriter& json, const Problem& problem, const MemoryDecision& memory) {

@@ -6,9 +6,15 @@
 
 namespace plimsoll::cli {
 
+struct PlannedProblem {
+  Problem problem;
+  ReasonPlan planned;
+};
+
 // `text` after the --system message, with the reasoning flags.
 // Reads the prompt into `text`, unless that is set.
-Result<Problem> given_problem(const Model& model, const Arguments& arguments, std::optional<std::string>& text);
+Result<PlannedProblem> plan_given_problem(const Model& model, const Arguments& arguments,
+                                          std::optional<std::string>& text);
 
 // The settings, and both guards' figures.
 void write_guards(JsonWriter& json, const Problem& problem, const MemoryDecision& memory);

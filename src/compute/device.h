@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <span>
 
+#include "base/function_ref.h"
 #include "compute/batch.h"
 #include "compute/experts.h"
 #include "compute/ngram_table.h"
@@ -15,7 +16,12 @@ namespace plimsoll {
 struct ScratchShape {
   uint32_t rows = 0;
   Bytes step_buffer, block_buffer;
-  Bytes largest_part;  // of either
+  Bytes largest_part;  // of any buffer
+
+  // A span is a longer step. It goes through each sublayer `rows` rows at a time, but through routed experts at once.
+  uint32_t span_rows = 0;
+  Bytes span_buffer;
+  uint32_t widest_routed_input = 0;  // of the products of those sublayers
 
   uint32_t widest_input = 0;  // of any product
   StoredMatrix table;         // the one with the longest rows
@@ -37,16 +43,20 @@ class Device {
 
   // Between steps: holds scratch of this shape, and gives back the rest.
   virtual Status resize_scratch(const ScratchShape& shape) = 0;
-  // The batch must live until end(), which follows even a failed step.
-  virtual void begin(Batch batch) = 0;
+  // Both must live until end(), which follows even a failed step. An operation that takes long asks `goes_on`.
+  virtual void begin(Batch batch, FunctionRef<bool()> goes_on) = 0;
   virtual Status end() = 0;
+  // The operations that follow are on these rows of the step, which they count from 0. At first they are on all.
+  virtual void focus(uint32_t first, uint32_t count) = 0;
+  // Waits for a sublayer's matrices, if they stream. Only those of the last one can be used.
+  virtual Status lease(uint32_t sublayer) = 0;
 
   // One row each. What read() gives is valid until the next operation.
   virtual void write(std::span<const float> values, DeviceFloats row) = 0;
   virtual std::span<const float> read(DeviceFloats row) = 0;
   // The table's row for each token, from memory if it is resident and else from disk.
   virtual Status look_up(const StoredMatrix& table, DeviceFloats out) = 0;
-  // Starts reading each token's rows of the table, which have reached `out` once await_ngrams() succeeds.
+  // Starts reading each token's rows of the table, which have reached `out` once an await_ngrams() succeeds.
   virtual void request_ngrams(const NgramTable& table, DeviceFloats out) = 0;
   virtual Status await_ngrams() = 0;
 
@@ -107,6 +117,8 @@ class Device {
   // The input is rounded once for all of them, as their weight types ask.
   virtual void multiply(DeviceFloats input, std::initializer_list<Product> products) = 0;
   virtual void multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) = 0;
+  // For the model's head, which may stream in bands.
+  virtual Status multiply_by_head(DeviceFloats input, const StoredMatrix& head, DeviceFloats out) = 0;
 
   // Puts the step's rows into their sequences' contexts.
   virtual void store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) = 0;

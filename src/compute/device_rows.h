@@ -11,6 +11,7 @@ namespace plimsoll {
 
 enum class BufferId : uint8_t {
   kStep,   // lasts for a whole forward step
+  kSpan,   // what a span keeps from one sublayer to the next, while other steps come between
   kBlock,  // each block in turn has all of it
 };
 

@@ -85,21 +85,12 @@ bool Batcher::step() {
   if (disk_tier_) disk_tier_->collect(on_warning_);
   if (jobs_.empty()) return false;
   check_rows();
-  for (Job& job : jobs_) job.poll(job.context.rows());
+  for (Job& job : jobs_) job.poll(job.context.rows() + job.span_progress.value_or(0));
   deliver_ended_jobs();
   start_waiting_jobs();
   advance_fetches();
   deliver_ended_jobs();
-  ScheduledStep scheduled = choose_step();
-  in_forward_step_ = true;
-  if (drafts_in(scheduled)) {
-    speculator_.decode(*scheduled.jobs[0], sampling_scratch_.bytes());
-  } else if (!scheduled.jobs.empty()) {
-    run(scheduled);
-  } else if (disk_tier_ && running() > 0) {
-    disk_tier_->pause();
-  }
-  in_forward_step_ = false;
+  take_step();
   if (std::ranges::any_of(jobs_, &Job::ended)) check_rows();
   deliver_ended_jobs();
   return true;
@@ -208,161 +199,8 @@ void Batcher::advance_fetches() {
   }
 }
 
-// Requests wait for these to be free, as long as the disk keeps up. After that, the saves give way.
-size_t Batcher::pages_being_saved() const {
-  return disk_tier_ && disk_tier_->saves().will_finish_soon() ? runner_.memory().pages().only_for_disk() : 0;
-}
-
-// A new request would miss a whole chunk for the moment that its lookup takes. Those that come meanwhile are not waited
-// for, or a stream of them would hold the prompts back for ever.
-bool Batcher::awaits_lookup() {
-  const RequestId last = last_awaited_.value_or(RequestId{submitted_});
-  const bool awaits =
-      std::ranges::any_of(jobs_, [&](const Job& job) { return job.id <= last && job.fetch && job.fetch->is_fresh(); });
-  last_awaited_ = awaits ? std::optional(last) : std::nullopt;
-  return awaits;
-}
-
-// Prompts and replies share the machine about equally: a long chunk is followed by steps that only decode.
-ScheduledStep Batcher::choose_step() {
-  const auto any = [&](auto is) { return std::ranges::any_of(jobs_, is); };
-  const bool owes_decoding =
-      decode_steps_owed_ > 0 && any([](const Job& job) { return job.can_step() && job.pending().size() == 1; });
-  const bool yields = owes_decoding || awaits_lookup();
-  StepLimits limits{runner_.chunk(), yields ? 0 : runner_.chunk()};
-  const auto wants_rows = [&](const Job& job) {
-    return job.can_step() && !job.ended() && (!yields || job.pending().size() == 1);
-  };
-  ScheduledStep scheduled;
-  while (any(wants_rows)) {
-    limits.kept_pages = pages_being_saved();
-    scheduled = schedule_step(jobs_, runner_.memory(), limits);
-    if (!scheduled.jobs.empty() || (disk_tier_ && disk_tier_->saves().will_finish_soon())) break;
-    preempt();
-  }
-  record_step(jobs_, scheduled, limits);
-  const bool prompt_remains =
-      std::ranges::any_of(scheduled.work, [](const Work& work) { return work.logit_rows == 0; });
-  if (scheduled.prefill_rows > 0) {
-    decode_steps_owed_ = prompt_remains ? scheduled.prefill_rows / kPrefillRowsPerDecodeStep : 0;
-  } else if (decode_steps_owed_ > 0) {
-    --decode_steps_owed_;
-  }
-  return scheduled;
-}
-
-// Pauses the youngest job. One that runs alone can lack only copies of what the caches share, or the pages that the
-// caller's sequences have taken from a reply without a stated length.
-void Batcher::preempt() {
-  Job& youngest = *std::find_if(jobs_.rbegin(), jobs_.rend(), [](const Job& job) { return job.running; });
-  if (running() > 1) {
-    release(youngest);
-    ++pauses_;
-  } else if (!runner_.memory().prefixes().evict_one()) {
-    CHECK(youngest.has_replied() && runner_.memory().pages().held_by(Holder::kCaller) > 0);
-    youngest.run_out_of_context();
-  }
-}
-
-// Batch-mates already share each pass over the weights, so only a job that runs alone drafts.
-bool Batcher::drafts_in(const ScheduledStep& scheduled) const {
-  const uint32_t rows = runner_.plan().drafts + 1;
-  if (rows == 1 || running() != 1 || scheduled.jobs.empty() || !scheduled.jobs[0]->has_replied() ||
-      scheduled.prefill_rows > 0)
-    return false;
-  const size_t kept = pages_being_saved();
-  return kept == 0 || runner_.memory().can_provide({rows, scheduled.jobs[0]->context.pages_to_append(rows) + kept});
-}
-
-// Keeps the logits that end a prompt, where there is room, so that repeating the prompt computes nothing.
-Bytes Batcher::reserve_prompt_logits(const ScheduledStep& scheduled) {
-  MemoryPool& memory = runner_.memory();
-  MemoryNeed need = need_of(scheduled.work);
-  for (size_t i = 0; i < scheduled.jobs.size(); ++i) {
-    Job& job = *scheduled.jobs[i];
-    if (job.has_replied() || scheduled.work[i].logit_rows == 0) continue;
-    if (!disk_tier_ && !memory.prefixes().admits(job.prompt_tokens(), logits_bytes())) continue;
-    if (!memory.can_provide({need.rows, need.pages + pages_being_saved(), need.other + logits_bytes()})) break;
-    // Nothing of it is resident until the step, which makes the room, writes to it.
-    Result<Mapping> mapping = Mapping::create(logits_bytes());
-    if (!mapping.ok()) break;
-    job.prompt_logits = {*std::move(mapping), job.prompt_tokens()};
-    need.other += logits_bytes();
-  }
-  return need.other;
-}
-
-// What it takes to abandon the step; empty if it has to be finished. For a stateful model that is a copy of each
-// state, which only a long step is worth, and only out of spare room.
-std::vector<PageTable::Checkpoint> Batcher::take_checkpoints(const ScheduledStep& scheduled, Bytes other) {
-  const MemoryPool& memory = runner_.memory();
-  std::vector<PageTable::Checkpoint> checkpoints;
-  if (memory.pages().stateful() && scheduled.prefill_rows <= kPrefillRowsPerDecodeStep) return checkpoints;
-  checkpoints.reserve(scheduled.jobs.size());
-  const size_t pages_without = need_of(scheduled.work).pages;
-  for (const Job* job : scheduled.jobs) checkpoints.push_back(job->context.checkpoint());
-  const MemoryNeed need = need_of(scheduled.work, other);
-  if (need.pages > pages_without && !(memory.can_provide(need) && memory.can_spare(need))) checkpoints.clear();
-  return checkpoints;
-}
-
-void Batcher::run(ScheduledStep& scheduled) {
-  for (size_t i = 0; i < scheduled.jobs.size(); ++i) speculator_.follow(*scheduled.jobs[i], scheduled.work[i]);
-  const Bytes for_logits = reserve_prompt_logits(scheduled);
-  std::vector<PageTable::Checkpoint> checkpoints = take_checkpoints(scheduled, for_logits);
-  // The step is abandoned once most of its rows are for cancelled jobs; the others then take it again.
-  const uint32_t rows = need_of(scheduled.work).rows;
-  const auto progress = [&](float done) {
-    uint32_t wasted = 0;
-    for (size_t i = 0; i < scheduled.jobs.size(); ++i) {
-      const auto count = static_cast<uint32_t>(scheduled.work[i].tokens.size());
-      const auto counted = static_cast<uint32_t>(done * static_cast<float>(count));
-      if (!scheduled.jobs[i]->poll(scheduled.jobs[i]->context.rows() - count + counted)) wasted += count;
-    }
-    return checkpoints.empty() || 2 * wasted <= rows;
-  };
-  for (size_t i = 0; i < scheduled.jobs.size(); ++i) {
-    if (!scheduled.jobs[i]->reuses_prefix())
-      scheduled.work[i].logit_rows = static_cast<uint32_t>(scheduled.work[i].tokens.size());
-  }
-  const auto sink = [&](size_t i, uint32_t row, std::span<const float> logits) {
-    Job& job = *scheduled.jobs[i];
-    const uint32_t next = static_cast<uint32_t>(scheduled.work[i].first_position) + row + 1;
-    if (next < job.tokens().size()) return job.score_prompt(next, logits, runner_.tokenizer());
-    if (job.prompt_logits.present()) std::ranges::copy(logits, job.prompt_logits.data());
-    job.choose(logits, sampling_scratch_.bytes());
-  };
-  const Status status = runner_.run(scheduled.work, for_logits, progress, sink);
-  for (size_t i = 0; i < checkpoints.size() && !status.ok(); ++i) {
-    scheduled.jobs[i]->context.roll_back(std::move(checkpoints[i]));
-  }
-  checkpoints.clear();
-
-  for (size_t i = 0; i < scheduled.jobs.size(); ++i) {
-    Job& job = *scheduled.jobs[i];
-    SavedLogits logits = std::exchange(job.prompt_logits, {});
-    if (!status.ok()) job.forget_choice();
-    if (status.ok()) {
-      advance(job, std::move(logits));
-    } else if (status.error().kind != ErrorKind::kCancelled && scheduled.jobs.size() == 1) {
-      job.fail(status.error());
-    } else if (status.error().kind != ErrorKind::kCancelled) {
-      job.alone_until = job.context.rows() + static_cast<uint32_t>(scheduled.work[i].tokens.size());
-      if (!job.context.can_resume()) release(job);  // it starts again from its last snapshot
-    }
-  }
-}
-
-void Batcher::advance(Job& job, SavedLogits logits) {
-  CHECK(job.context.can_resume() && job.context.rows() <= job.tokens().size());
-  const bool ends_prompt = job.has_chosen() && !job.has_replied();
-  job.take_token(runner_.tokenizer());
-  if (job.is_poisoned() || (!ends_prompt && !job.is_at_snapshot_point())) return;
-  if (disk_tier_) disk_tier_->saves().add(job.context, DiskSaves::LastPage::kLeftOut, logits, {});
-  runner_.memory().prefixes().insert(job.context, std::move(logits), job.boundaries());
-}
-
 void Batcher::release(Job& job) {
+  if (job.span_progress) drop_span();
   if (job.is_poisoned()) job.context.truncate(0);
   job.fetch.reset();
   if (disk_tier_) disk_tier_->saves().add(job.context, DiskSaves::LastPage::kIncluded, {}, job.boundaries());

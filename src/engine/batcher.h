@@ -2,6 +2,7 @@
 
 #include "engine/disk_tier.h"
 #include "engine/scheduler.h"
+#include "engine/span.h"
 #include "engine/speculator.h"
 
 namespace plimsoll {
@@ -20,6 +21,10 @@ class Batcher {
   void flush();
   // Drops every request without a word to its owner, and saves what they have computed.
   void abandon();
+  // Frees the memory of a span that is under way. Its prompt starts again from where that began.
+  void drop_span();
+  // How long a span runs before the other requests get as long.
+  void set_turn(double seconds) { turn_seconds_ = seconds; }
   void on_warning(Engine::WarningHandler handler) { on_warning_ = std::move(handler); }
 
   const Jobs& jobs() const { return jobs_; }
@@ -29,6 +34,14 @@ class Batcher {
   DiskTier* disk_tier() { return disk_tier_.get(); }
 
  private:
+  // A span works on a copy of its job's context, so that nobody finds rows there that are not computed yet.
+  struct PromptSpan {
+    PageTable context;
+    ScheduledStep scheduled;
+    std::unique_ptr<Span> span;
+    double others_seconds = 0;  // since its last turn
+  };
+
   void check_rows();
   void start_waiting_jobs();
   PrefixCache::Hit find_known_rows(const Job& job);
@@ -36,12 +49,18 @@ class Batcher {
   void advance_fetches();
   size_t pages_being_saved() const;
   bool awaits_lookup();
+  void take_step();
   ScheduledStep choose_step();
   void preempt();
   bool drafts_in(const ScheduledStep& scheduled) const;
-  Bytes reserve_prompt_logits(const ScheduledStep& scheduled);
+  Bytes reserve_prompt_logits(const ScheduledStep& scheduled, MemoryNeed need);
   std::vector<PageTable::Checkpoint> take_checkpoints(const ScheduledStep& scheduled, Bytes other);
+  void complete(ScheduledStep& scheduled) const;
+  void take_logits(const ScheduledStep& scheduled, size_t item, uint32_t row, std::span<const float> logits);
   void run(ScheduledStep& scheduled);
+  bool begin_span(const ScheduledStep& scheduled);
+  void advance_span();
+  void commit(const ScheduledStep& scheduled, const Status& status);
   void advance(Job& job, SavedLogits logits);
   void release(Job& job);
   void deliver_ended_jobs();
@@ -53,6 +72,8 @@ class Batcher {
   std::unique_ptr<DiskTier> disk_tier_;
   Engine::WarningHandler on_warning_;
   Jobs jobs_;
+  std::unique_ptr<PromptSpan> span_;
+  double turn_seconds_ = 0.75;
   uint64_t submitted_ = 0;
   uint64_t pauses_ = 0;
   uint32_t decode_steps_owed_ = 0;

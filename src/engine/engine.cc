@@ -55,6 +55,8 @@ Result<Engine> Engine::load_planned(const Model& model, const Plan& plan, const 
     derived.options.draft.reset();
     derived.min_memory = plan.min_memory;
     derived.max_context = plan.max_context;
+    derived.dense_memory = plan.dense_memory;
+    derived.full_dense_memory = plan.full_dense_memory;
   }
   return load_from_files(model, derived, progress);
 }
@@ -94,7 +96,8 @@ Statistics Engine::statistics() const {
           .context = pages.page_bytes() * pages.in_use(),
           .prefixes = pages.page_bytes() * (pages.pages() - pages.in_use()) + memory.prefixes().logits_bytes(),
           .scratch = memory.scratch_bytes(),
-          .experts = runner.experts().bytes()};
+          .experts = runner.experts().bytes(),
+          .dense = runner.dense().bytes()};
 }
 
 std::string Engine::method() const { return fmt::format("{}; {}", instruction_set(), parts_->runner->disk().method()); }

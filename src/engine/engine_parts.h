@@ -30,7 +30,7 @@ Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr
                            const Engine::LoadProgress& progress = {});
 
 // Refuses if the caller's sequences could not take this many more pages.
-Status check_room_for_caller(const Engine::Parts& engine, size_t pages);
+Status check_room_for_caller(Engine::Parts& engine, size_t pages);
 // The same, and then frees their memory.
 Status make_room_for_caller(Engine::Parts& engine, size_t pages);
 

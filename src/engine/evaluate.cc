@@ -1,9 +1,9 @@
 // Feeding the caller's own sequences.
 #include <algorithm>
 
-#include "base/search.h"
 #include "engine/engine_parts.h"
 #include "engine/sampler.h"
+#include "engine/span.h"
 #include "plimsoll/settings.h"
 
 namespace plimsoll {
@@ -47,19 +47,28 @@ Chunk next_chunk(std::span<const Feed> feeds, std::span<const uint32_t> done, ui
   return chunk;
 }
 
+Status run_span(Runner& runner, std::span<const Work> work, uint32_t chunk, LogitSink sink) {
+  TRY_ASSIGN(const std::unique_ptr<Span> span, Span::begin(runner, work, chunk));
+  return span->advance(Bytes(), [](float) { return true; }, [] { return false; }, sink);
+}
+
 Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::LogitsHandler& on_logits) {
   std::vector<uint32_t> done(feeds.size());
   while (!next_chunk(feeds, done, 1).work.empty()) {
-    const uint32_t rows = largest_that(runner.chunk(), [&](uint32_t candidate) {
-      return runner.memory().can_provide(need_of(next_chunk(feeds, done, candidate).work));
-    });
+    const MemoryPool& memory = runner.memory();
+    const auto need_of_rows = [&](uint32_t rows) { return need_of(next_chunk(feeds, done, rows).work); };
+    const std::optional<SpanShape> span = choose_span(runner, need_of_rows(UINT32_MAX).rows, need_of_rows);
+    const uint32_t rows = span ? span->rows
+                               : most_step_rows(memory, runner.chunk(), need_of_rows,
+                                                [&](const MemoryNeed& need) { return memory.can_provide(need); });
     const Chunk chunk = next_chunk(feeds, done, std::max(rows, 1U));
     bool finite = true;
     const auto sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
       finite = finite && all_finite(logits);
       if (finite && on_logits) on_logits(chunk.feeds[item], done[chunk.feeds[item]] + token, logits);
     };
-    TRY(runner.run(chunk.work, Bytes(), [](float) { return true; }, sink));
+    TRY(span ? run_span(runner, chunk.work, span->chunk, sink)
+             : runner.run(chunk.work, Bytes(), [](float) { return true; }, sink));
     if (!finite) return not_finite();
     for (size_t item = 0; item < chunk.work.size(); ++item) {
       done[chunk.feeds[item]] += static_cast<uint32_t>(chunk.work[item].tokens.size());
@@ -70,8 +79,9 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::Log
 
 }  // namespace
 
-Status check_room_for_caller(const Engine::Parts& engine, size_t pages) {
+Status check_room_for_caller(Engine::Parts& engine, size_t pages) {
   const MemoryPool& memory = engine.runner->memory();
+  if (!memory.can_provide({.pages = pages})) engine.batcher.drop_span();
   const PagePool& pool = memory.pages();
   const size_t taken = std::max(pool.in_use(), pool.held_by(Holder::kCaller) + pages_owed(engine.batcher.jobs(), pool));
   if (taken + pages <= memory.page_capacity()) return {};

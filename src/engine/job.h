@@ -65,7 +65,7 @@ class Job {
   void run_out_of_context() { finish_ = finish_.value_or(Finish::kLength); }
   void fail(Error error) { error_ = std::move(error); }
 
-  bool can_step() const { return running && !fetch; }
+  bool can_step() const { return running && !fetch && !span_progress; }
   bool steps_alone() const { return context.rows() < alone_until; }
   bool has_chosen() const { return chosen_.has_value(); }
   bool ended() const { return finish_ || error_; }
@@ -75,11 +75,12 @@ class Job {
 
   RequestId id;
   bool running = false;
-  uint32_t alone_until = 0;          // the end of a shared step that failed, perhaps for another job's sake
-  PageTable context;                 // empty unless it is running
-  std::vector<float> draft_state;    // the trunk's state at its last row, while drafting
-  SavedLogits prompt_logits;         // held during the step that ends the prompt
-  std::unique_ptr<DiskFetch> fetch;  // while it has a place, and waits for what the disk has
+  uint32_t alone_until = 0;               // the end of a shared step that failed, perhaps for another job's sake
+  PageTable context;                      // empty unless it is running
+  std::vector<float> draft_state;         // the trunk's state at its last row, while drafting
+  SavedLogits prompt_logits;              // held during the step that ends the prompt
+  std::unique_ptr<DiskFetch> fetch;       // while it has a place, and waits for what the disk has
+  std::optional<uint32_t> span_progress;  // while a span computes its next rows: for how many of them that counts
   // While it has the oldest prompt: how many more rows younger prompts have had, and whether replies took a whole step.
   uint32_t rows_owed = 0;
   bool starved = false;

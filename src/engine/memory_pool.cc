@@ -9,12 +9,16 @@
 
 namespace plimsoll {
 
-MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout& layout, ExpertCache& experts,
-                       Device& device)
+MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout& layout, DenseCache& dense,
+                       ExpertCache& experts, Device& device)
     : spec_(spec),
       size_(plan.pool),
       expert_floor_(ExpertCache::floor_bytes(expert_set(spec, plan.options.pinned_experts))),
       expert_cap_(std::min(plan.experts, plan.options.expert_cache.value_or(Bytes::max()))),
+      all_experts_(plan.experts),
+      floor_(expert_floor_ + dense.policy().floor_bytes()),
+      prefixes_give_way_(!plan.options.prefix_cache),
+      dense_(dense),
       experts_(experts),
       device_(device),
       pages_(layout.make_pool()),
@@ -22,45 +26,72 @@ MemoryPool::MemoryPool(const ModelSpec& spec, const Plan& plan, const PageLayout
                          .entries = plan.options.prefix_entries,
                          .keeps_latest = !plan.options.prefix_cache}) {}
 
-Bytes MemoryPool::scratch_for(uint32_t rows) const { return CpuDevice::scratch_size(scratch_shape(spec_, rows)).total; }
+Bytes MemoryPool::scratch_for(Rows rows) const {
+  return CpuDevice::scratch_size(scratch_shape(spec_, rows.chunk, rows.span)).total;
+}
 
-size_t MemoryPool::page_capacity() const {
-  return (size_ - expert_floor_ - scratch_for(1)).count() / pages_.page_bytes().count();
+Bytes MemoryPool::scratch_for(const MemoryNeed& need) const {
+  if (!holds_scratch_) return scratch_for(Rows{need.rows, need.span});
+  return need.rows <= scratch_.chunk && need.span == 0 ? scratch_for(scratch_) : Bytes::max();
+}
+
+Bytes MemoryPool::dense_to_spare(MemoryNeed least) const {
+  least.other += dense_beyond_floor();
+  return expert_floor_ == all_experts_ && can_provide(least) ? dense_beyond_floor() : Bytes();
+}
+
+size_t MemoryPool::page_capacity(Bytes other) const {
+  return (size_ - floor_ - scratch_for(Rows{1}) - other).count() / pages_.page_bytes().count();
 }
 
 bool MemoryPool::can_provide(const MemoryNeed& need) const {
   const Bytes context = pages_.page_bytes() * (pages_.in_use() + need.pages);
-  return context + scratch_for(std::max(need.rows, 1U)) + need.other + expert_floor_ <= size_;
+  return context + scratch_for(MemoryNeed{.rows = std::max(need.rows, 1U), .span = need.span}) + need.other + floor_ <=
+         size_;
 }
 
-bool MemoryPool::can_spare(const MemoryNeed& need) const { return taken(need, need.rows) + expert_floor_ <= size_; }
+bool MemoryPool::can_spare(const MemoryNeed& need) const { return taken(need, scratch_for(need)) + floor_ <= size_; }
 
-Bytes MemoryPool::taken(const MemoryNeed& need, uint32_t scratch_rows) const {
-  return pages_.page_bytes() * (pages_.pages() + need.pages) + prefixes_.logits_bytes() + scratch_for(scratch_rows) +
-         need.other;
+Bytes MemoryPool::taken(const MemoryNeed& need, Bytes scratch) const {
+  return pages_.page_bytes() * (pages_.pages() + need.pages) + prefixes_.logits_bytes() + scratch + need.other;
+}
+
+// Scratch that is larger than needed is kept if it costs no weight its place, or is too small to matter.
+MemoryPool::Rows MemoryPool::scratch_to_have(const MemoryNeed& need) const {
+  constexpr uint32_t kFewRows = 16;
+  if (holds_scratch_) return scratch_;
+  const bool is_small = scratch_.chunk <= need.rows + kFewRows && scratch_.span <= need.span;
+  const Bytes for_weights =
+      is_small ? std::max(floor_, expert_floor_ + dense_.bytes()) : expert_cap_ + dense_.policy().full_bytes();
+  const bool is_enough = scratch_.chunk >= need.rows && scratch_.span >= need.span;
+  return is_enough && taken(need, scratch_for(scratch_)) + for_weights <= size_ ? scratch_ : Rows{need.rows, need.span};
 }
 
 Status MemoryPool::provide(const MemoryNeed& need) {
-  // Scratch that is larger than needed is kept if it costs no expert its place, or is too small to matter.
-  constexpr uint32_t kFewRows = 16;
-  const Bytes wanted_by_experts = scratch_rows_ <= need.rows + kFewRows ? expert_floor_ : expert_cap_;
-  const bool keeps_scratch = scratch_rows_ >= need.rows && taken(need, scratch_rows_) + wanted_by_experts <= size_;
-  const uint32_t rows = keeps_scratch ? scratch_rows_ : need.rows;
-
-  while (taken(need, rows) + expert_floor_ > size_) {
+  CHECK(!scratch_for(need).overflowed());
+  const Rows rows = scratch_to_have(need);
+  const Bytes scratch = scratch_for(rows);
+  while (taken(need, scratch) + floor_ > size_) {
     if (!prefixes_.evict_one()) {
       return does_not_fit("the context memory of {} tokens is taken; clear a sequence, or raise {}",
                           page_capacity() * kPageRows, name_of(Setting::kMemory));
     }
   }
-  if (rows != scratch_rows_) {
-    scratch_rows_ = 0;
+  while (prefixes_give_way_ && taken(need, scratch) + floor_ + dense_beyond_floor() > size_ && prefixes_.evict_idle()) {
+  }
+  if (rows != scratch_) {
+    scratch_ = {};
     TRY(device_.resize_scratch({}));
   }
-  TRY(experts_.resize(std::min(expert_cap_, size_ - taken(need, rows))));
-  if (rows != scratch_rows_) TRY(device_.resize_scratch(scratch_shape(spec_, rows)));
-  scratch_rows_ = rows;
-  CHECK(taken(need, rows) + experts_.bytes() <= size_);
+  // Whichever cache shrinks does so first.
+  const Bytes left = size_ - taken(need, scratch), for_dense = left - expert_floor_;
+  const Bytes for_experts = std::min(expert_cap_, left - dense_.policy().split(for_dense).bytes());
+  if (for_experts < experts_.bytes()) TRY(experts_.resize(for_experts));
+  TRY(dense_.resize(for_dense));
+  TRY(experts_.resize(for_experts));
+  if (rows != scratch_) TRY(device_.resize_scratch(scratch_shape(spec_, rows.chunk, rows.span)));
+  scratch_ = rows;
+  CHECK(experts_.bytes() + dense_.bytes() <= left);
   return {};
 }
 

@@ -33,7 +33,8 @@ Runner::Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::u
       layout_(spec(), plan_.options.kv_types),
       disk_(std::move(disk)),
       threads_(std::move(threads)),
-      experts_(expert_set(spec(), plan_.options.pinned_experts), dispatcher_, threads_.get()) {}
+      experts_(expert_set(spec(), plan_.options.pinned_experts), dispatcher_, threads_.get()),
+      dense_(plan_.pools_dense ? dense_set(spec()) : DenseSet(), dispatcher_, threads_.get()) {}
 
 Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std::unique_ptr<Disk> disk,
                                              const Engine::LoadProgress& progress) {
@@ -44,9 +45,13 @@ Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std:
 }
 
 Status Runner::load_weights(const Engine::LoadProgress& progress) {
-  const ResidentList resident = resident_list(spec(), plan_.all_resident);
-  const Bytes total =
-      ResidentWeights::bytes_for(resident) + (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : Bytes());
+  const ResidentList resident =
+      plan_.pools_dense ? list_beside_dense(spec()) : resident_list(spec(), plan_.all_resident);
+  device_ = std::make_unique<CpuDevice>(weights_, dense_, experts_, dispatcher_, *threads_);
+  memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, dense_, experts_, *device_);
+  TRY(memory_->provide({}));
+  const Bytes total = ResidentWeights::bytes_for(resident) + dense_.kept_bytes() +
+                      (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : Bytes());
   Bytes done;
   const auto advance = [&](Bytes arrived) { return !progress || progress(std::min(done += arrived, total), total); };
   const auto advance_resident = [&](Bytes arrived) {
@@ -54,10 +59,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress) {
     return advance(arrived);
   };
   TRY_ASSIGN(weights_, ResidentWeights::load(resident, dispatcher_, advance_resident, threads_.get()));
-
-  device_ = std::make_unique<CpuDevice>(weights_, experts_, dispatcher_, *threads_);
-  memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, experts_, *device_);
-  TRY(memory_->provide({}));
+  TRY(dense_.fill(advance));
   return plan_.all_resident ? experts_.fill(advance) : Status();
 }
 
@@ -77,45 +79,67 @@ Status Runner::run_draft(const Work& work, LogitSink sink) {
   return draft(spec(), layout_, *device_, {&segment, 1}, sink);
 }
 
-// The first logits come after the last read. A write renews a file's time before it changes a byte, so a file that is
-// unchanged then gave only its old bytes.
-Status Runner::forward_unless_changed(StepProgress progress, LogitSink sink) {
+// A write renews a file's time before it changes a byte, so a file that is unchanged when logits come gave only its old
+// bytes. Only a head that streams is read after the first logits.
+Status Runner::unless_changed(FunctionRef<Status(LogitSink)> pass, LogitSink sink) {
   std::optional<Status> unchanged;
   const auto checked_sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
-    if (!unchanged) unchanged = model_.check_unchanged();
+    if (!unchanged || !dense_.holds_all()) unchanged = model_.check_unchanged();
     if (unchanged->ok()) sink(item, token, logits);
   };
-  Status status = forward(spec(), layout_, *device_, segments_, progress, checked_sink);
+  Status status = pass(checked_sink);
   TRY(unchanged ? *unchanged : model_.check_unchanged());
   return status;
 }
 
-Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink) {
+// `segments` gets those that have their rows.
+Status Runner::add_rows(std::span<const Work> work, FunctionRef<MemoryNeed()> need, std::vector<Segment>& segments) {
+  segments.clear();
+  segments.reserve(work.size());
   // Dropping a snapshot may save the copy of what it shares, so the need is found anew each time.
-  while (!memory_->can_spare(need_of(work, other)) && memory_->prefixes().evict_one()) {
+  while (!memory_->can_spare(need()) && memory_->prefixes().evict_one()) {
   }
-  const MemoryNeed need = need_of(work, other);
-  TRY(memory_->provide(need));
-
-  segments_.clear();
-  segments_.reserve(work.size());
-  Status status;
+  TRY(memory_->provide(need()));
   for (const Work& item : work) {
     CHECK(item.context->can_resume());
-    status = item.context->append(item.tokens, item.first_position);
-    if (!status.ok()) break;
-    segments_.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states,
-                         item.context->recurrent_state()});
+    TRY(item.context->append(item.tokens, item.first_position));
+    segments.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states,
+                        item.context->recurrent_state()});
   }
-  if (status.ok()) status = forward_unless_changed(progress, sink);
+  return {};
+}
+
+Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink) {
+  Status status = add_rows(work, [&] { return need_of(work, other); }, segments_);
+  const auto pass = [&](LogitSink checked) { return forward(spec(), layout_, *device_, segments_, progress, checked); };
+  if (status.ok()) status = unless_changed(pass, sink);
   if (status.ok()) {
-    computed_tokens_ += need.rows;
+    computed_tokens_ += rows_of(segments_);
     return {};
   }
   for (size_t i = 0; i < segments_.size(); ++i) {
     work[i].context->truncate(work[i].context->rows() - static_cast<uint32_t>(work[i].tokens.size()));
   }
   return status;
+}
+
+Status Runner::begin_span(std::span<const Work> work, uint32_t chunk, std::vector<Segment>& segments) {
+  const auto need = [&] {
+    const MemoryNeed whole = need_of(work);
+    return MemoryNeed{.rows = chunk, .pages = whole.pages, .span = whole.rows};
+  };
+  return add_rows(work, need, segments);
+}
+
+Status Runner::advance_span(Batch batch, SpanCursor& cursor, Bytes other, StepProgress progress,
+                            FunctionRef<bool()> pauses, LogitSink sink) {
+  TRY(memory_->provide({.other = other}));
+  const auto pass = [&](LogitSink checked) {
+    return forward_span(spec(), layout_, *device_, batch, cursor, progress, pauses, checked);
+  };
+  TRY(unless_changed(pass, sink));
+  if (cursor.finished) computed_tokens_ += rows_of(batch);
+  return {};
 }
 
 }  // namespace plimsoll

@@ -35,6 +35,12 @@ class Runner {
   // takes checkpoints first.
   Status run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink);
 
+  // The two halves of a span. The first takes its memory and adds its rows, whatever becomes of them. The second is
+  // forward_span(), with `other` as above.
+  Status begin_span(std::span<const Work> work, uint32_t chunk, std::vector<Segment>& segments);
+  Status advance_span(Batch batch, SpanCursor& cursor, Bytes other, StepProgress progress, FunctionRef<bool()> pauses,
+                      LogitSink sink);
+
   // A step through the draft layer alone; see draft().
   Status run_draft(const Work& work, LogitSink sink);
 
@@ -48,17 +54,19 @@ class Runner {
   uint32_t chunk() const { return plan_.options.chunk.value_or(1); }
   const PageLayout& layout() const { return layout_; }
   const ResidentWeights& weights() const { return weights_; }
+  const DenseCache& dense() const { return dense_; }
   const ExpertCache& experts() const { return experts_; }
   const Disk& disk() const { return *disk_; }
   MemoryPool& memory() { return *memory_; }
   const MemoryPool& memory() const { return *memory_; }
-  Bytes read_bytes() const { return loaded_ + experts_.counters().read; }
+  Bytes read_bytes() const { return loaded_ + dense_.read() + experts_.counters().read; }
   uint64_t computed_tokens() const { return computed_tokens_; }
 
  private:
   Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads);
   Status load_weights(const Engine::LoadProgress& progress);
-  Status forward_unless_changed(StepProgress progress, LogitSink sink);
+  Status add_rows(std::span<const Work> work, FunctionRef<MemoryNeed()> need, std::vector<Segment>& segments);
+  Status unless_changed(FunctionRef<Status(LogitSink)> pass, LogitSink sink);
 
   Model model_;
   Plan plan_;
@@ -69,6 +77,7 @@ class Runner {
   std::unique_ptr<ThreadPool> threads_;
   ResidentWeights weights_;
   ExpertCache experts_;
+  DenseCache dense_;  // after the experts, whose reads are the more urgent
   std::unique_ptr<Device> device_;
   std::unique_ptr<MemoryPool> memory_;
   std::vector<Segment> segments_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/search.h"
+#include "engine/span.h"
 #include "store/disk_cache_index.h"
 
 namespace plimsoll {
@@ -75,7 +75,7 @@ std::vector<Job*> order_of(Jobs& jobs) {
 
 Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const MemoryPool& memory, uint32_t parallel) {
   CHECK(!job.running && known.can_resume());
-  size_t pages = memory.pages().in_use() + pages_to_finish(known, job);
+  size_t pages = memory.pages().in_use();
   uint32_t running = 0;
   for (const Job& other : jobs) {
     if (!other.running) continue;
@@ -86,8 +86,12 @@ Admission admit(const Jobs& jobs, const Job& job, const PageTable& known, const 
     pages += pages_to_finish(other.context, other);
     ++running;
   }
+  // It must not be what sends dense weights to the disk. Once they stream, it shares their reading.
+  const size_t beside_dense = memory.page_capacity(memory.dense_beyond_floor());
+  const size_t capacity = pages <= beside_dense ? beside_dense : memory.page_capacity();
+  pages += pages_to_finish(known, job);
   // Alone it always fits: that was checked when it was submitted.
-  return running == 0 || (running < parallel && pages <= memory.page_capacity()) ? Admission::kStart : Admission::kWait;
+  return running == 0 || (running < parallel && pages <= capacity) ? Admission::kStart : Admission::kWait;
 }
 
 // It branches off before its last token, whose logits it needs.
@@ -105,6 +109,7 @@ std::pair<Job*, uint32_t> find_branch_point(Jobs& jobs) {
 
 ScheduledStep schedule_step(Jobs& jobs, const MemoryPool& memory, StepLimits limits) {
   std::vector<Job*> order = order_of(jobs);
+  std::erase_if(order, [&](const Job* job) { return job->pending().size() > limits.longest_prompt; });
   if (const auto alone = std::ranges::find(order, true, &Job::steps_alone); alone != order.end()) {
     order = {*alone};
     limits.prefill_rows = limits.rows;
@@ -115,8 +120,7 @@ ScheduledStep schedule_step(Jobs& jobs, const MemoryPool& memory, StepLimits lim
       memory.pages().stateful() &&
       std::ranges::all_of(order, [](const Job* job) { return job->pending().size() <= kPageRows; }) &&
       memory.can_spare(need_for(static_cast<uint32_t>(order.size())));
-  const uint32_t rows = largest_that(limits.rows, [&](uint32_t candidate) {
-    const MemoryNeed need = need_for(candidate);
+  const uint32_t rows = most_step_rows(memory, limits.rows, need_for, [&](const MemoryNeed& need) {
     return memory.can_provide({need.rows, need.pages + limits.kept_pages}) &&
            (!spares_snapshots || memory.can_spare(need));
   });

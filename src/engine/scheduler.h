@@ -35,7 +35,8 @@ struct ScheduledStep {
 
 struct StepLimits {
   uint32_t rows, prefill_rows;
-  size_t kept_pages = 0;  // that are not in use, and yet must stay
+  size_t kept_pages = 0;                 // that are not in use, and yet must stay
+  uint32_t longest_prompt = UINT32_MAX;  // longer ones wait
 };
 
 // The largest step that memory allows: a row for each job that is decoding, then rows of prompts, the shortest first

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 
 #include "formats/weight_type.h"
 #include "plimsoll/bytes.h"
@@ -28,6 +29,7 @@ struct StoredMatrix {
   uint64_t minimums_offset = 0;
 
   bool present() const { return rows != 0; }
+  auto identity() const { return std::tuple(file, offset, rows, columns, type); }
   Bytes values_size() const { return Bytes(row_bytes(type, columns)) * rows; }
   Bytes scales_size() const { return Bytes(row_scale_bytes(type, columns, group_columns)) * rows; }
   Bytes minimums_size() const { return is_affine(type) ? scales_size() : Bytes(); }

@@ -19,7 +19,7 @@ void add(ResidentList& list, std::span<const Sublayer> sublayers) {
 }
 
 Bytes heap_bytes(std::span<const Sublayer> sublayers) {
-  constexpr Bytes kEach = KiB(5);  // its spec and needs, and its entries among the resident weights
+  constexpr Bytes kEach = KiB(7);  // its spec and needs, and its entries in the stores of weights
   Bytes total = kEach * sublayers.size();
   for (const Sublayer& sublayer : sublayers) {
     if (const Experts* experts = sublayer.block.needs().experts)
@@ -50,6 +50,35 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
   return list;
 }
 
+DenseSet dense_set(const ModelSpec& spec) {
+  constexpr Bytes kLargestBand = MiB(32);
+  constexpr uint32_t kMostBands = 256;
+  DenseSet set{.first_of_head = static_cast<uint32_t>(spec.trunk.size())};
+  Bytes largest;
+  for (const Sublayer& sublayer : spec.trunk) {
+    ResidentList own;
+    add(own, {&sublayer, 1});
+    Bytes size;
+    for (const StoredMatrix& matrix : own.matrices) size += matrix.size();
+    largest = std::max(largest, size);
+    set.groups.push_back(std::move(own.matrices));
+  }
+  const StoredMatrix& head = spec.output_matrix();
+  const uint64_t fitting = std::min(largest, kLargestBand).count() / head.slice(0, 1).size().count();
+  const uint32_t rows = std::max(static_cast<uint32_t>(fitting) / kMatmulBandRows * kMatmulBandRows,
+                                 round_up(divide_up(head.rows, kMostBands), kMatmulBandRows));
+  for (uint32_t first = 0; first < head.rows; first += rows)
+    set.groups.push_back({head.slice(first, std::min(rows, head.rows - first))});
+  return set;
+}
+
+ResidentList list_beside_dense(const ModelSpec& spec) {
+  ResidentList list = draft_resident_list(spec);
+  add(list, needs_of(spec.readout));
+  list.vectors = resident_list(spec, false).vectors;
+  return list;
+}
+
 ExpertSet expert_set(const ModelSpec& spec, uint32_t kept) {
   ExpertSet set{.kept = kept, .trunk_layers = static_cast<uint32_t>(spec.trunk.size())};
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
@@ -74,7 +103,8 @@ ResidentList draft_resident_list(const ModelSpec& spec) {
 }
 
 Bytes spec_heap_bytes(const ModelSpec& spec) {
-  const Bytes trunk = ExpertCache::heap_bytes(expert_set(spec)) + heap_bytes(spec.trunk);
+  constexpr Bytes kHeadsBands = KiB(128);
+  const Bytes trunk = kHeadsBands + ExpertCache::heap_bytes(expert_set(spec)) + heap_bytes(spec.trunk);
   return spec.draft ? trunk + heap_bytes(spec.draft->sublayers) : trunk;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/spec.h"
+#include "store/dense_policy.h"
 #include "store/expert_cache.h"
 #include "store/resident_weights.h"
 
@@ -9,6 +10,11 @@ namespace plimsoll {
 
 // Everything but the routed experts. An untied embedding table is left on disk unless `with_embedding`.
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
+
+// The trunk's matrices by sublayer, and then the head in bands.
+DenseSet dense_set(const ModelSpec& spec);
+// What is left of resident_list() without those.
+ResidentList list_beside_dense(const ModelSpec& spec);
 
 // Points into `spec`, and has a layer for each sublayer. Copies of one block share their experts.
 ExpertSet expert_set(const ModelSpec& spec, uint32_t kept = 0);

@@ -32,8 +32,10 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       options(wishes),
       headers(text.held + spec_heap_bytes(spec)),
       parsing(text.opening + spec_heap_bytes(spec)),
-      weights(ResidentWeights::bytes_for(resident_list(spec, false))),
-      weights_with_embedding(ResidentWeights::bytes_for(resident_list(spec, true))),
+      weights{ResidentWeights::bytes_for(list_beside_dense(spec)),
+              ResidentWeights::bytes_for(resident_list(spec, false)),
+              ResidentWeights::bytes_for(resident_list(spec, true))},
+      dense(dense_set(spec)),
       layout(spec, options.kv_types),
       page(layout.page_bytes()),
       least_scratch(scratch(1).total),
@@ -42,7 +44,7 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch),
       expert_floor(ExpertCache::floor_bytes(expert_set(spec, options.pinned_experts))),
       all_experts(ExpertCache::full_bytes(expert_set(spec))),
-      draft_weights(std::min(weights, ResidentWeights::bytes_for(draft_resident_list(spec)))) {
+      draft_weights(std::min(weights[0], ResidentWeights::bytes_for(draft_resident_list(spec)))) {
   ExpertSet trunk = expert_set(spec);
   pinned_experts = expert_floor - ExpertCache::floor_bytes(trunk);
   trunk.layers.resize(spec.trunk.size());
@@ -72,7 +74,13 @@ Bytes Costs::heap_reserve(uint32_t context) const {
          Bytes(sizeof(float)) * spec.width * states + options.host_heap;
 }
 
-std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const {
+Bytes Costs::least_with_dense(uint32_t context, uint32_t used) const {
+  const Bytes streaming = least(context, Held::kVectors);
+  const Bytes unused = sequence_bytes(context) - sequence_bytes(std::min(used, context));
+  return std::min(least(context, Held::kDense), streaming + (dense.full_bytes() - dense.floor_bytes() - unused));
+}
+
+std::vector<PlanItem> Costs::floor_items(uint32_t context, Held held) const {
   std::vector<PlanItem> items = options.host_items;
   const Bytes stacks = kCallerStack + ThreadPool::kWorkerStack * (options.threads.value_or(1) - 1);
   items.push_back({"stacks and disk queue", stacks + disk_memory_bytes()});
@@ -85,7 +93,8 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Bytes resident) const
       items.end(),
       {{"tokenizer and headers", headers},
        {"heap reserve", heap_reserve(context)},
-       {"resident weights", resident - draft_weights},
+       {"resident weights", weights[static_cast<size_t>(held)] - draft_weights},
+       {"dense weights (working set)", held == Held::kVectors ? dense.floor_bytes() : Bytes()},
        {"draft weights", draft_weights},
        {"step scratch and sampling", least_scratch + sampling},
        {"verify scratch", verify_scratch},

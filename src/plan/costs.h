@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "compute/cpu/cpu_device.h"
@@ -10,14 +11,20 @@ namespace plimsoll {
 
 Bytes total_of(const std::vector<PlanItem>& items);
 
+// The weights that are always in memory. Each includes those before.
+enum class Held : uint8_t { kVectors, kDense, kEmbedding };
+
 // What each part of a workload takes. Sizes come from the routines that allocate them, run on counting arenas.
 struct Costs {
   // While `model` is drafting, `wishes.draft` is filled in.
   Costs(const ModelSpec& model, TextCost text, const Options& wishes);
 
   // The lines without which a sequence of `context` tokens cannot run, a token at a time.
-  std::vector<PlanItem> floor_items(uint32_t context, Bytes resident) const;
-  Bytes least(uint32_t context) const { return total_of(floor_items(context, weights)); }
+  std::vector<PlanItem> floor_items(uint32_t context, Held held) const;
+  Bytes least(uint32_t context, Held held) const { return total_of(floor_items(context, held)); }
+  Bytes least(uint32_t context) const { return std::min(least(context, Held::kDense), least(context, Held::kVectors)); }
+  // The least with which no dense weight streams while only `used` tokens of the context are.
+  Bytes least_with_dense(uint32_t context, uint32_t used) const;
   Bytes pool_floor(uint32_t context) const {
     return sequence_bytes(context) + snapshot_bytes(context) + least_scratch + verify_scratch + expert_floor;
   }
@@ -27,12 +34,15 @@ struct Costs {
   // The most that a snapshot of a stateful model's sequence comes to hold alone, however far the sequence goes on.
   Bytes snapshot_bytes(uint32_t context) const;
   Bytes heap_reserve(uint32_t context) const;
-  ScratchSize scratch(uint32_t rows) const { return CpuDevice::scratch_size(scratch_shape(spec, rows)); }
+  ScratchSize scratch(uint32_t rows, uint32_t span = 0) const {
+    return CpuDevice::scratch_size(scratch_shape(spec, rows, span));
+  }
 
   const ModelSpec& spec;
   const Options& options;  // with threads filled in
   Bytes headers, parsing;
-  Bytes weights, weights_with_embedding;
+  std::array<Bytes, 3> weights;  // by Held
+  DensePolicy dense;
   PageLayout layout;
   Bytes page, least_scratch, sampling, logits;
   Bytes verify_scratch;  // beyond the least

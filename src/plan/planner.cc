@@ -15,6 +15,7 @@ namespace {
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
 constexpr uint32_t kLongestDefaultContext = 32768;
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
+constexpr uint32_t kDefaultChunk = 512, kLongestSpan = 4096;
 constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = kMostLogitRows - 1;
 
 Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
@@ -92,53 +93,84 @@ Status check_fit(const Plan& plan, const Costs& costs) {
   return {};
 }
 
-Bytes largest_buffer(const Costs& costs, uint32_t rows) {
-  return std::max(costs.scratch(rows).largest_buffer, costs.sampling);
+Bytes largest_buffer(const Costs& costs, uint32_t rows, uint32_t span = 0) {
+  return std::max(costs.scratch(rows, span).largest_buffer, costs.sampling);
 }
 
-// A streamed model reads its experts once a chunk, so long chunks pay. With several requests they would keep a
-// newcomer waiting.
-uint32_t wanted_chunk(const Options& options, bool streamed) {
-  const uint32_t chunk = options.chunk.value_or(streamed && options.parallel == 1 ? 2048 : 512);
-  return static_cast<uint32_t>(std::min<uint64_t>(chunk, uint64_t{*options.context} * options.parallel));
+uint32_t wanted_chunk(const Options& options, uint32_t context) {
+  return static_cast<uint32_t>(
+      std::min<uint64_t>(options.chunk.value_or(kDefaultChunk), uint64_t{context} * options.parallel));
 }
 
-// Gives out what the floor leaves: to longer chunks, to experts, and to other sequences.
+// Other requests wait while a span goes through one sublayer's experts, so that should take about a second.
+uint32_t wanted_span(const ModelSpec& spec, const Options& options) {
+  constexpr uint64_t kProductsPerThread = 100'000'000'000;
+  uint64_t rows = std::min(kLongestSpan, *options.context);
+  for (const Sublayer& sublayer : spec.trunk) {
+    const Experts* experts = sublayer.block.needs().experts;
+    if (experts == nullptr || options.parallel == 1) continue;
+    const StoredMatrix& down = experts->weights.front().down;
+    const uint64_t products = uint64_t{3} * down.rows * down.columns * (experts->used + 1);
+    rows = std::min(rows, kProductsPerThread * *options.threads / products);
+  }
+  return static_cast<uint32_t>(rows);
+}
+
+// Gives out what the floor leaves: to dense weights, to longer chunks, to experts, and to other sequences.
 void share_the_rest(Plan& plan, const Costs& costs) {
   Options& options = plan.options;
   const uint32_t context = *options.context;
   const Bytes cached_experts = std::min(costs.all_experts, options.expert_cache.value_or(Bytes::max()));
   const Bytes spare_experts = cached_experts - costs.expert_floor;
   const Bytes unused_context = costs.context_bytes(context) - costs.page;
-  const Bytes room = plan.limit - plan.min_memory + unused_context + costs.verify_scratch;
-  const bool streamed = cached_experts < costs.all_experts || spare_experts > room;
+  const Bytes room = plan.limit - total_of(plan.items) + unused_context + costs.verify_scratch;
+  const bool streamed = plan.pools_dense || cached_experts < costs.all_experts || spare_experts > room;
 
-  options.chunk = largest_that(wanted_chunk(options, streamed), [&](uint32_t rows) {
-    return largest_buffer(costs, rows) <= options.max_buffer.value_or(Bytes::max()) &&
-           costs.scratch(rows).total - costs.least_scratch <= room;
+  const auto buffers_fit = [&](uint32_t rows, uint32_t span) {
+    return largest_buffer(costs, rows, span) <= options.max_buffer.value_or(Bytes::max());
+  };
+  options.chunk = largest_that(wanted_chunk(options, context), [&](uint32_t rows) {
+    return buffers_fit(rows, 0) && costs.scratch(rows).total - costs.least_scratch <= room;
   });
-  plan.largest_buffer = largest_buffer(costs, *options.chunk);
+  plan.span = largest_that(wanted_span(costs.spec, options), [&](uint32_t rows) {
+    return buffers_fit(1, rows) && costs.scratch(1, rows).total - costs.least_scratch <= room;
+  });
 
   const Bytes other_contexts = costs.sequence_bytes(context) * (options.parallel - 1);
   // With the floor's two states, these hold a conversation's boundaries, and the ends of its prompt and its reply.
   const Bytes snapshots = options.prefix_cache ? Bytes() : costs.snapshot_bytes(context) * kMostBoundaries;
+  const Bytes prefill =
+      costs.scratch(*options.chunk, streamed ? plan.span : 0).total - costs.least_scratch - costs.verify_scratch;
   const std::vector<PlanItem> wanted = {
-      {fmt::format("prefill scratch ({} tokens)", *options.chunk),
-       costs.scratch(*options.chunk).total - costs.least_scratch - costs.verify_scratch},
+      {"dense weights (kept)", plan.pools_dense ? costs.dense.full_bytes() - costs.dense.floor_bytes() : Bytes()},
+      {fmt::format("prefill scratch ({} tokens)", *options.chunk), prefill},
       {"expert cache (spare)", spare_experts},
       {"context of further sequences", other_contexts},
       {"further state snapshots", snapshots},
       {"prefix cache", options.prefix_cache.value_or(other_contexts + costs.logits + costs.page)}};
-  const std::vector<PlanItem> roomy = costs.floor_items(context, costs.weights_with_embedding);
-  plan.all_resident = !streamed && total_of(roomy) + wanted[0].bytes + wanted[1].bytes <= plan.limit;
+  const std::vector<PlanItem> roomy = costs.floor_items(context, Held::kEmbedding);
+  plan.all_resident = !streamed && total_of(roomy) + prefill + spare_experts <= plan.limit;
   // The embedding table stays on disk if that is what lets every sequence run at once.
   const Bytes for_all = plan.pool_for_all - plan.pool;
-  if (plan.min_memory + for_all <= plan.limit && total_of(roomy) + for_all > plan.limit) plan.all_resident = false;
-  if (plan.all_resident) plan.items = roomy;
+  if (total_of(plan.items) + for_all <= plan.limit && total_of(roomy) + for_all > plan.limit) plan.all_resident = false;
+  if (plan.all_resident) {
+    plan.items = roomy;
+    plan.span = 0;
+  }
+  plan.largest_buffer = largest_buffer(costs, *options.chunk, plan.span);
   for (const PlanItem& item : wanted) {
     plan.items.push_back({item.name, std::min(item.bytes, plan.limit - total_of(plan.items))});
     plan.pool += plan.items.back().bytes;
   }
+}
+
+// Even unused, a context has its reserves, and those must not be what sends dense weights to the disk.
+uint32_t default_context(const Costs& costs, Bytes limit, uint32_t shortest, uint32_t longest) {
+  const auto keeps_dense = [&](uint32_t tokens) { return costs.least_with_dense(tokens, shortest) <= limit; };
+  const bool can_keep = keeps_dense(shortest);
+  return std::max(shortest, largest_that(longest, [&](uint32_t tokens) {
+                    return can_keep ? keeps_dense(tokens) : costs.least(tokens) <= limit;
+                  }));
 }
 
 Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
@@ -156,11 +188,22 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   const uint32_t longest_default =
       std::min(kLongestDefaultContext, spec.long_rope ? spec.long_rope->short_context : longest);
   const uint32_t shortest = options.context.value_or(std::min({longest, longest_default, kShortestDefaultContext}));
-  const uint32_t context = options.context.value_or(std::max(shortest, std::min(plan.max_context, longest_default)));
+  const uint32_t context = options.context
+                               ? *options.context
+                               : default_context(costs, plan.limit, shortest, std::min(longest, longest_default));
   plan.options.context = context;
   plan.min_memory = costs.least(context);
-  plan.items = costs.floor_items(context, costs.weights);
-  plan.pool = costs.pool_floor(context);
+  const Bytes with_dense = costs.least(context, Held::kDense);
+  plan.pools_dense = with_dense > std::max(plan.limit, plan.min_memory);
+  plan.items = costs.floor_items(context, plan.pools_dense ? Held::kVectors : Held::kDense);
+  if (plan.pools_dense) plan.dense_working_set = costs.dense.floor_bytes();
+  plan.pool = costs.pool_floor(context) + plan.dense_working_set;
+  plan.dense_memory = costs.least_with_dense(shortest, kShortestDefaultContext);
+  plan.full_dense_memory = with_dense;
+  const uint32_t roomy_context = options.context.value_or(std::min(longest, longest_default));
+  plan.resident_memory =
+      costs.least(roomy_context, Held::kEmbedding) + (costs.all_experts - costs.expert_floor) +
+      (costs.scratch(wanted_chunk(options, roomy_context)).total - costs.least_scratch - costs.verify_scratch);
   const uint32_t rows_for_all = std::min(options.parallel, options.chunk.value_or(kMostChunk));
   plan.pool_for_all = plan.pool + costs.sequence_bytes(context) * (options.parallel - 1) +
                       (costs.scratch(rows_for_all).total - costs.least_scratch - costs.verify_scratch);
@@ -177,13 +220,18 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   plan.min_memory = costs.least(shortest);  // a context that was left out shrinks with the limit
   std::erase_if(plan.items, [](const PlanItem& item) { return item.bytes == Bytes(); });
   plan.planned = total_of(plan.items);
+  if (plan.fits() && plan.limit < plan.dense_memory) {
+    plan.warnings.push_back(fmt::format(
+        "the dense weights ({}) do not all fit, so every token reads some of them from disk; {} {} would avoid that",
+        costs.weights[static_cast<size_t>(Held::kDense)], name_of(Setting::kMemory), in_whole_mib(plan.dense_memory)));
+  }
   if (plan.fits() && plan.planned > available) {
     plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
   }
   return plan;
 }
 
-// The draft layer is loaded unasked only where it takes little from the experts.
+// The draft layer is loaded unasked only where it takes little from the experts, and nothing from dense weights.
 Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Options options,
                          const MachineLimits& machine) {
   constexpr uint64_t kMostShareOfCache = 20;
@@ -194,10 +242,12 @@ Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Optio
   const Bytes cache = std::min(plain.pool, options.expert_cache.value_or(Bytes::max()));
   const bool cheap = drafting.all_resident ||
                      (!plain.all_resident && (drafting.min_memory - plain_floor) * kMostShareOfCache <= cache);
-  if (!drafting.fits() || !cheap) return plain;
+  if (!drafting.fits() || !cheap || drafting.pools_dense) return plain;
   drafting.options.draft.reset();
   drafting.min_memory = plain.min_memory;
   drafting.max_context = plain.max_context;
+  drafting.dense_memory = plain.dense_memory;
+  drafting.full_dense_memory = plain.full_dense_memory;
   return drafting;
 }
 

@@ -116,13 +116,18 @@ Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options
   wanted.host_heap += heap_bytes(problem) + Rounds::heap_bytes(problem);
   TRY_ASSIGN(const Plan alone, make_plan(model, wanted));
 
-  const auto estimate = [&](uint32_t width) {
+  const auto least = [&](uint32_t width, Bytes Plan::* for_one) {
     const Result<Plan> floor = floor_plan(problem, wanted, width);
-    return floor.ok() && !floor->planned.overflowed() ? floor->planned - floor->pool + floor->pool_for_all
+    return floor.ok() && !floor->planned.overflowed() ? (*floor).*for_one + (floor->pool_for_all - floor->pool)
                                                       : Bytes::max();
   };
-  MemoryDecision decision = decide(settings, alone.limit, *settings.width, estimate);
-  const Bytes one_trace = estimate(1);
+  // More traces at once must not be what sends dense weights to the disk.
+  const bool keeps_dense = least(settings.auto_serial ? 1 : *settings.width, &Plan::full_dense_memory) <=
+                           threshold_of(alone.limit, settings.memory_fraction);
+  MemoryDecision decision = decide(settings, alone.limit, *settings.width, [&](uint32_t width) {
+    return least(width, keeps_dense ? &Plan::full_dense_memory : &Plan::min_memory);
+  });
+  const Bytes one_trace = least(1, &Plan::min_memory);
   wanted.memory = decision.threshold;
   wanted.parallel = decision.width;
   // Only a request that runs alone drafts, so beside others the draft layer would just take their memory.
@@ -145,7 +150,10 @@ Result<MemoryDecision> guard_loaded(const Plan& plan, const Problem& problem) {
   options.draft = plan.drafts;
   const auto estimate = [&](uint32_t width) {
     const Result<Plan> floor = floor_plan(problem, options, width);
-    return floor.ok() ? plan.planned - plan.pool + floor->pool_for_all : Bytes::max();
+    if (!floor.ok()) return Bytes::max();
+    // Only a pool that holds dense weights needs their working set.
+    const Bytes unneeded = plan.pools_dense ? Bytes() : floor->dense_working_set;
+    return plan.planned - plan.pool + floor->pool_for_all - unneeded;
   };
   settings.memory_fraction = 1;  // the engine has its memory already
   const MemoryDecision decision =

@@ -78,11 +78,14 @@ Result<Options> serving_options(Options options, FunctionRef<Result<Plan>(const 
   options.memory = alone.limit;  // what is free changes from moment to moment
   const uint32_t longest = *alone.options.context;
   if (options.context) return with_server(options, longest);
+  const uint32_t shortest = std::min(longest, kShortestContext);
+  TRY_ASSIGN(const Plan least, plan_for(with_server(options, shortest)));
+  // The reserves for a longer context must not be what sends dense weights to the disk.
   const uint32_t fitting = largest_that(longest, [&](uint32_t context) {
     const Result<Plan> plan = plan_for(with_server(options, context));
-    return plan.ok() && plan->fits();
+    return plan.ok() && plan->fits() && (plan->dense_memory <= plan->limit || least.dense_memory > least.limit);
   });
-  return with_server(options, std::max(fitting, std::min(longest, kShortestContext)));
+  return with_server(options, std::max(fitting, shortest));
 }
 
 }  // namespace plimsoll::server

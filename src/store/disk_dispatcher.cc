@@ -22,14 +22,11 @@ class ListReader final : public DiskDispatcher::Reader {
     const size_t room = std::min<size_t>(kMostInFlight - in_flight_, dispatcher_.room());
     size_t count = 0;
     while (status_.ok() && !reads_.empty() && count < room) {
-      const Read& read = reads_.front();
-      const uint64_t size = std::min(kPieceBytes, read.size - started_),
-                     needed = std::min(size, read.needed - started_);
-      pieces[count++] = {read.file, read.offset + started_, size, needed, read.destination + started_, needed};
-      started_ += size;
-      if (started_ < read.size) continue;
-      reads_ = reads_.subspan(1);
-      started_ = 0;
+      if (rest_.size == 0) rest_ = reads_.front();
+      Read& piece = pieces[count++];
+      piece = take_piece(rest_);
+      piece.tag = piece.needed;
+      if (rest_.size == 0) reads_ = reads_.subspan(1);
     }
     in_flight_ += count;
     dispatcher_.submit(*this, std::span(pieces).first(count));
@@ -42,18 +39,30 @@ class ListReader final : public DiskDispatcher::Reader {
   }
 
  private:
-  static constexpr uint64_t kPieceBytes = MiB(2).count();
   static constexpr size_t kMostInFlight = 32;
 
   DiskDispatcher& dispatcher_;
   std::span<const Read> reads_;
   ReadProgress progress_;
-  uint64_t started_ = 0;  // of reads_.front()
+  Read rest_{};  // of reads_.front()
   size_t in_flight_ = 0;
   Status status_;
 };
 
 }  // namespace
+
+Read take_piece(Read& read) {
+  Read piece = read;
+  piece.size = std::min(MiB(2).count(), read.size);
+  piece.needed = std::min(piece.size, read.needed);
+  read = {read.file,
+          read.offset + piece.size,
+          read.size - piece.size,
+          read.needed - piece.needed,
+          read.destination + piece.size,
+          read.tag};
+  return piece;
+}
 
 DiskDispatcher::~DiskDispatcher() { CHECK(in_flight_ == 0); }
 

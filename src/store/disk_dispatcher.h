@@ -12,6 +12,9 @@ namespace plimsoll {
 // Told the bytes that have just arrived. Returning false cancels.
 using ReadProgress = FunctionRef<bool(Bytes)>;
 
+// Takes from the front of a read as much as a disk serves well at once.
+Read take_piece(Read& read);
+
 // The disk's one user. It shares the queue between readers, and hands each finished read to the one that started it.
 class DiskDispatcher {
  public:

@@ -219,22 +219,43 @@ void ExpertCache::foresee_all_after(uint32_t layer) {
   start_reads();
 }
 
-Result<std::span<const ReadyExpert>> ExpertCache::next_wave() {
+Result<std::span<const ReadyExpert>> ExpertCache::next_wave(bool in_order) {
   unpin(wave_ids_);
   wave_.clear();
   disk_.poll();
+  // In order, a wave takes long, and the disk needs slots to read into meanwhile.
+  const size_t slots = demanded_.empty() ? 0 : classes_[entries_[demanded_.front()].size_class].slots();
+  const size_t most = in_order ? std::clamp<size_t>(slots / 4, 1, kWaveExperts) : kWaveExperts;
   while (true) {
     TRY(std::exchange(error_, {}));
+    bool passed_over = false;
     std::erase_if(demanded_, [&](uint32_t id) {
       const Entry& entry = entries_[id];
-      if (wave_.size() == kWaveExperts || entry.slot.data() == nullptr || entry.reads_left > 0) return false;
+      const bool waits = wave_.size() == most || entry.slot.data() == nullptr || entry.reads_left > 0;
+      passed_over = passed_over || waits;
+      if (in_order ? passed_over : waits) return false;
       wave_.push_back({entry.expert, view_in_slot(*entry.stored, entry.slot)});
       wave_ids_.push_back(id);
       return true;
     });
     if (!wave_.empty() || demanded_.empty()) return std::span<const ReadyExpert>(wave_);
+    if (in_order && reads_in_flight_ == 0) free_slot_for_first();
     disk_.wait();
   }
+}
+
+// Experts whose turn comes later may hold every slot.
+void ExpertCache::free_slot_for_first() {
+  const SizeClass& size_class = classes_[entries_[demanded_.front()].size_class];
+  const auto evictable = [&](uint32_t id) { return !entries_[id].pinned && !entries_[id].kept; };
+  if (size_class.free.empty() && std::ranges::none_of(size_class.holders, evictable)) {
+    const auto last = std::find_if(demanded_.rbegin(), demanded_.rend(), [&](uint32_t id) {
+      return entries_[id].slot.data() != nullptr && !entries_[id].kept;
+    });
+    CHECK(last != demanded_.rend());
+    release_slot(*last);
+  }
+  start_reads();
 }
 
 Status ExpertCache::end_step() {

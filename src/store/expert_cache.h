@@ -70,8 +70,8 @@ class ExpertCache final : private DiskDispatcher::Reader {
   void foresee(uint32_t layer, std::span<const uint32_t> experts);
   // If the step is so long that it will use nearly every expert of the next routed layer, foresees them all.
   void foresee_all_after(uint32_t layer);
-  // Releases the last wave and waits for another; an empty one ends the layer.
-  Result<std::span<const ReadyExpert>> next_wave();
+  // Releases the last wave and waits for another; an empty one ends the layer. `in_order` keeps that of the demands.
+  Result<std::span<const ReadyExpert>> next_wave(bool in_order = false);
   // Waits for the disk and releases everything, also after an error or a cancellation.
   Status end_step();
 
@@ -110,6 +110,7 @@ class ExpertCache final : private DiskDispatcher::Reader {
   uint32_t id_of(uint32_t layer, uint32_t expert) const { return first_of_layer_[set_.owner_of(layer)] + expert; }
   std::vector<size_t> share_out(Bytes budget) const;
   bool add_foreseen(uint32_t id);
+  void free_slot_for_first();
   bool evict_one(SizeClass& size_class);
   void release_slot(uint32_t id);
   bool start_read(uint32_t id);

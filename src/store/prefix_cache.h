@@ -52,6 +52,8 @@ class PrefixCache {
   // Drops the least recently used snapshot that is not pinned, the latest conversation last. False if there is none,
   // and the last resort has nothing to drop either.
   bool evict_one();
+  // The same, but never of the latest conversation.
+  bool evict_idle() { return evict_oldest(true); }
   void set_last_resort(std::function<bool()> drop_one) { last_resort_ = std::move(drop_one); }
 
   size_t entries() const { return snapshots_.size(); }

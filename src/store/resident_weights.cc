@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <tuple>
 
 #include "kernels/decode.h"
 #include "store/fault_in.h"
@@ -10,11 +9,7 @@
 namespace plimsoll {
 namespace {
 
-auto identity_of(const StoredMatrix& stored) {
-  return std::tuple(stored.file, stored.offset, stored.rows, stored.columns, stored.type);
-}
-
-constexpr auto kEntryIdentity = [](const auto& entry) { return identity_of(entry.stored); };
+constexpr auto kEntryIdentity = [](const auto& entry) { return entry.stored.identity(); };
 
 // Such a vector is used where it lands. gpt-oss-120b's biases alone are 160 MB.
 bool lands_as_floats(const StoredMatrix& stored) {
@@ -90,8 +85,8 @@ Result<ResidentWeights> ResidentWeights::load(const ResidentList& list, DiskDisp
 }
 
 const ResidentWeights::Entry* ResidentWeights::find(const StoredMatrix& stored) const {
-  const auto entry = std::ranges::lower_bound(entries_, identity_of(stored), {}, kEntryIdentity);
-  return entry != entries_.end() && identity_of(entry->stored) == identity_of(stored) ? &*entry : nullptr;
+  const auto entry = std::ranges::lower_bound(entries_, stored.identity(), {}, kEntryIdentity);
+  return entry != entries_.end() && entry->stored.identity() == stored.identity() ? &*entry : nullptr;
 }
 
 WeightView ResidentWeights::matrix(const StoredMatrix& stored) const {

@@ -52,7 +52,8 @@ struct Rig {
   ResidentWeights weights =
       value_of(ResidentWeights::load(resident_list(spec, false), dispatcher, [](Bytes) { return true; }));
   ExpertCache experts{expert_set(spec), dispatcher};
-  CpuDevice device{weights, experts, dispatcher, *pool};
+  DenseCache dense{{}, dispatcher};
+  CpuDevice device{weights, dense, experts, dispatcher, *pool};
   PagePool pages{layout.page_bytes()};
   PageTable context{pages, Holder::kCaller};
 };

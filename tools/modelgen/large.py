@@ -1,4 +1,4 @@
-"""The tensors and settings of Qwen3.8-Flash-Next, GLM-5.3-Flash and DeepSeek V4 Flash, at true width, in GGUF."""
+"""The tensors and settings of Qwen3.5-27B, Flash-Next, GLM-5.3-Flash and DeepSeek V4 Flash, at true width, in GGUF."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +10,16 @@ from modelgen.low_bits import IQ4_NL
 from modelgen.pooled import RandomTensor
 
 STREAMS = 4
+QWEN_HYBRID: dict[str, object] = {
+    "rope.freq_base": 1e7,
+    "rope.dimension_count": 64,
+    "rope.dimension_sections": [11, 11, 10, 0],
+    "ssm.conv_kernel": 4,
+    "ssm.state_size": 128,
+    "ssm.group_count": 16,
+    "ssm.time_step_rank": 48,
+    "ssm.inner_size": 6144,
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,41 @@ def _qwen_delta_net(stem: str, width: int) -> Iterator[RandomTensor]:
     yield from (ones(f"{stem}ssm_dt.bias", 48), ones(f"{stem}ssm_a", 48), ones(f"{stem}ssm_norm.weight", 128))
 
 
+def qwen_27b(size: Size) -> Large:
+    """Dense, in the types of Q4_K_M, where every other down matrix has more bits."""
+    width, inner, vocabulary, usual = 5120, 17408, 248320, size.widening
+    tensors = [RandomTensor("token_embd.weight", (width, vocabulary), usual, 1.0), ones("output_norm.weight", width)]
+    tensors += [matrix("output", width, vocabulary, kind=size.narrowing)]
+    for layer in range(size.layers):
+        stem = f"blk.{layer}."
+        tensors += [ones(f"{stem}{name}_norm.weight", width) for name in ("attn", "post_attention")]
+        if layer % 4 == 3:
+            rows = {"attn_q": 12288, "attn_k": 1024, "attn_v": 1024}
+            tensors += [ones(f"{stem}attn_{part}_norm.weight", 256) for part in "qk"]
+        else:
+            rows = {"attn_qkv": 10240, "attn_gate": 6144, "ssm_beta": 48, "ssm_alpha": 48}
+            tensors += [matrix(f"{stem}ssm_conv1d", 4, 10240, kind=F32), ones(f"{stem}ssm_norm.weight", 128)]
+            tensors += [ones(f"{stem}ssm_dt.bias", 48), ones(f"{stem}ssm_a", 48)]
+        tensors += [matrix(stem + name, width, count, kind=usual) for name, count in rows.items()]
+        tensors += [matrix(stem + ("attn_output" if layer % 4 == 3 else "ssm_out"), 6144, width, kind=usual)]
+        tensors += [matrix(f"{stem}ffn_{part}", width, inner, kind=usual) for part in ("gate", "up")]
+        tensors += [matrix(f"{stem}ffn_down", inner, width, kind=size.narrowing if layer % 2 else usual)]
+    settings: dict[str, object] = {
+        "block_count": size.layers,
+        "context_length": 262144,
+        "embedding_length": width,
+        "feed_forward_length": inner,
+        "attention.head_count": 24,
+        "attention.head_count_kv": 4,
+        "attention.key_length": 256,
+        "attention.value_length": 256,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "full_attention_interval": 4,
+        **QWEN_HYBRID,
+    }
+    return Large("qwen35", vocabulary, settings, tensors)
+
+
 def flash_next(size: Size) -> Large:
     width, streams, vocabulary = 2560, STREAMS * 2560, 248320
     tensors = [*ends(width, vocabulary), ones("output_hc_norm.weight", streams)]
@@ -94,15 +139,8 @@ def flash_next(size: Size) -> Large:
         "attention.head_count_kv": 2,
         "attention.compress_ratios": [4 if layer % 4 == 3 else 0 for layer in range(size.layers)],
         **_indexer(4, 2048),
-        "rope.freq_base": 1e7,
-        "rope.dimension_count": 64,
-        "rope.dimension_sections": [11, 11, 10, 0],
+        **QWEN_HYBRID,
         "expert_shared_feed_forward_length": 640,
-        "ssm.conv_kernel": 4,
-        "ssm.state_size": 128,
-        "ssm.group_count": 16,
-        "ssm.time_step_rank": 48,
-        "ssm.inner_size": 6144,
         "hyper_connection.low_rank": 320,
         "embedding_length_per_layer_input": 160,
         "ple.layers": [1],

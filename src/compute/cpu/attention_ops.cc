@@ -23,7 +23,7 @@ void CpuDevice::store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloa
   const HostRows key_rows = host(keys), value_rows = host(values);
   pool_.for_each(count, [&](uint32_t index) {
     const uint32_t row = first + index;
-    const RowPlace& place = scratch_.places[row];
+    const RowPlace& place = places_[row];
     std::byte* page = context.window > 0 ? place.context->window_page(place.row / kPageRows) : page_of(place);
     for (uint32_t head = 0; head < context.count; ++head) {
       store_key_and_value(context[head], page, place.row % kPageRows, key_rows.at(row, head), value_rows.at(row, head));
@@ -35,7 +35,7 @@ void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats
   CHECK(rotated.size == context.rotated && plain.size == context.plain);
   const HostRows rotated_rows = host(rotated), plain_rows = host(plain);
   for_rows(plain, [&](uint32_t row) {
-    const RowPlace& place = scratch_.places[row];
+    const RowPlace& place = places_[row];
     // An unfinished run is stored as far as it has come, so that a saved page holds nothing stale.
     if ((place.row + 1) % context.tokens_per_slot() != 0 && place.row + 1 != place.context->rows()) return;
     store_key_row(context, page_of(place), place.row % kPageRows, rotated_rows[row], plain_rows[row]);
@@ -75,7 +75,7 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
   size_t count = 0;
   for (uint32_t i = begin; i < end; ++i) {
     const uint32_t row = i / group, head = kv_head * group + i % group;
-    const RowPlace& place = scratch_.places[row];
+    const RowPlace& place = places_[row];
     Query& query = queries[count++];
     query = {values.at(row, head), out.at(row, head), place.position, place.row + 1};
     if (sinks != nullptr) query.sink = sinks[head];
@@ -84,7 +84,7 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
       query.table = &table;
       query.coefficients = host(coefficients).at(row, head);
     }
-    if (i + 1 < end && scratch_.places[(i + 1) / group].context == place.context) continue;
+    if (i + 1 < end && places_[(i + 1) / group].context == place.context) continue;
     if (context.window > 0) {
       attend_in_window(context[kv_head], place.context->window_pages(), context.window, attention.score_scale,
                        std::span(queries).first(count));
@@ -119,7 +119,7 @@ void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* 
   for (uint32_t first = 0; first < rows_; first += kPageRows) {
     const uint32_t count = std::min(kPageRows, rows_ - first);
     for (uint32_t row = first; row < first + count; ++row) {
-      const RowPlace& place = scratch_.places[row];
+      const RowPlace& place = places_[row];
       store_key_row(window, place.context->window_page(place.row / kPageRows), place.row % kPageRows, stored[row],
                     stored[row]);
     }
@@ -135,7 +135,7 @@ void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* 
 }
 
 SeenRows CpuDevice::seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const {
-  const RowPlace& place = scratch_.places[row];
+  const RowPlace& place = places_[row];
   return {.keys = keys,
           .pages = keys.window > 0 ? place.context->window_pages() : place.context->pages(),
           .position = place.position,
@@ -162,7 +162,7 @@ void CpuDevice::attend_heads(std::span<const SeenRows> kinds, const RowAttention
 void CpuDevice::choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) {
   const Profile::Scope scope(Activity::kAttention);
   const IndexerQueries asked{host(queries), weights.size > 0 ? host(weights) : HostRows{}, queries.heads};
-  scratch_.selector.select(pool_, context, {scratch_.places, rows_}, asked, host(chosen));
+  scratch_.selector.select(pool_, context, {places_, rows_}, asked, host(chosen));
   disk_.poll();
 }
 

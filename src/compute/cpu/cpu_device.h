@@ -8,6 +8,7 @@
 #include "compute/cpu/routing.h"
 #include "compute/cpu/row_selector.h"
 #include "compute/device.h"
+#include "store/dense_cache.h"
 #include "store/expert_cache.h"
 
 namespace plimsoll {
@@ -17,15 +18,18 @@ namespace plimsoll {
 class CpuDevice final : public Device {
  public:
   // All of these outlive the device.
-  CpuDevice(const ResidentWeights& weights, ExpertCache& experts, DiskDispatcher& disk, ThreadPool& pool)
-      : weights_(weights), cache_(experts), disk_(disk), pool_(pool) {}
+  CpuDevice(const ResidentWeights& weights, DenseCache& dense, ExpertCache& experts, DiskDispatcher& disk,
+            ThreadPool& pool)
+      : weights_(weights), dense_(dense), cache_(experts), disk_(disk), pool_(pool) {}
 
   // What it holds after resize_scratch(shape).
   static ScratchSize scratch_size(const ScratchShape& shape);
 
   Status resize_scratch(const ScratchShape& shape) override;
-  void begin(Batch batch) override;
+  void begin(Batch batch, FunctionRef<bool()> goes_on) override;
   Status end() override;
+  void focus(uint32_t first, uint32_t count) override;
+  Status lease(uint32_t sublayer) override;
   void write(std::span<const float> values, DeviceFloats row) override;
   std::span<const float> read(DeviceFloats row) override { return {host(row).data, row.size}; }
   Status look_up(const StoredMatrix& table, DeviceFloats out) override;
@@ -67,6 +71,7 @@ class CpuDevice final : public Device {
 
   void multiply(DeviceFloats input, std::initializer_list<Product> products) override;
   void multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) override;
+  Status multiply_by_head(DeviceFloats input, const StoredMatrix& head, DeviceFloats out) override;
 
   void store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) override;
   void store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) override;
@@ -92,14 +97,21 @@ class CpuDevice final : public Device {
   struct Scratch {
     std::byte* table_rows = nullptr;  // as they are read from disk
     NgramReader::Buffers ngram_rows;
-    std::array<std::byte*, 2> buffers{};
+    std::array<std::byte*, 3> buffers{};  // by BufferId
     RowPlace* places = nullptr;
     RoundingRoom rounded_input;
+    uint64_t rounded_blocks = 0;
     RowSelector selector;
     RouteTable routes;
     HostRows gates, ups;  // of one wave of experts
     RoundingRoom rounded_hidden;
     HostRows expert_results;  // by slot: experts finish in any order, but are added in one
+  };
+
+  // Some of the rows that chose an expert, and where their results go.
+  struct ExpertRows {
+    ReadyExpert ready;
+    uint32_t first_slot, count, first_result;
   };
 
   // One sequence's rows of the step.
@@ -113,7 +125,8 @@ class CpuDevice final : public Device {
   template <class T>
   T* address(const DeviceRows<T>& rows) const {
     const auto buffer = static_cast<size_t>(rows.buffer);
-    CHECK(rows.end_bytes() <= (rows.buffer == BufferId::kStep ? shape_.step_buffer : shape_.block_buffer).count());
+    CHECK(rows.end_bytes() <=
+          (std::array{shape_.step_buffer, shape_.span_buffer, shape_.block_buffer}[buffer].count()));
     return reinterpret_cast<T*>(scratch_.buffers[buffer] + rows.offset_bytes);
   }
   HostRows host(const DeviceFloats& rows) const { return {address(rows), rows.row_stride, rows.head_stride}; }
@@ -130,6 +143,7 @@ class CpuDevice final : public Device {
   // The threads share out sequences and heads.
   void for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t head)> work);
 
+  WeightView view(const StoredMatrix& matrix) const;
   Activations rounded(const DeviceFloats& input, InputFormats formats);
   void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
   void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
@@ -137,9 +151,14 @@ class CpuDevice final : public Device {
   void attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row, uint32_t first_head,
                     uint32_t heads);
   void choose(const Experts& experts, const DeviceFloats& logits);
-  void run_wave(const Experts& experts, const Activations& input, std::span<const ReadyExpert> wave);
+  Result<std::span<const ReadyExpert>> next_wave(bool in_order);
+  Status run_as_they_come(const Experts& experts, const Activations& input, const DeviceFloats& total);
+  Status run_in_order(const Experts& experts, const Activations& input, const DeviceFloats& total);
+  void run_wave(const Experts& experts, const Activations& input, std::span<const ExpertRows> wave);
+  void add_result(const Experts& experts, const Route& route, const float* result, float* total) const;
 
   const ResidentWeights& weights_;
+  DenseCache& dense_;
   ExpertCache& cache_;
   DiskDispatcher& disk_;
   ThreadPool& pool_;
@@ -148,7 +167,10 @@ class CpuDevice final : public Device {
   Scratch scratch_;
   std::optional<NgramReader> ngrams_;  // while its rows are on their way
   Batch batch_;
-  uint32_t rows_ = 0;
+  std::optional<FunctionRef<bool()>> goes_on_;
+  // The rows in focus.
+  uint32_t first_row_ = 0, rows_ = 0;
+  const RowPlace* places_ = nullptr;
 };
 
 }  // namespace plimsoll

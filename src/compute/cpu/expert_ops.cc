@@ -51,7 +51,7 @@ void CpuDevice::choose(const Experts& experts, const DeviceFloats& logits) {
   const HostRows at = host(logits);
   const float* bias = weights_.floats(experts.choice_bias);
   pool_.for_each(rows_, [&](uint32_t row) {
-    const RowPlace& place = scratch_.places[row];
+    const RowPlace& place = places_[row];
     Route* routes = scratch_.routes.routes_of(row, experts);
     if (experts.by_token.empty()) return choose_experts(experts, at[row], bias, routes);
     assign_experts(experts, at[row], place.context->token(place.row), routes);
@@ -64,7 +64,9 @@ void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats lo
   cache_.foresee_all_after(sublayer);
 }
 
-bool CpuDevice::wants_foresight() const { return rows_ <= kMostRowsToGuess && !cache_.holds_all(); }
+bool CpuDevice::wants_foresight() const {
+  return rows_ <= kMostRowsToGuess && !cache_.holds_all() && dense_.holds_all();
+}
 
 void CpuDevice::foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
   choose(experts, logits);
@@ -88,31 +90,88 @@ Status CpuDevice::run_experts(const Experts& experts, DeviceFloats input, Device
   const Profile::Scope computing(Activity::kExperts);
   const StoredMlp& first = experts.weights.front();
   const Activations activations = rounded(input, {first.gate.type, first.up.type});
-  const auto next_wave = [&] {
-    const Profile::Scope waiting(Activity::kDiskWait);
-    return cache_.next_wave();
-  };
+  return rows_ <= shape_.rows ? run_as_they_come(experts, activations, total)
+                              : run_in_order(experts, activations, total);
+}
+
+Result<std::span<const ReadyExpert>> CpuDevice::next_wave(bool in_order) {
+  const Profile::Scope waiting(Activity::kDiskWait);
+  return cache_.next_wave(in_order);
+}
+
+// Every result is kept until the last has come.
+Status CpuDevice::run_as_they_come(const Experts& experts, const Activations& input, const DeviceFloats& total) {
+  const RouteTable& routes = scratch_.routes;
   while (true) {
-    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave());
+    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave(false));
     if (wave.empty()) break;
-    run_wave(experts, activations, wave);
+    std::array<ExpertRows, ExpertCache::kWaveExperts> parts;
+    std::ranges::transform(wave, parts.begin(), [&](const ReadyExpert& ready) {
+      const uint32_t slot = routes.first_slot(ready.expert);
+      return ExpertRows{ready, slot, static_cast<uint32_t>(routes.rows_of(ready.expert).size()), slot};
+    });
+    run_wave(experts, input, std::span(parts).first(wave.size()));
   }
   const HostRows sums = host(total);
-  const float* biases = experts.clamped ? weights_.floats(experts.clamped->down_bias) : nullptr;
-  const float* scales = weights_.floats(experts.scales);
   pool_.for_each(rows_, [&](uint32_t row) {
-    for (const Route& chosen : std::span(scratch_.routes.routes_of(row, experts), experts.used)) {
+    for (const Route& chosen : std::span(routes.routes_of(row, experts), experts.used)) {
       if (chosen.expert == experts.count()) continue;
-      const float weight = chosen.weight * (scales != nullptr ? scales[chosen.expert] : 1);
-      add_scaled(scratch_.expert_results[scratch_.routes.slot_of(chosen)],
-                 weight * weights_.factor(first.down, chosen.expert), total.size, sums[row]);
-      if (biases != nullptr) add_scaled(biases + size_t{chosen.expert} * total.size, weight, total.size, sums[row]);
+      add_result(experts, chosen, scratch_.expert_results[routes.slot_of(chosen)], sums[row]);
     }
   });
   return {};
 }
 
-void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::span<const ReadyExpert> wave) {
+// A span has no room for all results, so the experts come in the order in which they are added.
+Status CpuDevice::run_in_order(const Experts& experts, const Activations& input, const DeviceFloats& total) {
+  const RouteTable& routes = scratch_.routes;
+  const HostRows sums = host(total);
+  const uint32_t room = shape_.rows * std::min<uint32_t>(shape_.experts_used, ExpertCache::kWaveExperts);
+  std::array<ExpertRows, ExpertCache::kWaveExperts> parts;
+  uint32_t count = 0, rows = 0;
+  const auto flush = [&] {
+    run_wave(experts, input, std::span(parts).first(count));
+    for (const ExpertRows& part : std::span(parts).first(count)) {
+      pool_.for_each(part.count, [&](uint32_t i) {
+        const uint32_t row = routes.rows_from(part.first_slot)[i];
+        const std::span chosen(routes.routes_of(row, experts), experts.used);
+        // A table by token may name an expert twice, and one thread then adds both.
+        if (i > 0 && routes.rows_from(part.first_slot)[i - 1] == row) return;
+        for (const Route& route : chosen) {
+          const uint32_t within = routes.slot_of(route) - part.first_slot;
+          if (within < part.count)
+            add_result(experts, route, scratch_.expert_results[part.first_result + within], sums[row]);
+        }
+      });
+    }
+    count = rows = 0;
+  };
+  while ((*goes_on_)()) {
+    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave(true));
+    if (wave.empty()) return {};
+    for (const ReadyExpert& ready : wave) {
+      const uint32_t end = routes.first_slot(ready.expert + 1);
+      for (uint32_t slot = routes.first_slot(ready.expert); slot < end;) {
+        const uint32_t taken = std::min(end - slot, room - rows);
+        parts[count++] = {ready, slot, taken, rows};
+        slot += taken;
+        if ((rows += taken) == room) flush();
+      }
+    }
+    flush();
+  }
+  return cancelled();
+}
+
+void CpuDevice::add_result(const Experts& experts, const Route& route, const float* result, float* total) const {
+  const StoredMatrix& down = experts.weights.front().down;
+  const float weight = route.weight * (experts.scales.present() ? weights_.floats(experts.scales)[route.expert] : 1);
+  add_scaled(result, weight * weights_.factor(down, route.expert), down.rows, total);
+  if (!experts.clamped) return;
+  add_scaled(weights_.floats(experts.clamped->down_bias) + size_t{route.expert} * down.rows, weight, down.rows, total);
+}
+
+void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::span<const ExpertRows> wave) {
   constexpr size_t kMost = ExpertCache::kWaveExperts;
   const StoredMatrix& down = experts.weights.front().down;
   const Activations hidden(scratch_.gates, down.columns, scratch_.rounded_hidden);
@@ -121,21 +180,20 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
   std::array<uint32_t, kMost> ends{};
   uint32_t rows = 0;
   for (size_t i = 0; i < wave.size(); ++i) {
-    const auto& [expert, weights] = wave[i];
-    const std::span<const uint32_t> picks = scratch_.routes.rows_of(expert);
-    const auto count = static_cast<uint32_t>(picks.size());
+    const MlpView& weights = wave[i].ready.weights;
+    const std::span picks(scratch_.routes.rows_from(wave[i].first_slot), wave[i].count);
     widening[2 * i] = {weights.gate, input.input(weights.gate.type, picks), scratch_.gates.from(rows)};
     widening[2 * i + 1] = {weights.up, input.input(weights.up.type, picks), scratch_.ups.from(rows)};
-    narrowing[i] = {weights.down, hidden.input(down.type, 0).slice(rows, count),
-                    scratch_.expert_results.from(scratch_.routes.first_slot(expert))};
-    ends[i] = rows += count;
+    narrowing[i] = {weights.down, hidden.input(down.type, 0).slice(rows, wave[i].count),
+                    scratch_.expert_results.from(wave[i].first_result)};
+    ends[i] = rows += wave[i].count;
   }
 
   multiply_all(pool_, std::span(widening).first(2 * wave.size()));
   pool_.for_each(rows, [&](uint32_t row) {
     size_t owner = 0;
     while (ends[owner] <= row) ++owner;
-    activate(experts, weights_, wave[owner].expert, scratch_.gates[row], scratch_.ups[row]);
+    activate(experts, weights_, wave[owner].ready.expert, scratch_.gates[row], scratch_.ups[row]);
     hidden.round(row, {down.type});
   });
   multiply_all(pool_, std::span(narrowing).first(wave.size()));

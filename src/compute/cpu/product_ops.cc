@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/products.h"
 #include "kernels/matmul_transposed.h"
@@ -25,8 +26,14 @@ void multiply_head(const WeightView& weights, HostRows inputs, uint32_t count, H
 
 }  // namespace
 
+WeightView CpuDevice::view(const StoredMatrix& matrix) const {
+  const std::optional<WeightView> leased = dense_.matrix(matrix);
+  return leased ? *leased : weights_.matrix(matrix);
+}
+
 Activations CpuDevice::rounded(const DeviceFloats& input, InputFormats formats) {
-  CHECK(input.heads == 1 && input.size <= shape_.widest_input);
+  CHECK(input.heads == 1 &&
+        uint64_t{input.rows} * divide_up(input.size, InputBlock::kValues) <= scratch_.rounded_blocks);
   const Activations activations(host(input), input.size, scratch_.rounded_input);
   if (formats.per32 || formats.per256) for_rows(input, [&](uint32_t row) { activations.round(row, formats); });
   return activations;
@@ -42,16 +49,29 @@ void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> prod
   for (const auto& [matrix, out] : products) {
     if (!matrix.present()) continue;
     CHECK(matrix.columns == input.size && matrix.rows == out.size && out.rows == input.rows);
-    work[count++] = {weights_.matrix(matrix), activations.input(matrix.type, input.rows), host(out)};
+    work[count++] = {view(matrix), activations.input(matrix.type, input.rows), host(out)};
   }
   multiply_all(pool_, std::span(work).first(count));
   for (const auto& [matrix, out] : products) scale(out, weights_.factor(matrix));
   disk_.poll();
 }
 
+Status CpuDevice::multiply_by_head(DeviceFloats input, const StoredMatrix& head, DeviceFloats out) {
+  const auto& groups = dense_.policy().groups();
+  if (groups.empty()) multiply(input, {{head, out}});
+  for (uint32_t group = dense_.first_of_head(), row = 0; group < groups.size(); ++group) {
+    const Profile::Scope waiting(Activity::kDiskWait);
+    TRY(dense_.lease(group));
+    const StoredMatrix& band = dense_.policy().matrices()[groups[group].front()].stored;
+    multiply(input, {{band, out.take_values(row, band.rows)}});
+    row += band.rows;
+  }
+  return {};
+}
+
 void CpuDevice::multiply_heads(DeviceFloats input, const HeadMatrices& matrices, DeviceFloats out) {
   CHECK(input.heads == out.heads && matrices.rows == (matrices.transposed ? input : out).size);
-  const WeightView weights = weights_.matrix(matrices.matrix);
+  const WeightView weights = view(matrices.matrix);
   const HostRows inputs = host(input), results = host(out);
   const uint32_t tasks_per_head = divide_up(input.rows, kTokensPerTask);
   pool_.for_each(input.heads * tasks_per_head, [&](uint32_t task) {

@@ -35,6 +35,7 @@ class RouteTable {
   std::span<const uint32_t> rows_of(uint32_t expert) const {
     return {slot_rows_ + first_slots_[expert], slot_rows_ + first_slots_[expert + 1]};
   }
+  const uint32_t* rows_from(uint32_t slot) const { return slot_rows_ + slot; }
   uint32_t slot_of(const Route& route) const { return route_slots_[&route - routes_]; }
 
  private:

@@ -68,7 +68,7 @@ void CpuDevice::scale_by_position(DeviceFloats values, uint32_t onset, float gro
   CHECK(values.heads == 1);
   const HostRows at = host(values);
   for_rows(values, [&](uint32_t row) {
-    const float reach = static_cast<float>(scratch_.places[row].position + 1) / static_cast<float>(onset);
+    const float reach = static_cast<float>(places_[row].position + 1) / static_cast<float>(onset);
     if (reach > 1) multiply_by(1 + growth * portable::log(reach), at[row], values.size);
   });
 }
@@ -226,7 +226,7 @@ void CpuDevice::fill_angles(const Rope& rope, DeviceFloats angles) {
   const RopeFrequencies frequencies(rope, weights_);
   const HostRows at = host(angles);
   pool_.for_each(rows_, [&](uint32_t row) {
-    const int32_t position = scratch_.places[row].position;
+    const int32_t position = places_[row].position;
     fill_rotation(frequencies.values(), position - position % static_cast<int32_t>(rope.run), rope.magnitude, at[row]);
   });
 }

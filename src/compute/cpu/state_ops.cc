@@ -32,11 +32,12 @@ void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(con
   // Sequences take turns, so that a long one is spread over all the threads' ranges.
   const auto segments = static_cast<uint32_t>(batch_.size());
   pool_.for_each(segments * heads, [&](uint32_t task) {
-    const uint32_t index = task % segments, count = rows_of(batch_.subspan(index, 1));
-    if (count == 0) return;
+    const uint32_t index = task % segments, first = std::max(rows_of(batch_.first(index)), first_row_);
+    const uint32_t end = std::min(rows_of(batch_.first(index + 1)), first_row_ + rows_);
+    if (first >= end) return;
     CHECK(batch_[index].state_block != nullptr);
     auto* floats = reinterpret_cast<float*>(batch_[index].state_block + state.offset_bytes);
-    work({rows_of(batch_.first(index)), count, floats}, task / segments);
+    work({first - first_row_, end - first, floats}, task / segments);
   });
   disk_.poll();
 }
@@ -52,7 +53,7 @@ void CpuDevice::convolve(DeviceFloats values, const Taps& taps, StateFloats hist
   for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
     const size_t first = size_t{head} * values.size;
     for (uint32_t i = 0; i < std::min(dilation, run.count); ++i) {
-      const size_t phase = scratch_.places[run.first + i].row % dilation;
+      const size_t phase = places_[run.first + i].row % dilation;
       const float* own =
           taps.added.size > 0 ? added.at(run.first + i, head * taps.added.heads / values.heads) : nullptr;
       plimsoll::convolve({.taps = weights + first * (taps.by_lag ? 1 : count),
@@ -78,7 +79,7 @@ void CpuDevice::pool(const Pooling& pooling, StateFloats state) {
   for_runs(size / kChannelsPerTask, state, [&](const Run& run, uint32_t task) {
     auto* means = reinterpret_cast<RunningMean*>(run.state);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
-      const size_t place = scratch_.places[row].row % pooling.run;
+      const size_t place = places_[row].row % pooling.run;
       const auto add = [&](uint32_t i) {
         means[i].add(values[row][i], biases != nullptr ? scores[row][i] + biases[place * (own + size) + i] : 0);
       };

@@ -10,7 +10,7 @@ namespace plimsoll {
 Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
   const size_t row_bytes = read_buffer_bytes(table.slice(0, 1)).count();
   const auto token_of = [&](uint32_t row) {
-    return static_cast<uint32_t>(scratch_.places[row].context->token(scratch_.places[row].row));
+    return static_cast<uint32_t>(places_[row].context->token(places_[row].row));
   };
   const HostRows results = host(out);
   if (weights_.holds(table)) {
@@ -33,12 +33,12 @@ Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
 
 void CpuDevice::request_ngrams(const NgramTable& table, DeviceFloats out) {
   CHECK(scratch_.ngram_rows.count > 0 && out.size == table.heads.size() * table.row_size());
-  ngrams_.emplace(disk_, table, std::span(scratch_.places, rows_), scratch_.ngram_rows, host(out));
+  ngrams_.emplace(disk_, table, std::span(places_, rows_), scratch_.ngram_rows, host(out));
 }
 
 Status CpuDevice::await_ngrams() {
   const Profile::Scope waiting(Activity::kDiskWait);
-  CHECK(ngrams_.has_value());
+  if (!ngrams_) return {};
   Status status = ngrams_->finish();
   ngrams_.reset();
   return status;
