@@ -43,14 +43,16 @@ Result<PlannedProblem> plan_given_problem(const Model& model, const Arguments& a
   TRY_ASSIGN(PlannedProblem first, plan_with(model, arguments, *text, usual));
   if (first.planned.plan.fits() || !arguments.fits_chunk) return first;
 
-  const uint32_t too_short = (arguments.reason->tail_tokens.value_or(1) - 1) / kStep;
+  const uint32_t too_short =
+      (arguments.reason->tail_tokens.value_or(1) - 1) / kStep;  // for the tail that was asked for
   const uint32_t steps = largest_that(usual / kStep - too_short, [&](uint32_t more) {
     const Result<PlannedProblem> tried = plan_with(model, arguments, *text, (too_short + more) * kStep);
     return tried.ok() && tried->planned.plan.fits();
   });
   if (steps == 0) return first;
   TRY_ASSIGN(PlannedProblem fitted, plan_with(model, arguments, *text, (too_short + steps) * kStep));
-  const bool lacks_context = first.problem.context().total() > *first.planned.plan.options.context;
+  TRY_ASSIGN(const PlannedProblem longer, plan_with(model, arguments, *text, (too_short + steps + 1) * kStep));
+  const bool lacks_context = longer.problem.context().total() > *longer.planned.plan.options.context;
   fitted.planned.plan.warnings.push_back(
       fmt::format("a trace is at most {} tokens, since the usual {} do not fit the {}; --chunk-tokens sets the length",
                   fitted.problem.settings().chunk_tokens, usual, lacks_context ? "context" : "memory"));

@@ -11,7 +11,7 @@ struct PlannedProblem {
   ReasonPlan planned;
 };
 
-// `text` after the --system message, with the reasoning flags.
+// `text` after the --system message, with the reasoning flags. A default chunk that does not fit shrinks until it does.
 // Reads the prompt into `text`, unless that is set.
 Result<PlannedProblem> plan_given_problem(const Model& model, const Arguments& arguments,
                                           std::optional<std::string>& text);

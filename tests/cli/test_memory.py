@@ -84,3 +84,16 @@ def test_a_huge_prompt_is_refused_within_the_limit(plimsoll, models):
     for size in (100_000, 3_000_000, 40_000_000):
         command = ["run", models / "llama", "--memory", least, "--prompt-file", "-"]
         assert plimsoll(*command, stdin=b"word " * (size // 5), status=3).peak_bytes <= least
+
+
+def test_dense_weights_stream_within_the_plan_and_the_start_says_so(plimsoll, model):
+    request = [model, words(60), "--context", 256, "--max-tokens", 4, "--temperature", 0, "--ignore-eos", "--json"]
+    plan = plimsoll("plan", model, "--context", 256, "--json").json
+    least, enough = plan["min_memory_bytes"], plan["dense_memory_bytes"]
+    assert 2 * least < enough
+    streamed, resident = (plimsoll("run", *request, "--memory", limit) for limit in (least, enough))
+    assert streamed.peak_bytes <= streamed.json["planned_bytes"] <= least
+    assert streamed.json["logprobs"] == resident.json["logprobs"]
+    assert f"--memory {-(-enough // MIB)}MiB would avoid that" in streamed.stderr
+    assert "dense weights" not in resident.stderr
+    assert cached_bytes(model) < 16 * MIB

@@ -32,7 +32,10 @@ def test_batched_in_waves_and_serially_it_is_the_same_within_the_plan(plimsoll, 
         assert (run.json["reason"]["width"], run.json["serial"]) == (width, width < 4)
         assert ("as memory allows no more" in run.stderr) == (width < 4)
         results.append(run.json)
-    assert plan["min_memory_bytes"] == limit
+    least = plan["min_memory_bytes"]
+    assert least < limit, "with less, dense weights stream"
+    results.append(plimsoll("reason", *request, "--memory", least, "--seed", 3, "--ignore-eos").json)
+    assert results[-1]["peak_bytes"] <= least
     assert all((traces_of(one), one["answer"]) == (traces_of(results[0]), results[0]["answer"]) for one in results)
     first, second = traces_of(results[0])
     assert len({tuple(tokens) for tokens, _ in first + second}) == 8
@@ -69,9 +72,24 @@ def test_the_context_guard_names_each_term_and_a_remedy_that_works(plimsoll, mod
     refused = plimsoll("reason", model, PROBLEM, *ROUNDS, "--context", need - 1, status=3).stderr
     assert f"{need} tokens: prompt {prompt} + subsample 2 x tail 16 + chunk 48 + template {template}" in refused
 
-    refused = plimsoll("reason", model, PROBLEM, status=3).stderr
+    refused = plimsoll("reason", model, PROBLEM, "--chunk-tokens", 16384, status=3).stderr
     remedy = re.search(r"--chunk-tokens \d+ --tail-tokens \d+", refused).group().split()
     assert plimsoll("plan", model, PROBLEM, *remedy, "--json").json["context"] == 4096
+
+
+def test_the_default_chunk_shrinks_to_what_fits_and_says_so(plimsoll, model):
+    run = plimsoll("reason", model, PROBLEM, "--context", 600, "--json")
+    terms = run.json["reason"]
+    assert 600 - 128 < terms["context_tokens"] <= 600
+    assert (
+        f"a trace is at most {terms['chunk_tokens']} tokens, since the usual 16384 do not fit the context" in run.stderr
+    )
+
+    least = plimsoll("plan", model, PROBLEM, "--chunk-tokens", 512, "--json").json["min_memory_bytes"]
+    plan = plimsoll("plan", model, PROBLEM, "--rounds", 2, "--memory", least, "--json").json
+    assert 512 <= plan["reason"]["chunk_tokens"] < 1024 and "do not fit the memory" in plan["warnings"][-1]
+    kept = plimsoll("plan", model, PROBLEM, "--tail-tokens", 1000, "--json").json["reason"]
+    assert kept["tail_tokens"] == 1000 <= kept["chunk_tokens"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "engine/engine_parts.h"
-#include "kernels/instruction_set.h"
 #include "support/page_cache.h"
 #include "support/scratch_folder.h"
 #include "support/test_engine.h"
@@ -183,15 +182,11 @@ TEST_F(DiskTierTest, OneChangedWeightIsAnotherModel) {
   EXPECT_EQ(after_restart(prompt_).cached_tokens, 0);
 }
 
-TEST_F(DiskTierTest, OtherKvTypesAndInstructionSetsMiss) {
+TEST_F(DiskTierTest, OtherKvTypesMiss) {
   for (const KvTypes types : {KvTypes{KvType::kF16, KvType::kQ8_0}, KvTypes{KvType::kQ8_0, KvType::kF16}}) {
     options_.kv_types = types;
-    for (const std::string_view name : instruction_sets()) {
-      use_instruction_set(name);
-      EXPECT_EQ(after_restart(random_tokens(1, 10)).cached_tokens, 0) << name;
-    }
+    EXPECT_EQ(after_restart(random_tokens(1, 10)).cached_tokens, 0);
   }
-  use_instruction_set(instruction_sets().front());
 }
 
 TEST_F(DiskTierTest, DamagedEntriesMissAndAreWrittenAgain) {

@@ -158,7 +158,7 @@ TEST_F(Batching, CancellingFreesAtOnceAndKeepsThePrefix) {
 
 TEST_F(Batching, UnusedContextCachesExperts) {
   const Model model = tiny_model("quantized.gguf");
-  Engine engine = must(Engine::load(model, tight(model, parallel_options(1, 2048))));
+  Engine engine = must(Engine::load(model, tight_beside_dense(model, parallel_options(1, 2048))));
   must(engine.generate(sampled_request(random_tokens(1, 10), 3)));
   const Bytes when_short = engine.statistics().experts;
   must(engine.generate(sampled_request(random_tokens(2, 2040), 8)));

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/search.h"
 #include "engine/engine_parts.h"
 #include "support/faulty_disk.h"
 #include "support/test_engine.h"
@@ -191,25 +192,63 @@ TEST(Streaming, AChunkReadsEachExpertOnce) {
   EXPECT_LE(engine.statistics().read - loaded, engine.plan().experts);
 }
 
-void expect_a_step_without_the_heap(const std::string& name, size_t rows) {
+void expect_a_step_without_the_heap(const std::string& name, uint32_t rows) {
   const Model model = tiny_model(name);
   Options options = roomy_options();
   options.threads = 2;
-  Engine engine = must(Engine::load(model, tight(model, options, MiB(2))));
-  const std::vector<Token> tokens = random_tokens(1, rows);
+  options.context = 4096;
+  options.host_heap = kHeapForParsing;
+  options.memory = must(make_plan(model, options)).full_dense_memory - Bytes(1);
+  Engine engine = must(Engine::load(model, options));
   Runner& runner = *engine.parts().runner;
   PageTable context(runner.memory().pages(), Holder::kCaller);
+  const std::vector<Token> tokens =
+      random_tokens(1, largest_that(rows, [&](uint32_t count) {
+                      return runner.memory().can_provide({count, context.pages_to_append(count)});
+                    }));
+  ASSERT_GT(2 * tokens.size(), rows) << name;
   const Work work{&context, tokens, 0, 2};
+  // With all else taken, every weight streams.
+  const Bytes rest = KiB(largest_that(
+      1 << 20, [&](uint32_t size) { return runner.memory().can_provide(need_of({&work, 1}, KiB(size))); }));
   std::optional<uint64_t> at_first_layer;
   uint64_t at_logits = 0;
   const auto progress = [&](float) {
     at_first_layer = at_first_layer.value_or(allocations);
     return true;
   };
-  must(runner.run({&work, 1}, Bytes(), progress,
+  must(runner.run({&work, 1}, rest, progress,
                   [&](size_t, uint32_t, std::span<const float>) { at_logits = allocations; }));
   EXPECT_GT(at_logits, 0);
   EXPECT_EQ(at_first_layer, at_logits) << name;
+  EXPECT_FALSE(runner.dense().holds_all()) << name;
+
+  context.truncate(0);
+  at_first_layer.reset();
+  must(must(Span::begin(runner, {&work, 1}, 2))
+           ->advance(
+               Bytes(), progress, [] { return false; },
+               [&](size_t, uint32_t, std::span<const float>) { at_logits = allocations; }));
+  EXPECT_EQ(at_first_layer, at_logits) << name << " in a span";
+}
+
+TEST(Streaming, DenseWeightsOutliveAnyReadThatFailsOnceOrComesLast) {
+  const Model model = tiny_model("qwen3.gguf");
+  const Options options = tight(model, {.context = 64, .threads = 1, .host_heap = kHeapForParsing}, KiB(64));
+  const Request request = sampled_request(random_tokens(1, 3), 3);
+  const Reply expected = must(must(Engine::load(model, roomy_options())).generate(request));
+  int survived = 0;
+  for (uint64_t n = 0;; ++n) {
+    FaultyEngine faulty(model, options, {.seed = n, .fail_at = n, .delay_at = n + 1});
+    if (!faulty.engine.ok()) continue;
+    ASSERT_FALSE(faulty.engine->parts().runner->dense().holds_all());
+    const Result<Reply> reply = faulty.engine->generate(request);
+    EXPECT_THAT(reply.ok() ? "injected fault" : reply.error().message, testing::HasSubstr("injected fault"));
+    EXPECT_TRUE(same_bits(reply.ok() ? *reply : must(faulty.engine->generate(request)), expected)) << n;
+    if (!faulty.disk->fired()) break;
+    survived += reply.ok() ? 1 : 0;
+  }
+  EXPECT_GT(survived, 10) << "what was only read ahead is read again";
 }
 
 TEST(Streaming, AForwardStepNeverUsesTheHeap) {

@@ -242,7 +242,8 @@ TEST_P(SameBits, ForAnyMemoryChunkAndThreads) {
   const std::vector<float> expected = logits_with(roomy_options());
   ASSERT_TRUE(std::ranges::all_of(expected, [](float logit) { return std::isfinite(logit); }));
 
-  EXPECT_TRUE(logits_with(tight(model, roomy_options())) == expected) << "at the least memory";
+  const Options least = tight(model, {.context = 1024, .threads = 1, .host_heap = kHeapForParsing});
+  EXPECT_TRUE(logits_with(least) == expected) << "at the least memory";
   const Bytes all_experts = must(make_plan(model, roomy_options())).experts;
   uint32_t variation = 0;
   for (const uint32_t chunk : {1, 7, 64, 512}) {

@@ -159,9 +159,10 @@ TEST_P(Stateful, ACancelledStepLeavesNoHalfAdvancedState) {
   // With the least memory there may be no room for a checkpoint, and the step is then finished.
   for (const Options& options : {options_, tight(model_, options_)}) {
     Engine engine = must(Engine::load(model_, options));
-    Request interrupted = request_for(prompt_);
-    interrupted.keep_going = [](uint32_t done) { return done <= 100; };
     const bool roomy = options.memory == options_.memory;
+    // There a span would take the whole prompt, and leave nothing.
+    Request interrupted = request_for(prompt_, roomy ? std::vector<uint32_t>() : std::vector<uint32_t>{60});
+    interrupted.keep_going = [](uint32_t done) { return done <= 100; };
     run_together(engine, roomy ? std::vector{sampled_request({1, 2, 3}, 30), interrupted} : std::vector{interrupted});
     const Reply resumed = must(engine.generate(request_for(prompt_)));
     EXPECT_TRUE(same_bits(resumed, cold(request_for(prompt_))));

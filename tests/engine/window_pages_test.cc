@@ -74,7 +74,7 @@ TEST(WindowPages, EveryForkSeesItsOwnWindowAndTakesWhatWasForetold) {
 ModelSpec geometry_of_gemma4_31b() {
   const modeling::Gqa sliding{.heads = 32, .kv_heads = 16, .head_size = 256, .window = 1024};
   const modeling::Gqa full{.heads = 32, .kv_heads = 4, .head_size = 512};
-  ModelSpec spec;
+  ModelSpec spec{.embedding = {WeightType::Q8_0, 262144, 5376}};
   for (int layer = 1; layer <= 60; ++layer) {
     spec.trunk.push_back({PlainResidual{}, layer % 6 == 0 ? full : sliding});
   }

@@ -25,9 +25,18 @@ inline Model tiny_model(const std::string& name) { return must(Model::open(PLIMS
 
 inline Options roomy_options() { return {.memory = MiB(512), .context = 1024, .threads = 1}; }
 
+// Parsing a tiny model's headers takes more than its weights, so without a reserve that covers it none would stream.
+inline constexpr Bytes kHeapForParsing = MiB(8);
+
 // The least memory that runs, and `extra` more.
 inline Options tight(const Model& model, Options options, Bytes extra = {}) {
   options.memory = must(make_plan(model, options)).min_memory + extra;
+  return options;
+}
+
+// The same, but no dense weight ever streams.
+inline Options tight_beside_dense(const Model& model, Options options, Bytes extra = {}) {
+  options.memory = must(make_plan(model, options)).full_dense_memory + extra;
   return options;
 }
 
