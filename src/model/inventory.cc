@@ -19,7 +19,7 @@ void add(ResidentList& list, std::span<const Sublayer> sublayers) {
 }
 
 Bytes heap_bytes(std::span<const Sublayer> sublayers) {
-  constexpr Bytes kEach = KiB(7);  // its spec and needs, and its entries in the stores of weights
+  constexpr Bytes kEach = KiB(8);  // its spec and needs, and its entries in the stores of weights
   Bytes total = kEach * sublayers.size();
   for (const Sublayer& sublayer : sublayers) {
     if (const Experts* experts = sublayer.block.needs().experts)
@@ -29,6 +29,17 @@ Bytes heap_bytes(std::span<const Sublayer> sublayers) {
       total += Bytes(sizeof(StoredMatrix)) * table->parts.capacity();
   }
   return total;
+}
+
+constexpr uint64_t kMostBands = 512;
+
+// Bands are few enough to cost little heap, and large enough to be read quickly.
+Bytes band_size(const ModelSpec& spec) {
+  Bytes total = spec.output_matrix().size();
+  for (const Sublayer& sublayer : spec.trunk) {
+    for (const StoredMatrix& matrix : sublayer.block.needs().divisible) total += matrix.size();
+  }
+  return std::max(KiB(64), Bytes(total.count() / kMostBands));
 }
 
 }  // namespace
@@ -51,24 +62,24 @@ ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
 }
 
 DenseSet dense_set(const ModelSpec& spec) {
-  constexpr Bytes kLargestBand = MiB(32);
-  constexpr uint32_t kMostBands = 256;
-  DenseSet set{.first_of_head = static_cast<uint32_t>(spec.trunk.size())};
-  Bytes largest;
+  DenseSet set{.first_of_head = static_cast<uint32_t>(spec.trunk.size()), .band = band_size(spec)};
+  const auto bands_of = [&](const StoredMatrix& matrix) {
+    std::vector<StoredMatrix> bands;
+    for (uint32_t first = 0, rows = rows_in_band(matrix, set.band); first < matrix.rows; first += rows)
+      bands.push_back(matrix.slice(first, std::min(rows, matrix.rows - first)));
+    return bands;
+  };
   for (const Sublayer& sublayer : spec.trunk) {
     ResidentList own;
     add(own, {&sublayer, 1});
-    Bytes size;
-    for (const StoredMatrix& matrix : own.matrices) size += matrix.size();
-    largest = std::max(largest, size);
-    set.groups.push_back(std::move(own.matrices));
+    std::vector<StoredMatrix>& group = set.groups.emplace_back();
+    for (const StoredMatrix& matrix : own.matrices) {
+      const bool divides =
+          std::ranges::count(sublayer.block.needs().divisible, matrix.identity(), &StoredMatrix::identity) > 0;
+      std::ranges::copy(divides ? bands_of(matrix) : std::vector{matrix}, std::back_inserter(group));
+    }
   }
-  const StoredMatrix& head = spec.output_matrix();
-  const uint64_t fitting = std::min(largest, kLargestBand).count() / head.slice(0, 1).size().count();
-  const uint32_t rows = std::max(static_cast<uint32_t>(fitting) / kMatmulBandRows * kMatmulBandRows,
-                                 round_up(divide_up(head.rows, kMostBands), kMatmulBandRows));
-  for (uint32_t first = 0; first < head.rows; first += rows)
-    set.groups.push_back({head.slice(first, std::min(rows, head.rows - first))});
+  for (const StoredMatrix& band : bands_of(spec.output_matrix())) set.groups.push_back({band});
   return set;
 }
 
@@ -103,8 +114,7 @@ ResidentList draft_resident_list(const ModelSpec& spec) {
 }
 
 Bytes spec_heap_bytes(const ModelSpec& spec) {
-  constexpr Bytes kHeadsBands = KiB(128);
-  const Bytes trunk = kHeadsBands + ExpertCache::heap_bytes(expert_set(spec)) + heap_bytes(spec.trunk);
+  const Bytes trunk = Bytes(512) * kMostBands + ExpertCache::heap_bytes(expert_set(spec)) + heap_bytes(spec.trunk);
   return spec.draft ? trunk + heap_bytes(spec.draft->sublayers) : trunk;
 }
 

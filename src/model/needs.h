@@ -40,9 +40,10 @@ struct CarriedNeed {
 // A tensor that is not present costs nothing, so optional ones are listed like the others.
 struct Needs {
   std::vector<StoredMatrix> matrices;
-  std::vector<StoredMatrix> vectors;   // norms, biases and taps, which are decoded to floats once
-  const Experts* experts = nullptr;    // streamed from disk
-  const NgramTable* ngrams = nullptr;  // its rows are read from the start of a step, into Step::ngrams
+  std::vector<StoredMatrix> divisible;  // those of them that only Device::multiply() takes, and so may stream in part
+  std::vector<StoredMatrix> vectors;    // norms, biases and taps, which are decoded to floats once
+  const Experts* experts = nullptr;     // streamed from disk
+  const NgramTable* ngrams = nullptr;   // its rows are read from the start of a step, into Step::ngrams
 
   std::optional<KvNeed> kv;
   std::vector<KeyRowsNeed> key_rows;
@@ -52,6 +53,10 @@ struct Needs {
   std::vector<CarriedNeed> carried;
 
   void add_matrices(std::initializer_list<StoredMatrix> more) { matrices.insert(matrices.end(), more); }
+  void add_divisible(std::initializer_list<StoredMatrix> more) {
+    add_matrices(more);
+    divisible.insert(divisible.end(), more);
+  }
   void add_vectors(std::initializer_list<StoredMatrix> more) { vectors.insert(vectors.end(), more); }
   void add_experts(const Experts& routed) {
     experts = &routed;

@@ -11,13 +11,14 @@ namespace plimsoll {
 namespace {
 
 // Enough to keep the disk busy from one poll to the next. More would only hold up the reads of experts.
-constexpr uint32_t kMostInFlight = 32;
+constexpr uint32_t kMostInFlight = 48;
 
 }  // namespace
 
 DenseCache::DenseCache(const DenseSet& set, DiskDispatcher& disk, ThreadPool* threads)
     : policy_(set),
       first_of_head_(set.first_of_head),
+      band_(set.band),
       disk_(disk),
       threads_(threads),
       homes_(policy_.matrices().size()) {
@@ -114,6 +115,12 @@ std::optional<WeightView> DenseCache::matrix(const StoredMatrix& stored) const {
   }
   CHECK(at < visits_.front().end);
   return view_of(stored, ring_.data() + at);
+}
+
+uint32_t DenseCache::rows_at_once(const StoredMatrix& stored) const {
+  if (homes_.empty() || policy_.find(stored) != nullptr) return stored.rows;
+  const uint32_t rows = rows_in_band(stored, band_);
+  return policy_.find(stored.slice(0, rows)) != nullptr ? rows : stored.rows;
 }
 
 bool DenseCache::needs_disk(uint32_t group) const {

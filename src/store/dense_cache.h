@@ -35,6 +35,9 @@ class DenseCache final : private DiskDispatcher::Reader {
   // Nothing for a matrix that is not in the set. One that is must be of the leased group.
   std::optional<WeightView> matrix(const StoredMatrix& stored) const;
 
+  // For a matrix that the set lists in bands, how many rows each but the last has; else all of them.
+  uint32_t rows_at_once(const StoredMatrix& stored) const;
+
   bool holds_all() const { return unread_ == 0 && split_.streamed == 0; }
   Bytes bytes() const { return split_.bytes(); }
   Bytes kept_bytes() const { return split_.kept; }
@@ -70,6 +73,7 @@ class DenseCache final : private DiskDispatcher::Reader {
 
   DensePolicy policy_;
   uint32_t first_of_head_;
+  Bytes band_;
   DiskDispatcher& disk_;
   ThreadPool* threads_;
   DensePolicy::Split split_;

@@ -11,8 +11,8 @@
 namespace plimsoll {
 namespace {
 
-// One group is in use while the next is read.
-constexpr uint64_t kGroupsInBuffer = 2;
+// One group is in use while the next is read, and none wraps around the buffer's end.
+constexpr uint64_t kGroupsInBuffer = 3;
 
 constexpr auto kIdentity = [](const DensePolicy::Matrix& matrix) { return matrix.stored.identity(); };
 
@@ -26,6 +26,11 @@ uint32_t first_hit(uint32_t start, uint32_t end) {
 }
 
 }  // namespace
+
+uint32_t rows_in_band(const StoredMatrix& matrix, Bytes band) {
+  const uint64_t bands = divide_up(matrix.size().count(), band.count());
+  return round_up(static_cast<uint32_t>(divide_up(uint64_t{matrix.rows}, bands)), kMatmulBandRows);
+}
 
 DensePolicy::DensePolicy(const DenseSet& set) : groups_(set.groups.size()) {
   for (const auto& group : set.groups) {
@@ -89,7 +94,7 @@ DensePolicy::Split DensePolicy::split(Bytes budget) const {
   if (fitting != splits_.end()) return *fitting;
   CHECK(budget >= largest_group_);
   Split least = splits_.back();
-  least.buffer = largest_group_;
+  least.buffer = largest_group_ * (budget.count() / largest_group_.count());
   return least;
 }
 

@@ -11,7 +11,11 @@ namespace plimsoll {
 struct DenseSet {
   std::vector<std::vector<StoredMatrix>> groups;
   uint32_t first_of_head = 0;  // from this group on, each is a band of the head
+  // A group may list a matrix as bands of about this size, so that each can stream the same share of its bytes.
+  Bytes band;
 };
+
+uint32_t rows_in_band(const StoredMatrix& matrix, Bytes band);
 
 // Which dense matrices stay in memory. They are used in a cycle, so recency would keep none: a fixed part stays, and
 // the rest is spread evenly over the cycle, so that the disk reads while what stayed computes.

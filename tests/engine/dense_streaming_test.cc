@@ -86,12 +86,15 @@ TEST_F(DenseInThePool, TheDefaultContextsReservesSendNoWeightToTheDisk) {
 }
 
 TEST_F(DenseInThePool, ATokenReadsWhatTheForecastSaysAndLessWithMoreMemory) {
-  const Plan all = plan_with(MiB(512), 64);
+  const Model deep = tiny_model("gemma4.gguf");
+  Options options{.memory = MiB(512), .context = 64, .threads = 1, .prefix_entries = 0, .host_heap = kHeapForParsing};
+  const Plan all = must(make_plan(deep, options));
   Bytes before = Bytes::max();
   for (const uint64_t quarters : {0, 3}) {
-    const Plan plan = plan_with(all.min_memory + Bytes((all.dense_memory - all.min_memory).count() * quarters / 4), 64);
-    Engine engine = must(Engine::load_planned(model_, plan));
-    const Bytes read = read_by_a_token(engine, 4), forecast = forecast_traffic(model_, plan).dense_read;
+    options.memory = all.min_memory + Bytes((all.dense_memory - all.min_memory).count() * quarters / 4);
+    const Plan plan = must(make_plan(deep, options));
+    Engine engine = must(Engine::load_planned(deep, plan));
+    const Bytes read = read_by_a_token(engine, 4), forecast = forecast_traffic(deep, plan).dense_read;
     EXPECT_GE(read, forecast);
     EXPECT_LE(read, forecast + Bytes(forecast.count() / 2)) << "reads are widened to whole sectors";
     EXPECT_LT(read, std::exchange(before, read));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/profile.h"
 #include "compute/cpu/cpu_device.h"
@@ -11,7 +12,7 @@ namespace {
 
 static_assert(KeyRows::kMostWidth <= kTransposedMostColumns);
 
-constexpr size_t kMostProducts = 8;
+constexpr size_t kMostProducts = 32;
 constexpr uint32_t kTokensPerTask = 32;
 
 // A head's input does not start on a block of its row, so it is rounded here.
@@ -40,7 +41,6 @@ Activations CpuDevice::rounded(const DeviceFloats& input, InputFormats formats) 
 }
 
 void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> products) {
-  CHECK(products.size() <= kMostProducts);
   InputFormats formats;
   for (const Product& product : products) formats.add(product.matrix.type);
   const Activations activations = rounded(input, formats);
@@ -49,7 +49,12 @@ void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> prod
   for (const auto& [matrix, out] : products) {
     if (!matrix.present()) continue;
     CHECK(matrix.columns == input.size && matrix.rows == out.size && out.rows == input.rows);
-    work[count++] = {view(matrix), activations.input(matrix.type, input.rows), host(out)};
+    for (uint32_t first = 0, most = dense_.rows_at_once(matrix); first < matrix.rows; first += most) {
+      if (count == work.size()) multiply_all(pool_, std::span(work).first(std::exchange(count, 0)));
+      const uint32_t rows = std::min(most, matrix.rows - first);
+      work[count++] = {view(matrix.slice(first, rows)), activations.input(matrix.type, input.rows),
+                       host(out.take_values(first, rows))};
+    }
   }
   multiply_all(pool_, std::span(work).first(count));
   for (const auto& [matrix, out] : products) scale(out, weights_.factor(matrix));

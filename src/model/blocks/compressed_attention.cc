@@ -98,7 +98,7 @@ void read_output(const Layer& layer, CompressedAttention& block) {
 
 // With its state it is never shifted, so no stored value counts as rotated.
 void CompressedAttention::needs(Needs& needs) const {
-  needs.add_matrices({query_down, query, row, output});
+  needs.add_divisible({query_down, query, row, output});
   needs.matrices.insert(needs.matrices.end(), output_down.begin(), output_down.end());
   needs.add_vectors({query_norm, row_norm, sinks});
   needs.key_rows.push_back({.plain = head_size, .window = window});

@@ -78,7 +78,7 @@ size_t matrix_floats(const DeltaNet& net) { return size_t{net.head_size} * net.h
 }  // namespace
 
 void DeltaNet::needs(Needs& needs) const {
-  needs.add_matrices({input, strength, time_step, gate, output, input_and_gate, strength_and_step});
+  needs.add_divisible({input, strength, time_step, gate, output, input_and_gate, strength_and_step});
   needs.add_vectors({taps, step_bias, rates, norm});
   needs.state_floats = matrix_floats(*this) + size_t{taps.rows} * (taps.columns - 1);
   needs.delta_heads = value_heads;

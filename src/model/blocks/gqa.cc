@@ -84,7 +84,7 @@ DeviceFloats finish_values(const Step& step, const Gqa& gqa, const Gqa::Scratch&
 }  // namespace
 
 void Gqa::needs(Needs& needs) const {
-  needs.add_matrices({query, key, value, gate, output});
+  needs.add_divisible({query, key, value, gate, output});
   needs.add_vectors({query_bias, key_bias, value_bias, output_bias, query_norm, key_norm, sinks});
   needs.kv = {.heads = kv_heads, .head_size = head_size, .window = window, .rope = rope};
 }

@@ -36,7 +36,7 @@ Kda::Gate read_gate(const Layer& layer, const std::string& letter, const Kda& kd
 }  // namespace
 
 void Kda::needs(Needs& needs) const {
-  needs.add_matrices(
+  needs.add_divisible(
       {inputs[0], inputs[1], inputs[2], forget.down, forget.up, output_gate.down, output_gate.up, strength, output});
   needs.add_vectors({taps[0], taps[1], taps[2], step_bias, rates, norm});
   needs.state_floats = matrix_floats(*this) + taps.size() * history_floats(*this);

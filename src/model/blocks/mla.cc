@@ -100,7 +100,9 @@ HeadMatrices out_of_latent_space(const Mla& mla) {
 }  // namespace
 
 void Mla::needs(Needs& needs) const {
-  needs.add_matrices({query_down, query, latent, key_absorb, value_up, key_value_up, gate, output});
+  needs.add_divisible({query_down, query, latent});
+  needs.add_matrices({key_absorb, value_up, key_value_up});
+  needs.add_divisible({gate, output});
   needs.add_vectors({query_norm, latent_norm});
   needs.key_rows.push_back({.kind = RowKind::kLatents, .rotated = rotated_size, .plain = latent_size, .rope = rope});
   if (top_k > 0) needs.carried.push_back({kChosenRows, top_k + 1});

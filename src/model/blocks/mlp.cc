@@ -10,7 +10,7 @@ constexpr MlpNames kCheckpointDense{"mlp.gate_proj.weight", "mlp.up_proj.weight"
 
 }  // namespace
 
-void Mlp::needs(Needs& needs) const { needs.add_matrices({weights.gate, weights.up, weights.down}); }
+void Mlp::needs(Needs& needs) const { needs.add_divisible({weights.gate, weights.up, weights.down}); }
 
 Mlp::Scratch Mlp::carve(ScratchArena& arena) const {
   return {.gates = arena.take(weights.gate.rows), .ups = arena.take(weights.up.rows)};
