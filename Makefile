@@ -9,6 +9,8 @@ export PATH := $(TOOLCHAIN)/bin:$(PATH)
 
 TOOL_FILES = $(shell find tools -name '*.py') $(wildcard tests/data/layouts/*)
 CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
+LARGER_MODEL = hf:HuggingFaceTB/SmolLM2-1.7B
+LLAMA_CPP_LIBS ?= $(LLAMA_CPP)/build/bin
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 
 .PHONY: all configure test demo check-long check-oracles check-published check-file-systems check-clients clean
@@ -30,14 +32,20 @@ demo: all
 check-long: check-published check-oracles check-file-systems check-clients check-install check-arm64 sanitize-all
 
 check-oracles: all $(ORACLE_ENV)/.created
+	$(require_llama_cpp)
+	@test -e "$(LLAMA_CPP_LIBS)/libllama.so" || { echo "Set LLAMA_CPP_LIBS to the folder of its libllama.so."; exit 1; }
 	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
 	"$(ORACLE_ENV)/bin/python" tools/oracles/hub_check.py build/plimsoll $(CHAT_MODEL)
+	cmake --build build -j $(JOBS) --target all_logits
+	dense=$$(build/plimsoll pull $(LARGER_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
+	  "$(ORACLE_ENV)/bin/python" tools/oracles/divergence.py build/all_logits "$(LLAMA_CPP)" "$(LLAMA_CPP_LIBS)" \
+	    "$$dense" "$$moe"
 
 # Against the converter, the vocabularies and the chat templates in a checkout of llama.cpp.
 check-published: all build/test-models/.created $(ORACLE_ENV)/.created
-	@test -d "$(LLAMA_CPP)/models/templates" || { echo "Set LLAMA_CPP to a checkout of llama.cpp."; exit 1; }
+	$(require_llama_cpp)
 	"$(ORACLE_ENV)/bin/python" tools/oracles/conversions.py "$(LLAMA_CPP)"
 	cmake --build build -j $(JOBS) --target text_test
 	"$(ORACLE_ENV)/bin/python" tools/oracles/published.py build/text_test "$(LLAMA_CPP)"
@@ -82,6 +90,10 @@ $(CLIENTS)/.created:
 	$(call create_environment,environment-clients.yml)
 $(BTRFS_ENV)/.created:
 	$(call create_environment,environment-btrfs.yml)
+
+define require_llama_cpp
+@test -d "$(LLAMA_CPP)/models/templates" || { echo "Set LLAMA_CPP to a checkout of llama.cpp."; exit 1; }
+endef
 
 define create_environment
 @test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: make uses it to get the toolchain."; exit 1; }

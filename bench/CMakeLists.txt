@@ -15,3 +15,6 @@ target_include_directories(expert_cache_bench PRIVATE ${PROJECT_SOURCE_DIR}/test
 add_executable(schema_probe EXCLUDE_FROM_ALL schema_probe.cc)
 target_link_libraries(schema_probe PRIVATE plimsoll_text)
 target_include_directories(schema_probe PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+
+add_executable(all_logits EXCLUDE_FROM_ALL all_logits.cc)
+target_link_libraries(all_logits PRIVATE plimsoll_engine)
