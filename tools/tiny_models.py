@@ -9,6 +9,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from modelgen.drafted import DRAFTED, write_drafted
 from modelgen.predictable import predictable_weights
 from modelgen.recorded import LAYOUTS, write_recorded
 from modelgen.tiny import VOCABULARY, Indexer, Latent, Model, Router, Weights, float_weights
@@ -241,6 +242,8 @@ def write_models(out: Path) -> None:
     write_phi(out)
     for layout in sorted(LAYOUTS.glob("*.json")):
         write_recorded(out, layout)
+    for drafted in DRAFTED:
+        write_drafted(out, drafted)
     write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))
     write_mlx_folders(out)
 

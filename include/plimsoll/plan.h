@@ -11,6 +11,8 @@
 
 namespace plimsoll {
 
+inline constexpr uint32_t kMostDrafts = 63;
+
 class Model;
 struct Request;
 
@@ -31,7 +33,7 @@ struct Options {
   std::optional<Bytes> max_buffer;    // bounds every working buffer
   std::optional<Bytes> expert_cache;  // caps the expert cache
   uint32_t pinned_experts = 0;        // this many of the most used are never evicted
-  std::optional<uint32_t> draft;      // tokens to draft with the model's MTP layer; up to 3, as far as that pays
+  std::optional<uint32_t> draft;      // tokens to guess ahead, up to kMostDrafts; as many as pay
   Bytes reserve;                      // a margin that is left unused
   std::optional<Bytes> prefix_cache;  // a quarter of the pool, and always the latest conversation
   uint32_t prefix_entries = 64;
@@ -73,7 +75,7 @@ struct Plan {
   bool pools_dense = false;
   Bytes dense_working_set;  // the least of the pool that they then take
   uint32_t span = 0;        // while weights stream, up to this many tokens of a prompt share one reading of them
-  uint32_t drafts = 0;      // the most tokens drafted in a step; with none, the MTP layer is not loaded
+  uint32_t drafts = 0;      // the most tokens that the MTP layer guesses in a step; with none, it is not loaded
 
   bool fits() const { return !refusal; }
 };

@@ -206,7 +206,7 @@ void Parser::add_memory_flags(CLI::App* command) {
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
   add_size(command, "--expert-cache", o.expert_cache, "Cap the expert cache");
   add_number<uint32_t>(command, "--pin-experts", o.pinned_experts, "Never evict this many of the most used experts");
-  add_number<uint32_t>(command, "--draft", o.draft, "Tokens to draft with the MTP layer (up to 3, as far as it pays)");
+  add_number<uint32_t>(command, "--draft", o.draft, "Tokens to guess ahead; 0 for none (as many as pay)");
   add_size(command, "--reserve", o.reserve, "Leave this much of the limit unused");
   add_size(command, "--prefix-cache", o.prefix_cache, "Bound the cache of computed prefixes (a quarter of the pool)");
   add_number<uint32_t>(command, "--prefix-entries", o.prefix_entries, "Bound its number of snapshots (64)");

@@ -14,14 +14,18 @@ struct Segment {
   const PageTable* context = nullptr;  // its last tokens.size() rows are theirs, and the step fills them
   uint32_t logit_rows = 0;             // how many of the last tokens want logits
 
-  // These two count only while the spec is drafting, and may overlap. A state is spec.width floats: a row's residual
-  // after the final norm.
-  std::span<const float> previous_state;  // of the row before the first token; if empty, zeros stand in
-  std::span<float> states;                // receives those of the last tokens, as many as it has room for
+  // While the spec is drafting: what the draft layer takes from the row before the first token. The step replaces it
+  // by that of the last row that is kept. If it is empty, zeros stand in.
+  std::span<float> draft_state;
+  // If set, the rows are tentative. Whoever gets their logits says here how many to keep, and only then does the state
+  // block advance, over those alone.
+  const uint32_t* kept = nullptr;
 
   // PageLayout::state_bytes() of memory, aligned to 64, and all zeros for an empty sequence. The step advances it over
-  // the tokens in place, so a step that fails or is cancelled leaves it good for nothing.
+  // the tokens in place, so unless they are tentative, a step that fails or is cancelled leaves it good for nothing.
   std::byte* state_block = nullptr;
+
+  uint32_t kept_rows() const { return kept != nullptr ? *kept : static_cast<uint32_t>(tokens.size()); }
 };
 
 // The step's rows are the segments' tokens, in order.

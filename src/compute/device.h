@@ -30,6 +30,14 @@ struct ScratchShape {
   uint32_t expert_choices = 0, experts_used = 0, expert_width = 0, expert_hidden_width = 0;
 };
 
+// What it takes to advance states later, in a step of `rows` rows with `segments` tentative ones.
+struct JournalShape {
+  uint32_t rows = 0, segments = 0;
+  uint32_t sublayers = 0;    // that have a state
+  size_t inputs = 0;         // Needs::state_inputs of them all
+  size_t largest_state = 0;  // Needs::state_floats of any
+};
+
 struct ScratchSize {
   Bytes total;
   Bytes largest_buffer;
@@ -43,6 +51,7 @@ class Device {
 
   // Between steps: holds scratch of this shape, and gives back the rest.
   virtual Status resize_scratch(const ScratchShape& shape) = 0;
+  virtual Status resize_journal(const JournalShape& shape) = 0;
   // Both must live until end(), which follows even a failed step. An operation that takes long asks `goes_on`.
   virtual void begin(Batch batch, FunctionRef<bool()> goes_on) = 0;
   virtual Status end() = 0;
@@ -148,6 +157,9 @@ class Device {
   virtual void delay(DeviceFloats values, StateFloats history) = 0;
   // The state is a square matrix for each value head.
   virtual void apply_delta_rule(const DeltaRule& rule, StateFloats state) = 0;
+  // Those leave the state of a tentative segment as it was. After end(), this repeats them on the rows that are kept,
+  // and overwrites the scratch that they worked on.
+  virtual void commit_states() = 0;
 
   // Chooses each row's experts, and starts reading those that are not in memory. Other work may come before
   // run_experts(), which adds their weighted results to `total` in ascending order.

@@ -52,7 +52,6 @@ class Batcher {
   void take_step();
   ScheduledStep choose_step();
   void preempt();
-  bool drafts_in(const ScheduledStep& scheduled) const;
   Bytes reserve_prompt_logits(const ScheduledStep& scheduled, MemoryNeed need);
   std::vector<PageTable::Checkpoint> take_checkpoints(const ScheduledStep& scheduled, Bytes other);
   void complete(ScheduledStep& scheduled) const;

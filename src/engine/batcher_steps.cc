@@ -13,8 +13,6 @@ void Batcher::take_step() {
   in_forward_step_ = true;
   if (span_ ? scheduled.jobs.empty() : begin_span(scheduled)) {
     advance_span();
-  } else if (drafts_in(scheduled)) {
-    speculator_.decode(*scheduled.jobs[0], sampling_scratch_.bytes());
   } else if (!scheduled.jobs.empty()) {
     const Stopwatch stopwatch;
     run(scheduled);
@@ -82,16 +80,6 @@ void Batcher::preempt() {
   }
 }
 
-// Batch-mates already share each pass over the weights, so only a job that runs alone drafts.
-bool Batcher::drafts_in(const ScheduledStep& scheduled) const {
-  const uint32_t rows = runner_.plan().drafts + 1;
-  if (rows == 1 || running() != 1 || scheduled.jobs.empty() || !scheduled.jobs[0]->has_replied() ||
-      scheduled.prefill_rows > 0)
-    return false;
-  const size_t kept = pages_being_saved();
-  return kept == 0 || runner_.memory().can_provide({rows, scheduled.jobs[0]->context.pages_to_append(rows) + kept});
-}
-
 // Keeps the logits that end a prompt, where there is room, so that repeating the prompt computes nothing.
 Bytes Batcher::reserve_prompt_logits(const ScheduledStep& scheduled, MemoryNeed need) {
   MemoryPool& memory = runner_.memory();
@@ -129,13 +117,17 @@ std::vector<PageTable::Checkpoint> Batcher::take_checkpoints(const ScheduledStep
 void Batcher::complete(ScheduledStep& scheduled) const {
   for (size_t i = 0; i < scheduled.jobs.size(); ++i) {
     Work& work = scheduled.work[i];
-    speculator_.follow(*scheduled.jobs[i], work);
-    if (!scheduled.jobs[i]->reuses_prefix()) work.logit_rows = static_cast<uint32_t>(work.tokens.size());
+    Job& job = *scheduled.jobs[i];
+    job.draft_state.resize(runner_.spec().draft_state_size());
+    work.draft_state = job.draft_state;
+    if (!job.reuses_prefix()) work.logit_rows = static_cast<uint32_t>(work.tokens.size());
   }
 }
 
 void Batcher::take_logits(const ScheduledStep& scheduled, size_t item, uint32_t row, std::span<const float> logits) {
   Job& job = *scheduled.jobs[item];
+  if (scheduled.work[item].kept != nullptr)
+    return speculator_.verify(item, job, row, logits, sampling_scratch_.bytes());
   const uint32_t next = static_cast<uint32_t>(scheduled.work[item].first_position) + row + 1;
   if (next < job.tokens().size()) return job.score_prompt(next, logits, runner_.tokenizer());
   if (job.prompt_logits.present()) std::ranges::copy(logits, job.prompt_logits.data());
@@ -145,6 +137,9 @@ void Batcher::take_logits(const ScheduledStep& scheduled, size_t item, uint32_t 
 void Batcher::run(ScheduledStep& scheduled) {
   complete(scheduled);
   const Bytes for_logits = reserve_prompt_logits(scheduled, need_of(scheduled.work));
+  speculator_.add_drafts(scheduled,
+                         pages_being_saved() + divide_up(for_logits.count(), runner_.layout().page_bytes().count()),
+                         sampling_scratch_.bytes());
   std::vector<PageTable::Checkpoint> checkpoints = take_checkpoints(scheduled, for_logits);
   // The step is abandoned once most of its rows are for cancelled jobs; the others then take it again.
   const uint32_t rows = need_of(scheduled.work).rows;
@@ -161,6 +156,7 @@ void Batcher::run(ScheduledStep& scheduled) {
     take_logits(scheduled, i, row, logits);
   };
   const Status status = runner_.run(scheduled.work, for_logits, progress, sink);
+  speculator_.finish(status.ok());
   for (size_t i = 0; i < checkpoints.size() && !status.ok(); ++i) {
     scheduled.jobs[i]->context.roll_back(std::move(checkpoints[i]));
   }

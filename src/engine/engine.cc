@@ -17,7 +17,7 @@ Result<Engine> load_from_files(const Model& model, const Plan& plan, const Engin
     return bad_usage("only the headers of {} have been read; pull() it, and open the path that gives",
                      model.parts().catalogue.path);
   }
-  TRY_ASSIGN(std::unique_ptr<Disk> disk, open_disk(model.parts().catalogue.files));
+  TRY_ASSIGN(std::unique_ptr<Disk> disk, open_disk(model.parts().catalogue.all_files()));
   return load_engine(model, plan, std::move(disk), progress);
 }
 
@@ -46,7 +46,7 @@ Result<Engine> Engine::load(const Model& model, const Options& options, const Lo
 Result<Engine> Engine::load_planned(const Model& model, const Plan& plan, const LoadProgress& progress) {
   if (plan.refusal) return *plan.refusal;
   Options chosen = plan.options;
-  chosen.draft = plan.drafts;
+  chosen.draft = plan.options.draft.value_or(plan.drafts);
   TRY_ASSIGN(Plan derived, make_plan(model, chosen));
   if (derived.heap != plan.heap || derived.experts != plan.experts) {
     return bad_usage("the plan is another model's, or has been changed; make it again with make_plan()");

@@ -110,6 +110,7 @@ void Job::poison() {
 }
 
 Token Job::guess(std::span<const float> logits, std::span<const Token> drafts, std::span<std::byte> scratch) {
+  if (!all_finite(logits)) return 0;
   std::vector<Token>& history = request_.prompt;
   history.insert(history.end(), drafts.begin(), drafts.end());
   const Token token = sample(logits, request_.sampling, history, prompt_tokens(), scratch, request_.logit_bias);

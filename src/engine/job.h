@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "engine/disk_fetch.h"
+#include "engine/prompt_lookup.h"
 #include "engine/reasoning_limiter.h"
 #include "plimsoll/engine.h"
 #include "store/prefix_cache.h"
@@ -78,6 +79,7 @@ class Job {
   uint32_t alone_until = 0;               // the end of a shared step that failed, perhaps for another job's sake
   PageTable context;                      // empty unless it is running
   std::vector<float> draft_state;         // the trunk's state at its last row, while drafting
+  PromptLookup lookup;                    // follows its tokens while it may draft
   SavedLogits prompt_logits;              // held during the step that ends the prompt
   std::unique_ptr<DiskFetch> fetch;       // while it has a place, and waits for what the disk has
   std::optional<uint32_t> span_progress;  // while a span computes its next rows: for how many of them that counts

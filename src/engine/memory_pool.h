@@ -15,7 +15,8 @@ struct MemoryNeed {
   uint32_t rows = 0;
   size_t pages = 0;
   Bytes other;
-  uint32_t span = 0;  // the rows of a span, which takes `rows` at a time
+  uint32_t span = 0;       // the rows of a span, which takes `rows` at a time
+  uint32_t tentative = 0;  // how many of its sequences have such rows
 };
 
 // Shares the plan's pool between context pages, step scratch, cached prefixes and weights. Memory changes hands only
@@ -40,7 +41,9 @@ class MemoryPool {
   size_t page_capacity(Bytes other = {}) const;
   // Whether it could be had by dropping every idle prefix and shrinking the caches of weights to their floors.
   bool can_provide(const MemoryNeed& need) const;
-  // The same, without dropping any prefix.
+  // Whether it is worth having for a guess: it takes no prefix's place, and little of the weights'.
+  bool can_afford(const MemoryNeed& need) const;
+  // As can_provide(), without dropping any prefix.
   bool can_spare(const MemoryNeed& need) const;
   // Frees that much, and gives whatever else is unused to dense weights, and then to experts.
   Status provide(const MemoryNeed& need);
@@ -51,9 +54,10 @@ class MemoryPool {
  private:
   struct Rows {
     uint32_t chunk = 0, span = 0;
-
-    bool operator==(const Rows&) const = default;
+    uint32_t journal = 0, tentative = 0;  // the rows of the journal, and its sequences
   };
+
+  static Rows rows_for(const MemoryNeed& need);
 
   Bytes scratch_for(Rows rows) const;
   Bytes scratch_for(const MemoryNeed& need) const;

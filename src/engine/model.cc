@@ -38,6 +38,21 @@ Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions
   return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), std::move(chat_template)));
 }
 
+// Whatever is wrong with that file, the model runs without it. On the hub it would not be downloaded.
+void add_draft_beside(Catalogue& catalogue, ModelSpec& spec) {
+  const std::optional<std::string> path =
+      spec.draft || catalogue.source != local_files() ? std::nullopt : find_draft_beside(catalogue);
+  if (!path) return;
+  const Result<Catalogue> file = read_draft_beside(catalogue, *path);
+  if (!file.ok()) {
+    spec.why_no_draft = "its MTP layer cannot be read: " + file.error().message;
+    return;
+  }
+  catalogue.reading_bytes += file->heap_bytes();
+  describe_draft(catalogue, *file, spec);
+  if (spec.draft) catalogue.draft_files.assign(file->files.begin() + std::ssize(catalogue.files), file->files.end());
+}
+
 }  // namespace
 
 Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path,
@@ -83,6 +98,7 @@ Status Vocabulary::check_chat_template() const {
 Result<Model> open_model(std::shared_ptr<const Source> source, const std::string& path, const OpenOptions& options) {
   TRY_ASSIGN(Catalogue catalogue, read_catalogue(std::move(source), path));
   TRY_ASSIGN(ModelSpec spec, describe_model(catalogue));
+  add_draft_beside(catalogue, spec);
   TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue, options));
   return Model(std::make_shared<Model::Parts>(std::move(catalogue), std::move(spec), std::move(vocabulary)));
 }

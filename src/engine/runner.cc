@@ -22,6 +22,7 @@ MemoryNeed need_of(std::span<const Work> work, Bytes other) {
   for (const Work& item : work) {
     need.rows += static_cast<uint32_t>(item.tokens.size());
     need.pages += item.context->pages_to_append(static_cast<uint32_t>(item.tokens.size()));
+    need.tentative += item.kept != nullptr ? 1 : 0;
   }
   return need;
 }
@@ -72,11 +73,9 @@ Status Runner::check_tokens(std::span<const Token> tokens) const {
   return {};
 }
 
-Status Runner::run_draft(const Work& work, LogitSink sink) {
-  TRY(memory_->provide(need_of({&work, 1})));
-  TRY(work.context->append(work.tokens, work.first_position));
-  const Segment segment{work.tokens, work.context, work.logit_rows, work.previous_state, work.states};
-  return draft(spec(), layout_, *device_, {&segment, 1}, sink);
+Status Runner::run_draft(std::span<const Work> work, LogitSink sink) {
+  TRY(add_rows(work, [&] { return need_of(work); }, segments_));
+  return draft(spec(), layout_, *device_, segments_, sink);
 }
 
 // A write renews a file's time before it changes a byte, so a file that is unchanged when logits come gave only its old
@@ -103,8 +102,8 @@ Status Runner::add_rows(std::span<const Work> work, FunctionRef<MemoryNeed()> ne
   for (const Work& item : work) {
     CHECK(item.context->can_resume());
     TRY(item.context->append(item.tokens, item.first_position));
-    segments.push_back({item.tokens, item.context, item.logit_rows, item.previous_state, item.states,
-                        item.context->recurrent_state()});
+    segments.push_back(
+        {item.tokens, item.context, item.logit_rows, item.draft_state, item.kept, item.context->recurrent_state()});
   }
   return {};
 }
@@ -113,12 +112,17 @@ Status Runner::run(std::span<const Work> work, Bytes other, StepProgress progres
   Status status = add_rows(work, [&] { return need_of(work, other); }, segments_);
   const auto pass = [&](LogitSink checked) { return forward(spec(), layout_, *device_, segments_, progress, checked); };
   if (status.ok()) status = unless_changed(pass, sink);
-  if (status.ok()) {
-    computed_tokens_ += rows_of(segments_);
-    return {};
-  }
   for (size_t i = 0; i < segments_.size(); ++i) {
-    work[i].context->truncate(work[i].context->rows() - static_cast<uint32_t>(work[i].tokens.size()));
+    PageTable& context = *work[i].context;
+    const uint32_t before = context.rows() - static_cast<uint32_t>(work[i].tokens.size());
+    if (status.ok()) {
+      context.rewind(before + segments_[i].kept_rows());
+      computed_tokens_ += segments_[i].kept_rows();
+    } else if (work[i].kept != nullptr) {
+      context.rewind(before);
+    } else {
+      context.truncate(before);
+    }
   }
   return status;
 }

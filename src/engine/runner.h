@@ -17,8 +17,8 @@ struct Work {
   std::span<const Token> tokens;
   int32_t first_position;
   uint32_t logit_rows;
-  std::span<const float> previous_state;  // these two as in Segment
-  std::span<float> states;
+  std::span<float> draft_state;  // these two as in Segment
+  const uint32_t* kept = nullptr;
 };
 
 MemoryNeed need_of(std::span<const Work> work, Bytes other = {});
@@ -32,7 +32,7 @@ class Runner {
 
   // One forward step, with `other` bytes of the pool kept free for the caller. After an error or a cancellation the
   // sequences have the rows that they had, but a state may be half advanced, and so is dropped: whoever wants to go on
-  // takes checkpoints first.
+  // takes checkpoints first. Tentative rows need none, and those of them that are not kept are taken back.
   Status run(std::span<const Work> work, Bytes other, StepProgress progress, LogitSink sink);
 
   // The two halves of a span. The first takes its memory and adds its rows, whatever becomes of them. The second is
@@ -42,7 +42,7 @@ class Runner {
                       LogitSink sink);
 
   // A step through the draft layer alone; see draft().
-  Status run_draft(const Work& work, LogitSink sink);
+  Status run_draft(std::span<const Work> work, LogitSink sink);
 
   Status check_tokens(std::span<const Token> tokens) const;
 

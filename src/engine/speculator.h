@@ -1,34 +1,46 @@
 #pragma once
 
+#include "base/stopwatch.h"
 #include "engine/draft_governor.h"
-#include "engine/job.h"
-#include "engine/runner.h"
+#include "engine/scheduler.h"
 
 namespace plimsoll {
 
-// Decodes with the model's own draft layer: drafts a few tokens, and verifies them in one pass. Every token is still
-// sampled from the trunk's logits at its own position, so drafts change the speed and nothing else.
+// Adds guessed tokens to a step that only decodes: from earlier text, or from the model's own draft layer. Every token
+// is still sampled from the trunk's logits at its own position, so drafts change the speed and nothing else.
 class Speculator {
  public:
-  explicit Speculator(Runner& runner);
+  explicit Speculator(Runner& runner) : runner_(runner) {}
 
-  // Lets an ordinary step keep the job's state, and so the draft layer's cache, up to date.
-  void follow(Job& job, Work& work) const;
-  // One step for a job that runs alone and has one token pending. An error fails the job.
-  void decode(Job& job, std::span<std::byte> sampling_scratch);
+  // `kept_pages` must stay free. A draft layer that fails only leaves the step as it was.
+  void add_drafts(ScheduledStep& scheduled, size_t kept_pages, std::span<std::byte> sampling_scratch);
+  // Given each row's logits of a job that has drafts.
+  void verify(size_t item, Job& job, uint32_t row, std::span<const float> logits,
+              std::span<std::byte> sampling_scratch);
+  // After every step.
+  void finish(bool succeeded);
 
   uint64_t drafted() const { return drafted_; }
   uint64_t accepted() const { return accepted_; }
 
  private:
-  uint32_t choose_drafts(const Job& job) const;
-  Status draft(Job& job, uint32_t count, std::span<std::byte> sampling_scratch);
-  Result<uint32_t> verify(Job& job, std::span<std::byte> sampling_scratch);
+  struct Draft {
+    std::vector<Token> tokens;  // the pending token, and then the guesses
+    std::vector<float> state;   // the draft layer's, as it goes on
+    uint32_t kept = 0;
+  };
+
+  DraftOffer offer_of(Job& job) const;
+  MemoryNeed need_with(const ScheduledStep& scheduled, size_t kept_pages) const;
+  void choose_counts(const ScheduledStep& scheduled, size_t kept_pages);
+  Status run_layer(const ScheduledStep& scheduled, std::span<std::byte> sampling_scratch);
 
   Runner& runner_;
   DraftGovernor governor_;
-  std::vector<Token> tokens_;  // the pending token, then the drafts
-  std::vector<float> states_;  // one for each of those
+  // For each job of the step; none unless it only decodes.
+  std::vector<DraftOffer> offers_;
+  std::vector<Draft> drafts_;
+  Stopwatch stopwatch_;
   uint64_t drafted_ = 0, accepted_ = 0;
 };
 

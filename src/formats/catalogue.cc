@@ -69,6 +69,12 @@ Status read_named_weights(const std::string& path, Catalogue& catalogue) {
 
 }  // namespace
 
+std::vector<std::string> Catalogue::all_files() const {
+  std::vector<std::string> all = files;
+  all.insert(all.end(), draft_files.begin(), draft_files.end());
+  return all;
+}
+
 const TensorInfo* Catalogue::find(std::string_view name) const {
   const auto found = std::ranges::lower_bound(tensors, name, std::less<>(), &TensorInfo::name);
   return found != tensors.end() && found->name == name ? &*found : nullptr;
@@ -94,6 +100,32 @@ Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std
     TRY(read_gguf(path, catalogue));
   }
   return catalogue;
+}
+
+std::optional<std::string> find_draft_beside(const Catalogue& model) {
+  constexpr std::string_view kPrefix = "mtp-";
+  constexpr ptrdiff_t kLeastInCommon = 4;
+  if (model.container != Container::kGguf) return {};
+  const std::string folder = parent_path(model.path);
+  const Result<std::vector<std::string>> names = model.source->list(folder);
+  if (!names.ok()) return {};
+  std::optional<std::string> found;
+  ptrdiff_t most = kLeastInCommon - 1;
+  for (const std::string_view name : *names) {
+    if (!name.starts_with(kPrefix) || !name.ends_with(".gguf")) continue;
+    const std::string_view rest = name.substr(kPrefix.size()), own = file_name(model.path);
+    const ptrdiff_t common = std::ranges::mismatch(rest, own).in1 - rest.begin();
+    if (common > most) found = join_path(folder, std::string(name));
+    most = std::max(most, common);
+  }
+  return found;
+}
+
+Result<Catalogue> read_draft_beside(const Catalogue& model, const std::string& path) {
+  TRY_ASSIGN(Catalogue draft, read_catalogue(model.source, path));
+  for (TensorInfo& tensor : draft.tensors) tensor.file += static_cast<uint32_t>(model.files.size());
+  draft.files.insert(draft.files.begin(), model.files.begin(), model.files.end());
+  return draft;
 }
 
 }  // namespace plimsoll

@@ -36,7 +36,10 @@ struct Catalogue {
   Metadata metadata;                // GGUF keys; or config.json, with generation_config.json under "generation."
   std::vector<TensorInfo> tensors;  // sorted by name, each name once; none in a vocabulary-only GGUF
   Bytes reading_bytes;              // the most heap that reading took besides what is kept here
+  // Those of a draft layer that lies beside the model. Nothing that is stored depends on them.
+  std::vector<std::string> draft_files;
 
+  std::vector<std::string> all_files() const;
   const TensorInfo* find(std::string_view name) const;
   // An upper bound on the heap that this catalogue holds, and that reading it took.
   Bytes heap_bytes() const;
@@ -45,5 +48,10 @@ struct Catalogue {
 // `path` is a GGUF or safetensors file (any part of a split one), a safetensors or Colibri folder, or a folder with one
 // GGUF model.
 Result<Catalogue> read_catalogue(std::shared_ptr<const Source> source, const std::string& path);
+
+// The mtp-NAME.gguf in a GGUF model's folder whose NAME starts most like the model's.
+std::optional<std::string> find_draft_beside(const Catalogue& model);
+// Its files are numbered after the model's.
+Result<Catalogue> read_draft_beside(const Catalogue& model, const std::string& path);
 
 }  // namespace plimsoll

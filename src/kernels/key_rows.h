@@ -25,7 +25,8 @@ struct KeyRows {
   KvType type = KvType::kF16;
   // A row may stand for a run of tokens, a power of two. It then lies with the last of them.
   uint32_t run = 1;
-  uint32_t window = 0;  // if above 0, the rows lie in window pages, and a token sees this many
+  uint32_t window = 0;  // if above 0, a token sees this many
+  bool in_window_pages = false;
 
   uint32_t width() const { return rotated + plain; }
   size_t row_bytes() const {

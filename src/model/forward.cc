@@ -40,19 +40,18 @@ class Pass {
         if (at.sublayer < sublayers && pauses()) return {};
       }
       at.finished = true;
-      if (spec_.drafting) {
-        hand_out_states(spec_.readout);
-        TRY(fill_draft_context());
-      }
-      return deliver_logits(spec_.readout, sink);
+      if (spec_.drafting) TRY(fill_draft_context());
+      TRY(deliver_logits(spec_.readout, sink));
+      if (spec_.drafting) hand_out_states(spec_.readout);
+      return {};
     });
   }
 
   Status run_draft(LogitSink sink) {
     return on_device([] { return true; },
                      [&]() -> Status {
-                       TRY(embed());
-                       device_.multiply(rows_.draft_halves, {{spec_.draft->join, rows_.streams}});
+                       fill_angles();
+                       TRY_ASSIGN(rows_.streams, join_for_draft(0, take_draft_halves()));
                        const uint32_t end = spec_.sublayer_count();
                        for (auto index = static_cast<uint32_t>(spec_.trunk.size()); index < end; ++index)
                          TRY(run_sublayer(index, end, 0, count_));
@@ -68,6 +67,7 @@ class Pass {
     device_.begin(batch_, goes_on);
     const Status status = work();
     const Status ended = device_.end();
+    if (status.ok() && ended.ok()) device_.commit_states();
     return status.ok() ? ended : status;
   }
 
@@ -111,9 +111,13 @@ class Pass {
     return {};
   }
 
+  void fill_angles() {
+    for (size_t i = 0; i < spec_.ropes.size(); ++i) device_.fill_angles(spec_.ropes[i], rows_.rotations[i].angles);
+  }
+
   Status embed() {
     if (rows_.table != nullptr) device_.request_ngrams(*rows_.table, rows_.ngrams);
-    for (size_t i = 0; i < spec_.ropes.size(); ++i) device_.fill_angles(spec_.ropes[i], rows_.rotations[i].angles);
+    fill_angles();
     const DeviceFloats first = rows_.streams.take_values(0, spec_.width);
     TRY(device_.look_up(spec_.embedding, first));
     device_.scale(first, spec_.embedding_scale);
@@ -121,7 +125,6 @@ class Pass {
     device_.rescale(first, spec_.embedding_rescaling.bias, spec_.embedding_rescaling.scale);
     for (uint32_t i = 1; i < spec_.streams; ++i)
       device_.copy(first, rows_.streams.take_values(i * spec_.width, spec_.width));
-    if (spec_.drafting) take_draft_inputs();
     return is_span() ? device_.await_ngrams() : Status();  // no read outlasts a pause
   }
 
@@ -134,47 +137,72 @@ class Pass {
     }
   }
 
-  DeviceFloats draft_states() const { return rows_.draft_halves.take_values(spec_.width, spec_.width); }
-
-  void take_draft_inputs() {
-    device_.rms_norm(rows_.streams, spec_.draft->embedding_norm, spec_.norm_epsilon,
-                     rows_.draft_halves.take_values(0, spec_.width));
-    device_.clear(draft_states());
-    for_segments([&](const Segment& segment, uint32_t first, uint32_t) {
-      if (segment.previous_state.empty()) return;
-      const DeviceFloats state = draft_states().take_rows(first, 1);
-      device_.write(segment.previous_state, state);
-      device_.rms_norm(state, spec_.draft->state_norm, spec_.norm_epsilon, state);
-    });
+  // Valid until the input rows are used again.
+  DeviceFloats draft_states(const Residual& readout, uint32_t first, uint32_t count) {
+    const Step step = step_on(rows_.part(first, count));
+    if (spec_.draft->streams > 1) return step.streams;
+    read_input(readout, step);
+    return step.input;
   }
 
-  // Leaves every row's state in the input rows.
   void hand_out_states(const Residual& readout) {
-    read_input(readout, step_on(rows_));
-    for_segments([&](const Segment& segment, uint32_t first, uint32_t count) {
-      const auto wanted = static_cast<uint32_t>(segment.states.size() / spec_.width);
-      CHECK(wanted <= count);
-      for (uint32_t i = 0; i < wanted; ++i) {
-        std::ranges::copy(device_.read(passing_.input.take_rows(first + count - wanted + i, 1)),
-                          &segment.states[size_t{i} * spec_.width]);
-      }
+    for_segments([&](const Segment& segment, uint32_t first, uint32_t) {
+      if (segment.draft_state.empty() || segment.kept_rows() == 0) return;
+      const DeviceFloats state = draft_states(readout, first + segment.kept_rows() - 1, 1);
+      std::ranges::copy(device_.read(state), segment.draft_state.begin());
     });
   }
 
-  // The trunk's stream is still wanted for the logits, so the output rows serve as the draft layer's.
-  Status fill_draft_context() {
-    for_segments([&](const Segment&, uint32_t first, uint32_t count) {
-      if (count == 1) return;
-      device_.rms_norm(passing_.input.take_rows(first, count - 1), spec_.draft->state_norm, spec_.norm_epsilon,
-                       draft_states().take_rows(first + 1, count - 1));
+  // For each row of a chunk and each stream: room for the embedding and the state.
+  DeviceFloats take_draft_halves() {
+    if (is_span()) {
+      step_arena_ = ScratchArena(BufferId::kStep, chunk_);
+      passing_ = PassingRows(step_arena_, spec_);
+    }
+    return step_arena_.take(2 * spec_.draft_state_size());
+  }
+
+  // The draft layer's streams for the rows in focus, which begin at `first`. They take the start of `halves`.
+  Result<DeviceFloats> join_for_draft(uint32_t first, DeviceFloats halves) {
+    const DraftSpec& draft = *spec_.draft;
+    const uint32_t width = spec_.width, count = halves.rows;
+    const DeviceFloats pairs = halves.as_heads(2 * width), states = pairs.take_values(width, width);
+    const auto take_states = [&](DeviceFloats from, uint32_t row) {
+      device_.rms_norm(from.as_heads(width), draft.state_norm, spec_.norm_epsilon, states.take_rows(row, from.rows));
+    };
+    device_.clear(halves);
+    for_segments([&](const Segment& segment, uint32_t begin, uint32_t length) {
+      if (begin >= first && begin < first + count && !segment.draft_state.empty()) {
+        const DeviceFloats given = ScratchArena(BufferId::kBlock, 1).take(spec_.draft_state_size());
+        device_.write(segment.draft_state, given);
+        take_states(given, begin - first);
+      }
+      const uint32_t from = std::max(begin + 1, first), to = std::min(begin + length, first + count);
+      if (from < to) take_states(draft_states(spec_.readout, from - 1, to - from), from - first);
     });
+    const DeviceFloats joined = passing_.output.take_rows(0, count), other = passing_.input.take_rows(0, count);
+    TRY(device_.look_up(spec_.embedding, joined));
+    device_.rms_norm(joined.repeated(draft.streams), draft.embedding_norm, spec_.norm_epsilon,
+                     pairs.take_values(0, width));
+    for (uint32_t i = 0; i < draft.streams; ++i) {
+      device_.multiply(halves.take_values(2 * i * width, draft.join.columns), {{draft.join, joined}});
+      if (draft.join_state.present()) {
+        device_.multiply(halves.take_values((2 * i + 1) * width, width), {{draft.join_state, other}});
+        device_.add(other, 1, joined);
+      }
+      device_.copy(joined, halves.take_values(i * width, width));
+    }
+    return halves.take_values(0, spec_.draft_state_size());
+  }
+
+  Status fill_draft_context() {
     const auto index = static_cast<uint32_t>(spec_.trunk.size());
+    const DeviceFloats halves = take_draft_halves();
     for (uint32_t first = 0; first < count_; first += chunk_) {
       const uint32_t count = std::min(chunk_, count_ - first);
       device_.focus(first, count);
       LastingRows rows = rows_.part(first, count);
-      rows.streams = passing_.output.take_rows(0, count);
-      device_.multiply(rows.draft_halves, {{spec_.draft->join, rows.streams}});
+      TRY_ASSIGN(rows.streams, join_for_draft(first, halves.take_rows(0, count)));
       TRY(spec_.sublayer(index).block.store(enter(index, rows)));
     }
     return {};

@@ -15,8 +15,8 @@ using LogitSink = FunctionRef<void(size_t segment, uint32_t token, std::span<con
 // The one forward pass. It never uses the heap.
 //
 // While the spec is drafting, it also fills the draft layer's cache: each row from its token and the state of the row
-// before, which for a segment's first row is Segment::previous_state. A wrong or missing state makes drafts worse, and
-// never changes the trunk's logits. Segment::states are written before `sink` is first called.
+// before, which for a segment's first row is Segment::draft_state. A wrong or missing state makes drafts worse, and
+// never changes the trunk's logits.
 Status forward(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, StepProgress progress,
                LogitSink sink);
 
@@ -37,7 +37,7 @@ Status forward_span(const ModelSpec& spec, const PageLayout& layout, Device& dev
 // as for forward(), with the state of the row before. The logits guess the next token, and the state that comes out is
 // the previous state for drafting on from that guess.
 //
-// Only the draft layer's part of each row is filled, so truncate the context before the next forward().
+// Only the draft layer's part of each row is filled, so rewind the context before the next forward().
 Status draft(const ModelSpec& spec, const PageLayout& layout, Device& device, Batch batch, LogitSink sink);
 
 }  // namespace plimsoll

@@ -108,6 +108,7 @@ ResidentList draft_resident_list(const ModelSpec& spec) {
   if (!spec.drafting) return {};
   const DraftSpec& draft = *spec.draft;
   ResidentList list{.matrices = {draft.join}, .vectors = {draft.embedding_norm, draft.state_norm}};
+  if (draft.join_state.present()) list.matrices.push_back(draft.join_state);
   add(list, needs_of(draft.readout));
   add(list, draft.sublayers);
   return list;

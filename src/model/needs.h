@@ -49,6 +49,7 @@ struct Needs {
   std::vector<KeyRowsNeed> key_rows;
   uint32_t chosen_rows = 0;                  // the most that it asks Device::choose_rows() for
   size_t state_floats = 0;                   // for each sequence; they start as zeros, and cannot be rewound
+  size_t state_inputs = 0;                   // the floats of each row that its operations on them take, in all
   uint32_t delta_heads = 0, delta_size = 0;  // the matrices of a delta rule, with which that state begins
   std::vector<CarriedNeed> carried;
 

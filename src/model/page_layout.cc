@@ -38,7 +38,9 @@ PageLayout::PageLayout(const ModelSpec& spec, KvTypes types) : sublayers_(spec.s
       const KvType type = asked == KvType::kQ8_0 && !rows.may_quantize ? KvType::kF16 : asked;
       KeyRows& placed =
           context.key_rows.emplace_back(used.count(), rows.rotated, rows.plain, type, rows.run, rows.window);
-      if (rows.window > 0) {
+      // The draft layer adds nothing to the state, which is then the same with it and without.
+      placed.in_window_pages = rows.window > 0 && index < spec.trunk.size();
+      if (placed.in_window_pages) {
         placed.offset = add_to_window(context, rows.window, Bytes(placed.bytes()));
       } else {
         const std::array by_kind{&contents_.kv, &contents_.kv, &contents_.latent_kv, &contents_.indexer_keys};

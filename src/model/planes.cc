@@ -12,7 +12,7 @@ std::vector<RowPlane> planes_of(const ModelSpec& spec, const PageLayout& layout)
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
     const SublayerContext& context = layout.of(index);
     for (size_t i = 0; i < context.key_rows.size(); ++i) {
-      if (context.key_rows[i].window > 0) continue;
+      if (context.key_rows[i].in_window_pages) continue;
       planes.push_back({plane_of(context.key_rows[i]), spec.sublayer(index).block.needs().key_rows[i].kind});
     }
     if (context.kv.window > 0) continue;

@@ -65,16 +65,16 @@ void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family&
 
 // The trunk runs without this layer, so what is wrong with it is only kept as the reason why there is none. A copy of
 // the embedding or the head in it is left alone, and so is its indexer: it attends densely.
-void read_draft(const Catalogue& catalogue, const Family& family, uint32_t index, ModelSpec& model) {
+void read_draft(const Catalogue& catalogue, const Catalogue& holder, const Family& family, ModelSpec& model) {
+  if (has_state(model) && family.read_draft == nullptr) {
+    model.why_no_draft = "this family's MTP layer is not supported";
+    return;
+  }
   Settings settings(catalogue, family.gguf_name, family.defaults, family.setting_spellings);
-  Tensors tensors(catalogue, settings);
-  const Layer layer{settings, tensors, index, model.width};
-  DraftSpec draft{.embedding_norm = tensors.vector(layer.weight({"nextn.enorm", "enorm"}), model.width),
-                  .state_norm = tensors.vector(layer.weight({"nextn.hnorm", "hnorm"}), model.width),
-                  .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), model.width, 2 * model.width),
-                  .sublayers = family.read_layer(layer),
-                  .readout = PlainResidual{
-                      tensors.vector(layer.weight({"nextn.shared_head_norm", "shared_head.norm"}), model.width)}};
+  Tensors tensors(holder, settings, family.norms, family.tensor_spellings);
+  const Layer layer{settings, tensors, model.layers, model.width};
+  DraftSpec draft =
+      family.read_draft != nullptr ? family.read_draft(layer) : draft_around(layer, family.read_layer(layer));
   if (settings.status().ok()) {
     model.draft = std::move(draft);
   } else {
@@ -110,7 +110,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
       !tensors.has(Layer{settings, tensors, stated - drafts}.weight({"nextn.eh_proj", ""}))) {
     drafts = 0;
   }
-  const uint32_t layers = settings.is_gguf() ? stated - drafts : stated;
+  const uint32_t layers = model.layers = settings.is_gguf() ? stated - drafts : stated;
   for (uint32_t index = 0; index < layers && settings.status().ok(); ++index) {
     std::ranges::move(family.read_layer({settings, tensors, index, model.width}), std::back_inserter(model.trunk));
   }
@@ -121,10 +121,9 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   refuse_unread_settings(catalogue, settings, family, model);
   tensors.refuse_unused();
   TRY(settings.status());
-  if (has_state(model)) {
-    model.why_no_draft = "this family's state cannot take back a wrong guess";
-  } else if (drafts > 0) {
-    read_draft(catalogue, family, layers, model);
+  const auto is_of_draft = [](const TensorInfo& tensor) { return tensor.name.starts_with("mtp."); };
+  if (drafts > 0 || std::ranges::any_of(catalogue.tensors, is_of_draft)) {
+    read_draft(catalogue, catalogue, family, model);
   } else {
     model.why_no_draft = "the model has no MTP layer";
   }
@@ -139,6 +138,14 @@ Result<ModelSpec> describe_model(const Catalogue& catalogue) {
   TRY(modeling::refuse_accessory(catalogue));
   TRY_ASSIGN(const modeling::Family* family, modeling::find_family(catalogue));
   return modeling::read_model(catalogue, *family);
+}
+
+// The model's own settings are used, so that no tensor of another shape gets through.
+void describe_draft(const Catalogue& catalogue, const Catalogue& draft_file, ModelSpec& model) {
+  const Result<const modeling::Family*> family = modeling::find_family(draft_file);
+  if (family.ok() && (*family)->gguf_name == model.family)
+    return modeling::read_draft(catalogue, draft_file, **family, model);
+  model.why_no_draft = draft_file.path + " is of another family";
 }
 
 }  // namespace plimsoll

@@ -23,9 +23,12 @@ struct Sublayer {
 // The layer for multi-token prediction (MTP). From the trunk's state at one token and the embedding of the next, it
 // guesses the token after that. It uses the trunk's embedding and head.
 struct DraftSpec {
+  // With one, the state is what the head takes. With more, it is the streams, and each is joined to the embedding.
+  uint32_t streams = 1;
   StoredMatrix embedding_norm, state_norm;
   StoredMatrix join;                // takes the two normed halves, embedding first
-  std::vector<Sublayer> sublayers;  // only the first has a context
+  StoredMatrix join_state;          // if present, it takes the second half, and `join` only the first
+  std::vector<Sublayer> sublayers;  // only the first has a context, and none a state
   Residual readout;
 };
 
@@ -50,8 +53,9 @@ struct ModelSpec {
   std::optional<StoredMatrix> embedding_norm;  // an RMS norm, whose gains need not be present
   Rescaling embedding_rescaling;               // optional
   std::vector<Sublayer> trunk;
-  Residual readout;   // its read() gives the head's input: usually, the final norm
-  StoredMatrix head;  // not present when it is tied to the embedding
+  uint32_t layers = 0;  // as the files count them
+  Residual readout;     // its read() gives the head's input: usually, the final norm
+  StoredMatrix head;    // not present when it is tied to the embedding
   float logit_divisor = 1;
   float logit_cap = 0;  // if above 0, a logit becomes cap * tanh(logit / cap)
 
@@ -70,6 +74,7 @@ struct ModelSpec {
   const Sublayer& sublayer(uint32_t index) const {
     return index < trunk.size() ? trunk[index] : draft->sublayers[index - trunk.size()];
   }
+  uint32_t draft_state_size() const { return drafting ? draft->streams * width : 0; }
   const StoredMatrix& output_matrix() const { return head.present() ? head : embedding; }
 };
 
@@ -91,5 +96,7 @@ inline ModelSpec with_draft_layer(ModelSpec spec) {
 // Checks every tensor's presence, type and shape, and refuses any setting that would change the result and that the
 // forward pass lacks.
 Result<ModelSpec> describe_model(const Catalogue& catalogue);
+// Gives the model the draft layer of a file that holds only that, or else says in why_no_draft what is wrong with it.
+void describe_draft(const Catalogue& catalogue, const Catalogue& draft_file, ModelSpec& model);
 
 }  // namespace plimsoll

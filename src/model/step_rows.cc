@@ -40,8 +40,7 @@ void add_needs(ScratchShape& shape, const Needs& needs, uint32_t widest_residual
 LastingRows::LastingRows(ScratchArena& arena, const ModelSpec& spec)
     : table(ngrams_of(spec)),
       streams(arena.take(spec.streams * spec.width)),
-      ngrams(arena.take(table != nullptr ? static_cast<uint32_t>(table->heads.size()) * table->row_size() : 0)),
-      draft_halves(arena.take(spec.drafting ? 2 * spec.width : 0)) {
+      ngrams(arena.take(table != nullptr ? static_cast<uint32_t>(table->heads.size()) * table->row_size() : 0)) {
   CHECK(spec.ropes.size() <= kMostRopes);
   for (size_t i = 0; i < spec.ropes.size(); ++i)
     rotations[i] = {arena.take(2 * spec.ropes[i].pairs()), spec.ropes[i].style};
@@ -55,7 +54,7 @@ LastingRows LastingRows::part(uint32_t first, uint32_t count) const {
   const auto narrow = [&](DeviceFloats& rows) {
     if (rows.rows > 0) rows = rows.take_rows(first, count);
   };
-  for (DeviceFloats* rows : {&part.streams, &part.ngrams, &part.draft_halves}) narrow(*rows);
+  for (DeviceFloats* rows : {&part.streams, &part.ngrams}) narrow(*rows);
   for (Rotation& rotation : part.rotations) narrow(rotation.angles);
   for (CarriedRows& each : part.carried) narrow(each.rows);
   return part;
@@ -66,9 +65,8 @@ PassingRows::PassingRows(ScratchArena& arena, const ModelSpec& spec)
       input(arena.take(spec.width)),
       output(arena.take(spec.width)) {}
 
-// The draft layer takes every row's state from the input rows.
 uint32_t passing_rows(const ModelSpec& spec, uint32_t chunk, uint32_t span_rows) {
-  return spec.drafting || std::ranges::any_of(spec.trunk, takes_whole_span) ? span_rows : std::min(chunk, span_rows);
+  return std::ranges::any_of(spec.trunk, takes_whole_span) ? span_rows : std::min(chunk, span_rows);
 }
 
 ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows, uint32_t span_rows) {
@@ -79,25 +77,37 @@ ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows, uint32_t span_r
     buffer = std::max(buffer, arena.used());
     shape.largest_part = std::max(shape.largest_part, arena.largest());
   };
-  const auto lasting = [&](ScratchArena& arena) {
-    const LastingRows laid(arena, spec);
-    shape.widest_input = std::max(laid.streams.size, laid.draft_halves.size);
-  };
+  shape.widest_input = std::max(spec.streams, spec.drafting ? 2U : 1U) * spec.width;
+  const auto lasting = [&](ScratchArena& arena) { static_cast<void>(LastingRows(arena, spec)); };
   const auto passing = [&](ScratchArena& arena) { static_cast<void>(PassingRows(arena, spec)); };
   fit(shape.step_buffer, rows, [&](ScratchArena& arena) {
     lasting(arena);
     passing(arena);
+    arena.take(2 * spec.draft_state_size());
   });
   fit(shape.span_buffer, span_rows, lasting);
   fit(shape.step_buffer, passing_rows(spec, rows, span_rows), passing);
   fit(shape.block_buffer, std::min(rows, kMostLogitRows), [&](ScratchArena& arena) { arena.take(spec.vocabulary); });
-  fit(shape.block_buffer, std::min(rows, 1U), [&](ScratchArena& arena) { measure(spec.readout, arena); });
+  fit(shape.block_buffer, spec.drafting ? rows : std::min(rows, 1U),
+      [&](ScratchArena& arena) { measure(spec.readout, arena); });
+  fit(shape.block_buffer, 1, [&](ScratchArena& arena) { arena.take(spec.draft_state_size()); });
   for (uint32_t index = 0; index < spec.sublayer_count(); ++index) {
     const Sublayer& sublayer = spec.sublayer(index);
     const uint32_t count = takes_whole_span(sublayer) ? std::max(rows, span_rows) : rows;
     fit(shape.block_buffer, count, [&](ScratchArena& arena) { measure(sublayer.residual, arena); });
     fit(shape.block_buffer, count, [&](ScratchArena& arena) { sublayer.block.measure(arena); });
     add_needs(shape, sublayer.block.needs(), spec.streams * spec.width);
+  }
+  return shape;
+}
+
+JournalShape journal_shape(const ModelSpec& spec, uint32_t rows, uint32_t tentative_segments) {
+  JournalShape shape{.rows = rows, .segments = tentative_segments};
+  for (const Sublayer& sublayer : spec.trunk) {
+    const Needs& needs = sublayer.block.needs();
+    shape.sublayers += needs.state_inputs > 0 ? 1 : 0;
+    shape.inputs += needs.state_inputs;
+    shape.largest_state = std::max(shape.largest_state, needs.state_floats);
   }
   return shape;
 }

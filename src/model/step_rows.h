@@ -19,7 +19,6 @@ struct LastingRows {
 
   const NgramTable* table;  // a model has at most one
   DeviceFloats streams, ngrams;
-  DeviceFloats draft_halves;  // each row's normed embedding, and the normed state of the row before
   std::array<Rotation, kMostRopes> rotations;
   std::array<CarriedRows, kMostCarried> carried;
 };
@@ -39,5 +38,6 @@ uint32_t passing_rows(const ModelSpec& spec, uint32_t chunk, uint32_t span_rows)
 
 // What the device must hold for steps of up to `rows` rows, and for a span that is taken that many at a time.
 ScratchShape scratch_shape(const ModelSpec& spec, uint32_t rows, uint32_t span_rows = 0);
+JournalShape journal_shape(const ModelSpec& spec, uint32_t rows, uint32_t tentative_segments);
 
 }  // namespace plimsoll

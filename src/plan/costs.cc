@@ -41,7 +41,9 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
-      verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch),
+      verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch +
+                     StateJournal::bytes_for(
+                         journal_shape(spec, options.draft.value_or(0) + 1, options.draft.value_or(0) > 0 ? 1 : 0))),
       expert_floor(ExpertCache::floor_bytes(expert_set(spec, options.pinned_experts))),
       all_experts(ExpertCache::full_bytes(expert_set(spec))),
       draft_weights(std::min(weights[0], ResidentWeights::bytes_for(draft_resident_list(spec)))) {
@@ -69,9 +71,8 @@ Bytes Costs::snapshot_bytes(uint32_t context) const {
 Bytes Costs::heap_reserve(uint32_t context) const {
   const size_t table_entries = divide_up(context, kPageRows) + layout.make_pool().window_pages_for(context) + 16;
   const Bytes prefix_tables = Bytes(sizeof(void*)) * table_entries * options.prefix_entries;
-  const uint64_t states = spec.drafting ? options.draft.value_or(0) + 1 + options.parallel : 0;
   return kHeapBase + kHeapPerToken * context * options.parallel + prefix_tables +
-         Bytes(sizeof(float)) * spec.width * states + options.host_heap;
+         Bytes(2 * sizeof(float)) * spec.draft_state_size() * options.parallel + options.host_heap;
 }
 
 Bytes Costs::least_with_dense(uint32_t context, uint32_t used) const {

@@ -16,7 +16,7 @@ constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a q
 constexpr uint32_t kLongestDefaultContext = 32768;
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
 constexpr uint32_t kDefaultChunk = 512, kLongestSpan = 4096;
-constexpr uint32_t kDefaultDrafts = 3, kMostDrafts = kMostLogitRows - 1;
+constexpr uint32_t kDefaultDrafts = 3;
 
 Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
   if (!value || (*value >= least && *value <= most)) return {};
@@ -174,7 +174,7 @@ uint32_t default_context(const Costs& costs, Bytes limit, uint32_t shortest, uin
 }
 
 Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  Plan plan{.options = options, .drafts = options.draft.value_or(0)};
+  Plan plan{.options = options, .drafts = spec.drafting ? options.draft.value_or(0) : 0};
   const Bytes available = options.machine_memory.value_or(machine.available);
   plan.machine = options.machine_memory.value_or(machine.total);
   plan.limit = options.memory.value_or(Bytes(available.count() / 10 * 9));
@@ -251,14 +251,11 @@ Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Optio
   return drafting;
 }
 
-Result<Plan> plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  if (options.draft.value_or(0) > 0) {
-    if (!spec.draft)
-      return bad_model("{0} {1} needs MTP weights, and {2}; use {0} 0", name_of(Setting::kDraft), *options.draft,
-                       spec.why_no_draft);
-    return plan_for(with_draft_layer(spec), text, options, machine);
-  }
+Plan plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  const bool is_asked = options.draft.value_or(0) > 0;
+  if (is_asked && spec.draft) return plan_for(with_draft_layer(spec), text, options, machine);
   Plan plan = plan_for(spec, text, options, machine);
+  if (is_asked) plan.warnings.push_back("drafts only repeat earlier text, since " + spec.why_no_draft);
   if (options.draft || !spec.draft || !plan.fits()) return plan;
   return with_default_drafts(std::move(plan), spec, text, options, machine);
 }
@@ -267,7 +264,7 @@ Result<Plan> plan_drafts(const ModelSpec& spec, TextCost text, const Options& op
 
 Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
   TRY(check_options(options));
-  TRY_ASSIGN(Plan plan, plan_drafts(spec, text, options, machine));
+  Plan plan = plan_drafts(spec, text, options, machine);
   if (auto warning = indexer_warning(spec, options); warning && plan.fits())
     plan.warnings.push_back(*std::move(warning));
   return plan;

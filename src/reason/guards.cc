@@ -130,8 +130,6 @@ Result<ReasonPlan> plan_reasoning(const Problem& problem, const Options& options
   const Bytes one_trace = least(1, &Plan::min_memory);
   wanted.memory = decision.threshold;
   wanted.parallel = decision.width;
-  // Only a request that runs alone drafts, so beside others the draft layer would just take their memory.
-  if (decision.width > 1) wanted.draft = wanted.draft.value_or(0);
   TRY_ASSIGN(Plan plan, make_plan(model, wanted));
   plan.limit = decision.limit;
   plan.min_memory = limit_for(one_trace, settings.memory_fraction);

@@ -100,7 +100,7 @@ std::string metrics_text(const Snapshot& now) {
   out.family("prefill_seconds_total", "Time to each first token.").value(activity.prefill_seconds);
   out.family("decode_seconds_total", "Time from each first token to the last.").value(activity.decode_seconds);
   out.family("pauses_total", "Times that a request gave its context up to an older one.").value(engine.pauses);
-  out.family("drafted_tokens_total", "Tokens that the draft layer guessed.").value(engine.drafted);
+  out.family("drafted_tokens_total", "Tokens that were guessed ahead.").value(engine.drafted);
   out.family("accepted_tokens_total", "Guesses that were right.").value(engine.accepted);
   out.family("expert_demands_total", "Experts needed.").value(engine.expert_demands);
   out.family("expert_hits_total", "Experts that took no read.").value(engine.expert_hits);

@@ -219,7 +219,13 @@ Status PageTable::append(std::span<const Token> tokens, int32_t first_position) 
 // The rest of the last page is left alone, since another table may be using it.
 void PageTable::truncate(uint32_t rows) {
   if (rows < rows_ || rows == 0) drop_state();
-  rows_ = std::min(rows_, rows);
+  rewind(std::min(rows_, rows));
+}
+
+void PageTable::rewind(uint32_t rows) {
+  CHECK(rows <= rows_);
+  rows_ = rows;
+  shrink_window(pool_->window_pages_for(rows_));
   for (; pages_.size() > divide_up(rows_, kPageRows); pages_.pop_back()) pool_->release(pages_.back(), holder_);
 }
 

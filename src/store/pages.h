@@ -141,6 +141,10 @@ class PageTable {
   // this table's alone. On failure the rows and the state are as they were.
   Status append(std::span<const Token> tokens, int32_t first_position);
   void truncate(uint32_t rows);
+  // How many rows can be added and then taken back. More would overwrite a window page that is still seen.
+  uint32_t rewindable_rows() const { return pool_->window().tokens > 0 ? kPageRows - rows_ % kPageRows : UINT32_MAX; }
+  // Takes back such rows, which the state block was not advanced over, and so keeps the state.
+  void rewind(uint32_t rows);
   // Makes a page this table's alone, copying it if it is shared.
   Status own(size_t page);
 

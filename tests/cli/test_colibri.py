@@ -73,7 +73,9 @@ def test_a_prompt_beyond_index_topk_is_refused_with_the_cause(plimsoll, models, 
     assert "results differ" in plimsoll("run", folder, *request, "--dense-attention").stderr
 
 
-def test_without_the_draft_shard_it_runs_but_cannot_draft(plimsoll, container, tmp_path):
+def test_without_the_draft_shard_it_runs_and_says_so(plimsoll, container, tmp_path):
     folder = without(container, "out-mtp", tmp_path)
     assert plan_of(plimsoll, folder).json["fits"]
-    assert "draft" in plan_of(plimsoll, folder, "--draft", 3, status=4).stderr
+    plan = plan_of(plimsoll, folder, "--draft", 3).json
+    assert plan["draft"] == 0
+    assert any("MTP" in warning for warning in plan["warnings"])

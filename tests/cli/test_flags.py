@@ -48,5 +48,5 @@ def test_drafts_are_accepted_and_change_no_bit(plimsoll, models):
     assert (drafting.json["tokens"], drafting.json["logprobs"]) == (plain.json["tokens"], plain.json["logprobs"])
     assert drafting.json["drafted_tokens"] >= drafting.json["accepted_tokens"] > plain.json["drafted_tokens"] == 0
     assert drafting.peak_bytes <= drafting.json["planned_bytes"]
-    assert "MTP" in plimsoll("run", models / "llama.gguf", *request, "--draft", 1, status=4).stderr
-    assert "--draft" in plimsoll("run", models / "predictable.gguf", *request, "--draft", 16, status=2).stderr
+    assert "MTP" in plimsoll("run", models / "llama.gguf", *request, "--draft", 1).stderr
+    assert "--draft" in plimsoll("run", models / "predictable.gguf", *request, "--draft", 64, status=2).stderr

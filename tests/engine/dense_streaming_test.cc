@@ -20,7 +20,7 @@ TEST(DenseStreaming, EveryTinyModelGivesItsResidentLogitsAtItsFloor) {
   int models = 0, streamed = 0;
   for (const auto& entry : std::filesystem::directory_iterator(PLIMSOLL_TEST_MODELS)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(".")) continue;
+    if (name.starts_with(".") || name == "beside") continue;
     const Model model = tiny_model(name);
     Engine resident = must(Engine::load(model, roomy)), least = must(Engine::load(model, tight(model, roomy)));
     EXPECT_TRUE(all_logits(least, tokens) == all_logits(resident, tokens)) << name;

@@ -32,7 +32,7 @@ struct CacheTwin {
     return longest;
   }
 
-  // The request found `reply.cached_tokens` rows, and computed `computed` more, wrong drafts included.
+  // The request found `reply.cached_tokens` rows, and computed `computed` more.
   void add(const Request& request, const Reply& reply, size_t computed) {
     Tokens tokens = request.prompt;
     tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());

@@ -233,8 +233,6 @@ TEST_P(Stateful, ThePlanHasLinesForTheStateAndItsSnapshots) {
     EXPECT_GE(item->bytes, state_);
   }
   EXPECT_EQ(plan.drafts, 0);
-  options_.draft = 1;
-  EXPECT_THAT(make_plan(model_, options_).error().message, HasSubstr("Options::draft 0"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Stateful,

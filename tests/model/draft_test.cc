@@ -32,9 +32,8 @@ struct Rig {
   // Each of these returns the logits after the last token, and moves `state` on to that token's.
   Floats step(std::span<const Token> tokens, Floats& state, bool draft_only = false) {
     require(context.append(tokens, static_cast<int32_t>(context.rows())));
-    const size_t known = state.size();
-    state.resize(spec.width);
-    const Segment segment{tokens, &context, 1, std::span(state).first(known), state};
+    state.resize(spec.draft_state_size());
+    const Segment segment{tokens, &context, 1, state, nullptr, context.recurrent_state()};
     Floats logits;
     const auto sink = [&](size_t, uint32_t, std::span<const float> row) { logits.assign(row.begin(), row.end()); };
     require(draft_only ? draft(spec, layout, device, {&segment, 1}, sink)
@@ -54,7 +53,7 @@ struct Rig {
   ExpertCache experts{expert_set(spec), dispatcher};
   DenseCache dense{{}, dispatcher};
   CpuDevice device{weights, dense, experts, dispatcher, *pool};
-  PagePool pages{layout.page_bytes()};
+  PagePool pages = layout.make_pool();
   PageTable context{pages, Holder::kCaller};
 };
 
@@ -71,7 +70,10 @@ Token best(const Floats& logits) { return static_cast<Token>(std::ranges::max_el
 class EachDraft : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachDraft, ThreeStepsMatchTheReference) {
-  std::ifstream file(PLIMSOLL_TEST_DATA "/logits/" + GetParam().substr(0, GetParam().find('.')) + ".draft.txt");
+  // A model that is drawn from a recorded layout has other weights in its GGUF than in its folder.
+  const bool is_recorded = GetParam().find("_mtp") != std::string::npos;
+  const std::string name = is_recorded ? GetParam() : GetParam().substr(0, GetParam().find('.'));
+  std::ifstream file(PLIMSOLL_TEST_DATA "/logits/" + name + ".draft.txt");
   const auto tokens = read_line<Token>(file);
   ASSERT_GT(tokens.size(), 3U);
   Rig rig(GetParam());
@@ -94,33 +96,32 @@ TEST_P(EachDraft, DraftingChangesNoBitsOfTheTrunkOrOfLaterDrafts) {
     logits = pieces.step(std::span(tokens).subspan(first, 7), state);
     Floats guessed_state = state;
     pieces.guess(best(pieces.guess(1, guessed_state)), guessed_state);
-    pieces.context.truncate(first + 7);
+    pieces.context.rewind(first + 7);
   }
   EXPECT_EQ(plain.step(tokens, unused), logits);
   EXPECT_EQ(whole.step(tokens, whole_state), logits);
   EXPECT_EQ(whole.guess(2, whole_state), pieces.guess(2, state));
 }
 
-INSTANTIATE_TEST_SUITE_P(Draft, EachDraft, testing::Values("glmdsa", "glmdsa.gguf", "glm4moe", "glm4moe.gguf"));
+INSTANTIATE_TEST_SUITE_P(Draft, EachDraft,
+                         testing::Values("glmdsa", "glmdsa.gguf", "glm4moe", "glm4moe.gguf", "qwen3next_mtp",
+                                         "qwen3next_mtp.gguf", "qwen4exp_mtp", "qwen4exp_mtp.gguf", "glm5next_mtp",
+                                         "glm5next_mtp.gguf", "deepseek4_mtp.gguf"));
 
 TEST(Draft, BatchMatesKeepTheirOwnStates) {
   const std::vector<Token> first{1, 2, 3}, second{4, 5, 6, 7};
   Rig alone("glmdsa"), together("glmdsa");
-  Floats third_state, last_state, other_state(alone.spec.width, 1), states(size_t{2} * alone.spec.width);
-  alone.step(std::span(second).first(3), third_state);
-  last_state = third_state;
+  Floats last_state, other_state(alone.spec.width, 1), states(alone.spec.width);
+  alone.step(std::span(second).first(3), last_state);
   alone.step(std::span(second).last(1), last_state);
 
   PageTable other(together.pages, Holder::kCaller);
   require(other.append(first, 0));
   require(together.context.append(second, 0));
-  const std::vector<Segment> batch{{first, &other, 0, other_state, other_state},
-                                   {second, &together.context, 0, {}, states}};
+  const std::vector<Segment> batch{{first, &other, 0, other_state}, {second, &together.context, 0, states}};
   require(forward(
       together.spec, together.layout, together.device, batch, [](float) { return true; },
       [](size_t, uint32_t, std::span<const float>) {}));
-  EXPECT_EQ(Floats(states.begin(), states.begin() + alone.spec.width), third_state);
-  states.erase(states.begin(), states.begin() + alone.spec.width);
   EXPECT_EQ(states, last_state);
   EXPECT_EQ(together.guess(8, states), alone.guess(8, last_state));
 }

@@ -35,11 +35,11 @@ TEST(StatefulFamilies, EachLayerHasItsKind) {
       "fss");
 }
 
-TEST(StatefulFamilies, CannotDraft) {
+TEST(StatefulFamilies, SayWhyTheyHaveNoDraftLayer) {
   for (const char* name : {"qwen35", "qwen35moe.gguf", "gptoss", "zaya"}) {
     const ModelSpec spec = Tiny(name).spec();
     EXPECT_TRUE(has_state(spec)) << name;
-    EXPECT_THAT(spec.why_no_draft, HasSubstr("state")) << name;
+    EXPECT_THAT(spec.why_no_draft, HasSubstr("MTP")) << name;
     EXPECT_EQ(spec.max_context, 4096) << name;
   }
   const ModelSpec plain = Tiny("qwen3").spec();
@@ -47,7 +47,7 @@ TEST(StatefulFamilies, CannotDraft) {
   EXPECT_EQ(PageLayout(plain, kHalves).state_bytes(), Bytes());
 }
 
-TEST(StatefulFamilies, AGgufsDraftLayerIsLeftAlone) {
+TEST(StatefulFamilies, AnIncompleteDraftLayerIsLeftAlone) {
   Tiny tiny("qwen35.gguf");
   tiny.set("qwen35.block_count", whole(5)).set("qwen35.nextn_predict_layers", whole(1));
   const ModelSpec spec = tiny.copy("blk.3.attn_norm.weight", "blk.4.nextn.enorm.weight").spec();

@@ -54,7 +54,6 @@ def test_speculation_changes_no_reply(serve, models):
         def reply(case):
             return ask(server, [message("user", f"Question {case}")], max_tokens=60, **settings[case % 4])[0]
 
-        # One that runs alone drafts, so those that overlap go in and out of drafting.
         with ThreadPoolExecutor(3) as threads:
             return [*map(reply, range(4)), *threads.map(reply, range(4, 10))]
 

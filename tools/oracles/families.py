@@ -90,11 +90,11 @@ def stack_float_experts(converter: Any, layer: int, part: str, kind: Any) -> lis
     return names
 
 
-def convert(family: Family, folder: Path) -> tuple[dict[str, Any], Weights]:
+def convert(family: Family, folder: Path, with_draft: bool = False) -> tuple[dict[str, Any], Weights]:
     gguf, conversion = (importlib.import_module(name) for name in ("gguf", "conversion"))
     converter = conversion.get_model_class(family.converter or family.config["architectures"][0])
     converter.set_vocab = lambda _: None  # the tiny vocabulary is no family's
-    converter.no_mtp = True
+    converter.no_mtp = not with_draft
     converter._write_mxfp4_expert_tensor = stack_float_experts
     path = folder.with_suffix(".converted")
     # Given the folder alone, it takes transformers' new name for indexed layers, and leaves their indexer out.

@@ -73,9 +73,9 @@ def require_interleaved_indexer() -> None:
         sys.exit("this transformers rotates GLM's indexer in halves, which was fixed in its pull request 46842")
 
 
-def build_driver(program: Path, library: Path, includes: list[Path]) -> None:
+def build_driver(program: Path, library: Path, includes: list[Path], source: str = "logits_llamacpp.cc") -> None:
     command = [os.environ.get("CXX", "c++"), "-std=c++17", "-Wno-deprecated-declarations", "-o", str(program)]
-    command += [str(HERE / "logits_llamacpp.cc"), *(f"-I{folder}" for folder in includes)]
+    command += [str(HERE / source), *(f"-I{folder}" for folder in includes)]
     libraries = ["-Wl,--no-as-needed", "-lllama", "-lggml", "-lggml-cpu", "-lggml-base"]
     subprocess.run([*command, f"-L{library}", f"-Wl,-rpath,{library.resolve()}", *libraries], check=True)
 

@@ -10,6 +10,10 @@ namespace {
 
 std::byte* page_of(const RowPlace& place) { return place.context->pages()[place.row / kPageRows]; }
 
+std::span<std::byte* const> pages_with(const KeyRows& keys, const RowPlace& place) {
+  return keys.in_window_pages ? place.context->window_pages() : place.context->pages();
+}
+
 }  // namespace
 
 void CpuDevice::store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) {
@@ -120,7 +124,8 @@ void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* 
     const uint32_t count = std::min(kPageRows, rows_ - first);
     for (uint32_t row = first; row < first + count; ++row) {
       const RowPlace& place = places_[row];
-      store_key_row(window, place.context->window_page(place.row / kPageRows), place.row % kPageRows, stored[row],
+      const std::span<std::byte* const> pages = pages_with(window, place);
+      store_key_row(window, pages[place.row / kPageRows % pages.size()], place.row % kPageRows, stored[row],
                     stored[row]);
     }
     pool_.for_each(count * tasks_per_row, [&](uint32_t task) {
@@ -137,7 +142,7 @@ void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* 
 SeenRows CpuDevice::seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const {
   const RowPlace& place = places_[row];
   return {.keys = keys,
-          .pages = keys.window > 0 ? place.context->window_pages() : place.context->pages(),
+          .pages = pages_with(keys, place),
           .position = place.position,
           .rows = place.row + 1,
           .chosen = attention.chosen.size > 0 ? host(attention.chosen)[row] : std::span<uint32_t>(),

@@ -54,6 +54,9 @@ void CpuDevice::begin(Batch batch, FunctionRef<bool()> goes_on) {
   goes_on_ = goes_on;
   focus(0, rows_of(batch));
   CHECK(rows_ <= std::max(shape_.rows, shape_.span_rows));
+  journal_.clear();
+  const bool tries = std::ranges::any_of(batch, [](const Segment& segment) { return segment.kept != nullptr; });
+  state_pass_ = tries ? StatePass::kTrial : StatePass::kFinal;
   cache_.begin_step(rows_);
   dense_.begin_step(std::ranges::any_of(batch, [](const Segment& segment) { return segment.logit_rows > 0; }));
   RowPlace* place = scratch_.places;

@@ -7,6 +7,7 @@
 #include "compute/cpu/ngram_reader.h"
 #include "compute/cpu/routing.h"
 #include "compute/cpu/row_selector.h"
+#include "compute/cpu/state_journal.h"
 #include "compute/device.h"
 #include "store/dense_cache.h"
 #include "store/expert_cache.h"
@@ -26,6 +27,7 @@ class CpuDevice final : public Device {
   static ScratchSize scratch_size(const ScratchShape& shape);
 
   Status resize_scratch(const ScratchShape& shape) override;
+  Status resize_journal(const JournalShape& shape) override { return journal_.resize(shape); }
   void begin(Batch batch, FunctionRef<bool()> goes_on) override;
   Status end() override;
   void focus(uint32_t first, uint32_t count) override;
@@ -85,6 +87,7 @@ class CpuDevice final : public Device {
   void unfold(DeviceFloats values, const StoredMatrix& bias, StateFloats history, DeviceFloats out) override;
   void delay(DeviceFloats values, StateFloats history) override;
   void apply_delta_rule(const DeltaRule& rule, StateFloats state) override;
+  void commit_states() override;
 
   void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
   Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) override;
@@ -140,8 +143,11 @@ class CpuDevice final : public Device {
       for (uint32_t head = 0; head < shape.heads; ++head) work(row, head);
     });
   }
-  // The threads share out sequences and heads.
-  void for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t head)> work);
+  // The threads share out sequences and heads. `work` touches so many floats of each state.
+  void for_runs(uint32_t heads, StateFloats state, size_t floats, FunctionRef<void(const Run&, uint32_t head)> work);
+  template <class Operation>
+  void journal(const StateJournal::Inputs& inputs, const Operation& operation);
+  void for_saved(const StateJournal::Entry& entry, FunctionRef<void(std::span<float> input, float* saved)> work);
 
   WeightView view(const StoredMatrix& matrix) const;
   Activations rounded(const DeviceFloats& input, InputFormats formats);
@@ -165,6 +171,8 @@ class CpuDevice final : public Device {
   ScratchShape shape_;
   Mapping memory_;
   Scratch scratch_;
+  StateJournal journal_;
+  enum class StatePass : uint8_t { kFinal, kTrial, kCommit } state_pass_ = StatePass::kFinal;
   std::optional<NgramReader> ngrams_;  // while its rows are on their way
   Batch batch_;
   std::optional<FunctionRef<bool()>> goes_on_;

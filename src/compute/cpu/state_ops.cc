@@ -27,19 +27,64 @@ struct RunningMean {
 
 }  // namespace
 
-void CpuDevice::for_runs(uint32_t heads, StateFloats state, FunctionRef<void(const Run&, uint32_t)> work) {
+void CpuDevice::for_runs(uint32_t heads, StateFloats state, size_t floats,
+                         FunctionRef<void(const Run&, uint32_t)> work) {
+  constexpr size_t kFloatsPerCopy = 16384;
   const Profile::Scope scope(Activity::kAttention);
-  // Sequences take turns, so that a long one is spread over all the threads' ranges.
   const auto segments = static_cast<uint32_t>(batch_.size());
+  const auto own_state = [&](uint32_t index) {
+    CHECK(batch_[index].state_block != nullptr);
+    return reinterpret_cast<float*>(batch_[index].state_block + state.offset_bytes);
+  };
+  const auto used_state = [&](uint32_t index) {
+    if (state_pass_ != StatePass::kTrial || batch_[index].kept == nullptr) return own_state(index);
+    const auto earlier = index - std::ranges::count(batch_.first(index), nullptr, &Segment::kept);
+    return journal_.trial_state(static_cast<uint32_t>(earlier), floats);
+  };
+  if (state_pass_ == StatePass::kTrial) {
+    pool_.for_each(segments * static_cast<uint32_t>(divide_up(floats, kFloatsPerCopy)), [&](uint32_t task) {
+      const uint32_t index = task % segments;
+      const size_t first = task / segments * kFloatsPerCopy;
+      if (batch_[index].kept == nullptr) return;
+      std::copy_n(own_state(index) + first, std::min(kFloatsPerCopy, floats - first), used_state(index) + first);
+    });
+  }
+  // Sequences take turns, so that a long one is spread over all the threads' ranges.
   pool_.for_each(segments * heads, [&](uint32_t task) {
     const uint32_t index = task % segments, first = std::max(rows_of(batch_.first(index)), first_row_);
-    const uint32_t end = std::min(rows_of(batch_.first(index + 1)), first_row_ + rows_);
-    if (first >= end) return;
-    CHECK(batch_[index].state_block != nullptr);
-    auto* floats = reinterpret_cast<float*>(batch_[index].state_block + state.offset_bytes);
-    work({first - first_row_, end - first, floats}, task / segments);
+    uint32_t end = std::min(rows_of(batch_.first(index + 1)), first_row_ + rows_);
+    if (state_pass_ == StatePass::kCommit) end = batch_[index].kept != nullptr ? first + *batch_[index].kept : first;
+    if (first < end) work({first - first_row_, end - first, used_state(index)}, task / segments);
   });
   disk_.poll();
+}
+
+void CpuDevice::for_saved(const StateJournal::Entry& entry, FunctionRef<void(std::span<float>, float*)> work) {
+  float* saved = entry.saved;
+  for (const DeviceFloats& input : entry.inputs) {
+    const HostRows at = host(input);
+    for_heads(input, [&](uint32_t row, uint32_t head) {
+      work({at.at(row, head), input.size}, saved + (size_t{row} * input.heads + head) * input.size);
+    });
+    saved += size_t{input.rows} * input.heads * input.size;
+  }
+}
+
+template <class Operation>
+void CpuDevice::journal(const StateJournal::Inputs& inputs, const Operation& operation) {
+  if (state_pass_ != StatePass::kTrial) return;
+  CHECK(rows_ == rows_of(batch_));
+  for_saved(journal_.add(inputs, operation),
+            [](std::span<float> input, float* saved) { std::ranges::copy(input, saved); });
+}
+
+void CpuDevice::commit_states() {
+  focus(0, rows_of(batch_));
+  state_pass_ = StatePass::kCommit;
+  for (const StateJournal::Entry& entry : journal_.entries()) {
+    for_saved(entry, [](std::span<float> input, float* saved) { std::copy_n(saved, input.size(), input.data()); });
+    entry.repeat();
+  }
 }
 
 // Rows that lie `dilation` apart make a sequence of their own, with its own history.
@@ -50,7 +95,8 @@ void CpuDevice::convolve(DeviceFloats values, const Taps& taps, StateFloats hist
   CHECK(taps.added.size == 0 || (taps.added.size == count && values.heads % taps.added.heads == 0));
   const HostRows at = host(values), added = host(taps.added);
   const float* weights = weights_.floats(taps.weights);
-  for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
+  journal({values, taps.added}, [=, this] { convolve(values, taps, history); });
+  for_runs(values.heads, history, size_t{channels} * (count - 1) * dilation, [&](const Run& run, uint32_t head) {
     const size_t first = size_t{head} * values.size;
     for (uint32_t i = 0; i < std::min(dilation, run.count); ++i) {
       const size_t phase = places_[run.first + i].row % dilation;
@@ -76,7 +122,8 @@ void CpuDevice::pool(const Pooling& pooling, StateFloats state) {
   CHECK(size % kChannelsPerTask == 0 && (own == 0 || own == size));
   const HostRows values = host(pooling.values), scores = host(pooling.scores), out = host(pooling.out);
   const float* biases = weights_.floats(pooling.position_bias);
-  for_runs(size / kChannelsPerTask, state, [&](const Run& run, uint32_t task) {
+  journal({pooling.values, pooling.scores}, [=, this] { pool(pooling, state); });
+  for_runs(size / kChannelsPerTask, state, Pooling::state_floats(own + size), [&](const Run& run, uint32_t task) {
     auto* means = reinterpret_cast<RunningMean*>(run.state);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
       const size_t place = places_[row].row % pooling.run;
@@ -100,7 +147,8 @@ void CpuDevice::unfold(DeviceFloats values, const StoredMatrix& bias, StateFloat
   const size_t size = values.size, reach = out.size / size;
   const HostRows from = host(values), to = host(out);
   const float* biases = weights_.floats(bias);
-  for_runs(values.heads, history, [&](const Run& run, uint32_t head) {
+  journal({values}, [=, this, &bias] { unfold(values, bias, history, out); });
+  for_runs(values.heads, history, values.heads * size * (reach - 1), [&](const Run& run, uint32_t head) {
     float* earlier = run.state + head * size * (reach - 1);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
       for (size_t tap = 0; tap < reach; ++tap) {
@@ -114,7 +162,8 @@ void CpuDevice::unfold(DeviceFloats values, const StoredMatrix& bias, StateFloat
 
 void CpuDevice::delay(DeviceFloats values, StateFloats history) {
   const HostRows at = host(values);
-  for_runs(values.heads, history, [&](const Run& run, size_t head) {
+  journal({values}, [=, this] { delay(values, history); });
+  for_runs(values.heads, history, size_t{values.heads} * values.size, [&](const Run& run, size_t head) {
     float* kept = run.state + head * values.size;
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
       std::swap_ranges(kept, kept + values.size, at.at(row, head));
@@ -130,7 +179,9 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
   const bool by_channel = rule.bound < 0;
   CHECK(by_channel ? rule.steps.size == value_heads * size : decays.stride == strengths.stride);
   const float *rates = weights_.floats(rule.rates), *biases = weights_.floats(rule.step_bias);
-  for_runs(value_heads, state, [&](const Run& run, uint32_t head) {
+  journal({rule.queries, rule.keys, rule.values, rule.steps, rule.strengths},
+          [=, this] { apply_delta_rule(rule, state); });
+  for_runs(value_heads, state, size_t{value_heads} * size * size, [&](const Run& run, uint32_t head) {
     const float rate = rule.logarithmic_rates ? -portable::exp(rates[head]) : rates[head];
     const size_t first_decay = size_t{head} * (by_channel ? size : 1);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {

@@ -133,6 +133,7 @@ void Cca::needs(Needs& needs) const {
   needs.add_matrices({head_taps, delayed_value});
   needs.add_vectors({channel_taps, channel_bias, head_bias, key_scales});
   needs.state_floats = StateParts(*this).end;
+  needs.state_inputs = size_t{2} * channels_of(attention) + delayed_value.rows;
 }
 
 Cca::Scratch Cca::carve(ScratchArena& arena) const {

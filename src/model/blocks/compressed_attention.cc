@@ -29,6 +29,7 @@ void add_needs(const Compressor& compressor, RowKind kind, Needs& needs) {
                             .may_quantize = kind != RowKind::kIndexerKeys,
                             .run = compressor.run});
   needs.state_floats += Pooling::state_floats(compressor.values.rows);
+  needs.state_inputs += size_t{2} * compressor.values.rows;
 }
 
 void compress(const Step& step, const Compressor& compressor, const Scratch& scratch, size_t rows, StateFloats state) {
@@ -122,6 +123,14 @@ Scratch CompressedAttention::carve(ScratchArena& arena) const {
           .index_queries = arena.take(index.query.rows),
           .index_weights = arena.take(index.head_weights.rows),
           .chosen = arena.take<uint32_t>(indexer ? index.top_k + 1 : 0)};
+}
+
+// Only a draft layer is asked for this. It has no compressor, and its rows lie in context pages.
+void CompressedAttention::store(const Step& step, const Scratch& scratch) const {
+  step.device.multiply(step.input, {{row, scratch.rows}});
+  step.device.rms_norm(scratch.rows, row_norm, step.epsilon, scratch.rows);
+  rotate_last(step, scratch.rows, rope);
+  step.device.store(step.context->key_rows[kWindowRows], {}, scratch.rows);
 }
 
 Status CompressedAttention::run(const Step& step, const Scratch& scratch) const {

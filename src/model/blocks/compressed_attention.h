@@ -46,6 +46,7 @@ struct CompressedAttention {
   void needs(Needs& needs) const;
   Scratch carve(ScratchArena& arena) const;
   Status run(const Step& step, const Scratch& scratch) const;
+  void store(const Step& step, const Scratch& scratch) const;
 };
 
 // The runs that pair with an indexer and overlap, and those that do neither.

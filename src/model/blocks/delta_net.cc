@@ -81,6 +81,7 @@ void DeltaNet::needs(Needs& needs) const {
   needs.add_divisible({input, strength, time_step, gate, output, input_and_gate, strength_and_step});
   needs.add_vectors({taps, step_bias, rates, norm});
   needs.state_floats = matrix_floats(*this) + size_t{taps.rows} * (taps.columns - 1);
+  needs.state_inputs = size_t{2} * (channels(*this) + value_heads);
   needs.delta_heads = value_heads;
   needs.delta_size = head_size;
 }

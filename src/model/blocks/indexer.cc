@@ -17,7 +17,10 @@ constexpr Name kIndexerHeadWeights{"indexer.proj", "self_attn.indexer.weights_pr
 void Indexer::needs(Needs& needs) const {
   needs.add_matrices({query, key, head_weights, pool_scores});
   needs.add_vectors({key_norm, key_norm_bias, position_bias});
-  if (run > 1) needs.state_floats = Pooling::state_floats(head_size);
+  if (run > 1) {
+    needs.state_floats = Pooling::state_floats(head_size);
+    needs.state_inputs = size_t{2} * head_size;
+  }
   // Coarser keys would change which rows are chosen, and they are a small part of the page.
   needs.key_rows.push_back({.kind = RowKind::kIndexerKeys,
                             .rotated = rotated_size,

@@ -40,6 +40,7 @@ void Kda::needs(Needs& needs) const {
       {inputs[0], inputs[1], inputs[2], forget.down, forget.up, output_gate.down, output_gate.up, strength, output});
   needs.add_vectors({taps[0], taps[1], taps[2], step_bias, rates, norm});
   needs.state_floats = matrix_floats(*this) + taps.size() * history_floats(*this);
+  needs.state_inputs = size_t{7} * heads * head_size + heads;
   needs.delta_heads = heads;
   needs.delta_size = head_size;
 }

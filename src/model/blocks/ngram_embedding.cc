@@ -82,6 +82,7 @@ void NgramEmbedding::needs(Needs& needs) const {
   needs.add_vectors({key_norm, stream_norm, value_norm, taps});
   needs.ngrams = &table;
   needs.state_floats = size_t{taps.rows} * (taps.columns - 1) * dilation_of(table);
+  needs.state_inputs = taps.rows;
 }
 
 NgramEmbedding::Scratch NgramEmbedding::carve(ScratchArena& arena) const {

@@ -54,12 +54,12 @@ StoredMatrix read_table(const Layer& layer, uint32_t coefficients, uint32_t dist
 
 void RelativeAttention::needs(Needs& needs) const {
   needs.add_matrices({queries.projection, coefficients.projection, sinks, gate});
-  needs.add_vectors({queries.scales, coefficients.scales, table, output_convolution.taps});
-  needs.state_floats = output_convolution.state_floats();
+  needs.add_vectors({queries.scales, coefficients.scales, table});
+  output_convolution.needs(needs);
   for (size_t i = 0; i < stored.size(); ++i) {
     needs.add_matrices({stored[i].projection, stored[i].added_taps});
-    needs.add_vectors({stored[i].convolution.taps});
-    needs.state_floats += stored[i].convolution.state_floats();
+    stored[i].convolution.needs(needs);
+    needs.state_inputs += stored[i].added_taps.rows;
     if (has_own_inputs) needs.carried.push_back({kOwnInputs[i], output.rows});
   }
   needs.add_matrices({output});

@@ -7,6 +7,12 @@
 
 namespace plimsoll::modeling {
 
+void ShortConvolution::needs(Needs& needs) const {
+  needs.add_vectors({taps});
+  needs.state_floats += state_floats();
+  needs.state_inputs += channels();
+}
+
 void ShortConvolution::run(const Step& step, DeviceFloats values, StateFloats history, DeviceFloats added) const {
   const uint32_t together = std::gcd(values.size / added.heads, kMostConvolvedChannels);
   step.device.convolve(values.as_heads(together),
@@ -28,8 +34,7 @@ ShortConvolution read_short_convolution(const Layer& layer, Name name, uint32_t 
 
 void ConvolvedMoe::needs(Needs& needs) const {
   moe.needs(needs);
-  needs.add_vectors({convolution.taps});
-  needs.state_floats = convolution.state_floats();
+  convolution.needs(needs);
 }
 
 Status ConvolvedMoe::run(const Step& step, const Moe::Scratch& scratch) const {

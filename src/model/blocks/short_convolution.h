@@ -10,7 +10,9 @@ struct ShortConvolution {
   bool by_lag = false;  // as in Taps
   uint32_t length = 0;
 
-  size_t state_floats() const { return size_t{taps.rows} * taps.columns / length * (length - 1); }
+  size_t channels() const { return size_t{taps.rows} * taps.columns / length; }
+  size_t state_floats() const { return channels() * (length - 1); }
+  void needs(Needs& needs) const;
   // `added` is as in Taps.
   void run(const Step& step, DeviceFloats values, StateFloats history, DeviceFloats added = {}) const;
 };

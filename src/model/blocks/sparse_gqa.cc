@@ -50,6 +50,7 @@ void SparseGqa::needs(Needs& needs) const {
       {.kind = RowKind::kIndexerKeys, .plain = index_key.rows, .may_quantize = false, .run = run_tokens});
   needs.chosen_rows = top_runs;
   needs.state_floats = Pooling::state_floats(index_key.rows);
+  needs.state_inputs = index_key.rows;
 }
 
 SparseGqa::Scratch SparseGqa::carve(ScratchArena& arena) const {

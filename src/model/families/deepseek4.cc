@@ -62,8 +62,7 @@ uint32_t read_run(const Layer& layer) {
   return 0;
 }
 
-CompressedAttention read_attention(const Layer& layer) {
-  const uint32_t run = read_run(layer);
+CompressedAttention read_attention(const Layer& layer, uint32_t run) {
   return read_compressed_attention(layer, {.run = run,
                                            .rotated_size = read_rotated_size(layer.settings, layer.width),
                                            .rope = run == 0 ? kWindowRope : kLongRope,
@@ -119,16 +118,31 @@ Moe read_experts(const Layer& layer) {
 }
 
 Sublayers read_layer(const Layer& layer) {
-  return mixed_streams_layer(layer, {read_attention(layer), read_experts(layer)});
+  return mixed_streams_layer(layer, {read_attention(layer, read_run(layer)), read_experts(layer)});
 }
 
-void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
+MixedStreams read_readout(Settings& settings, Tensors& tensors, uint32_t width) {
   const auto path = [&](const std::string& part) {
     const std::string as_saved = "model.hc_head.hc_" + part;  // by transformers
     return settings.is_gguf() ? "output_hc_" + part + ".weight" : tensors.has(as_saved) ? as_saved : "hc_head_" + part;
   };
+  return read_last_mixer(settings, tensors, {path("fn"), path("base"), path("scale")}, width);
+}
+
+void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
   model.streams = read_mixed_stream_count(settings);
-  model.readout = read_last_mixer(settings, tensors, {path("fn"), path("base"), path("scale")}, model.width);
+  model.readout = read_readout(settings, tensors, model.width);
+}
+
+// It has only a window. A file of its own has its last mixer under the name of the trunk's.
+DraftSpec read_draft(const Layer& after_trunk) {
+  const Layer layer = with_last_settings(after_trunk);
+  DraftSpec draft = draft_around(layer, mixed_streams_layer(layer, {read_attention(layer, 0), read_experts(layer)}));
+  MixedStreams readout = read_readout(layer.settings, layer.tensors, layer.width);
+  readout.norm = std::get<PlainResidual>(draft.readout).norm;
+  draft.streams = read_mixed_stream_count(layer.settings);
+  draft.readout = readout;
+  return draft;
 }
 
 constexpr auto kSettings = std::to_array<Spelling>({{"rope_theta", "rope_parameters.main.rope_theta"}});
@@ -151,6 +165,7 @@ extern const Family kDeepseekV4{
     .read_layer = read_layer,
     .read_ropes = read_ropes,
     .read_streams = read_streams,
+    .read_draft = read_draft,
 };
 
 }  // namespace plimsoll::modeling

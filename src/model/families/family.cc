@@ -66,6 +66,23 @@ Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks,
   return {{residual(kAttentionNorm), blocks[0]}, {residual(options.feed_forward_norm), blocks[1]}};
 }
 
+Layer with_last_settings(Layer draft) {
+  --draft.index;
+  return draft;
+}
+
+DraftSpec draft_around(const Layer& layer, Sublayers sublayers) {
+  Tensors& tensors = layer.tensors;
+  const std::string own_norm = layer.weight({"nextn.shared_head_norm", "shared_head.norm"});
+  const bool shares_norm = layer.settings.is_gguf() && !tensors.has(own_norm);
+  return {.embedding_norm = tensors.norm(layer.weight({"nextn.enorm", "enorm"}), layer.width),
+          .state_norm = tensors.norm(layer.weight({"nextn.hnorm", "hnorm"}), layer.width),
+          .join = tensors.matrix(layer.weight({"nextn.eh_proj", "eh_proj"}), layer.width, 2 * layer.width),
+          .sublayers = std::move(sublayers),
+          .readout =
+              PlainResidual{shares_norm ? read_final_norm(tensors, layer.width) : tensors.norm(own_norm, layer.width)}};
+}
+
 Result<const Family*> find_family(const Catalogue& catalogue) {
   const bool gguf = catalogue.container == Container::kGguf;
   const std::string_view key = gguf ? "general.architecture" : "model_type";

@@ -35,6 +35,8 @@ struct Family {
   void (*read_scales)(Settings&, ModelSpec&) = nullptr;                            // optional
   void (*read_streams)(Settings&, Tensors&, ModelSpec&) = nullptr;  // if it has several: their count and readout
   void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;     // optional: once the trunk has been read
+  // Given the layer after the trunk's last. Without this, a family with no state takes it as read_layer does.
+  DraftSpec (*read_draft)(const Layer&) = nullptr;
 };
 
 inline constexpr Name kLogitCap{"final_logit_softcapping", "final_logit_softcapping"};
@@ -54,6 +56,11 @@ struct PreNormOptions {
 
 // The usual layer: attention and then a feed-forward block, each on a plain residual.
 Sublayers pre_norm_layer(const Layer& layer, const std::array<Block, 2>& blocks, const PreNormOptions& options = {});
+
+// The same tensors, under the settings of the trunk's last layer: a list of those may end there.
+Layer with_last_settings(Layer draft);
+// The join and the readout as DeepSeek has them, and all GGUFs.
+DraftSpec draft_around(const Layer& layer, Sublayers sublayers);
 
 Result<const Family*> find_family(const Catalogue& catalogue);
 

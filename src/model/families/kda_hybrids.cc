@@ -59,9 +59,19 @@ Block read_glm_attention(const Layer& layer) {
   return read_pooled_attention(layer);
 }
 
+Block read_glm_feed_forward(const Layer& layer) {
+  return read_deepseek_feed_forward(layer, RouterScore::kSigmoid, read_swiglu_limits(layer));
+}
+
 Sublayers read_glm_layer(const Layer& layer) {
-  return mixed_streams_layer(layer, {read_glm_attention(layer), read_deepseek_feed_forward(layer, RouterScore::kSigmoid,
-                                                                                           read_swiglu_limits(layer))});
+  return mixed_streams_layer(layer, {read_glm_attention(layer), read_glm_feed_forward(layer)});
+}
+
+// It has one stream.
+DraftSpec read_glm_draft(const Layer& after_trunk) {
+  const Layer layer = with_last_settings(after_trunk);
+  return draft_around(layer,
+                      pre_norm_layer(layer, {read_mla(layer, {.rotated = false}), read_glm_feed_forward(layer)}));
 }
 
 void read_glm_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
@@ -136,6 +146,7 @@ extern const Family kGlm5Next{
     .read_layer = read_glm_layer,
     .read_ropes = no_rotation,
     .read_streams = read_glm_streams,
+    .read_draft = read_glm_draft,
 };
 
 extern const Family kLing3{

@@ -7,24 +7,35 @@
 namespace plimsoll::modeling {
 namespace {
 
-Block read_attention(const Layer& layer, const DeltaNetOptions& options = {}) {
-  if (is_qwen_recurrent(layer)) return read_delta_net(layer, options);
-  return read_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true});
+using ReadFeedForward = Block (*)(const Layer&);
+
+Block read_plain(const Layer& layer) { return read_dense(layer); }
+Block read_routed(const Layer& layer) { return read_qwen_experts(layer, true); }
+Block read_next_routed(const Layer& layer) {
+  return read_qwen_experts(layer, layer.settings.flag_or({"", "norm_topk_prob"}, true));
 }
 
-Sublayers read_dense_layer(const Layer& layer) {
-  return pre_norm_layer(layer, {read_attention(layer), read_dense(layer)}, {.feed_forward_norm = kPostAttentionNorm});
+Block read_attention(const Layer& layer) { return read_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true}); }
+
+Sublayers layer_of(const Layer& layer, const std::array<Block, 2>& blocks) {
+  return pre_norm_layer(layer, blocks, {.feed_forward_norm = kPostAttentionNorm});
 }
 
-Sublayers read_routed_layer(const Layer& layer) {
-  return pre_norm_layer(layer, {read_attention(layer), read_qwen_experts(layer, true)},
-                        {.feed_forward_norm = kPostAttentionNorm});
+template <ReadFeedForward kRead, bool kByKeyHead = false>
+Sublayers read_layer(const Layer& layer) {
+  return layer_of(
+      layer, {is_qwen_recurrent(layer) ? read_delta_net(layer, {.by_key_head = kByKeyHead}) : read_attention(layer),
+              kRead(layer)});
 }
 
-Sublayers read_next_layer(const Layer& layer) {
-  const bool renormalize = layer.settings.flag_or({"", "norm_topk_prob"}, true);
-  return pre_norm_layer(layer, {read_attention(layer, {.by_key_head = true}), read_qwen_experts(layer, renormalize)},
-                        {.feed_forward_norm = kPostAttentionNorm});
+template <ReadFeedForward kRead>
+DraftSpec read_draft(const Layer& after_trunk) {
+  const Layer layer = qwen_draft_layer(after_trunk);
+  DraftSpec draft = read_qwen_draft_inputs(layer, 1);
+  draft.sublayers = layer_of(layer, {read_attention(layer), kRead(layer)});
+  draft.readout =
+      PlainResidual{layer.tensors.norm(qwen_draft_path(layer, {"shared_head_norm", "norm"}) + ".weight", layer.width)};
+  return draft;
 }
 
 }  // namespace
@@ -35,7 +46,8 @@ extern const Family kQwen3Next{
     .has_mlx = false,
     .rope = {.read_size = read_qwen_rotated_size},
     .norms = StoredNorms::kLessOne,
-    .read_layer = read_next_layer,
+    .read_layer = read_layer<read_next_routed, true>,
+    .read_draft = read_draft<read_next_routed>,
 };
 
 extern const Family kQwen35{
@@ -44,7 +56,8 @@ extern const Family kQwen35{
     .multimodal_type = "qwen3_5",
     .rope = {.read_size = read_qwen_rotated_size},
     .norms = StoredNorms::kLessOneButInMlx,
-    .read_layer = read_dense_layer,
+    .read_layer = read_layer<read_plain>,
+    .read_draft = read_draft<read_plain>,
 };
 
 extern const Family kQwen35Moe{
@@ -53,7 +66,8 @@ extern const Family kQwen35Moe{
     .multimodal_type = "qwen3_5_moe",
     .rope = {.read_size = read_qwen_rotated_size},
     .norms = StoredNorms::kLessOneButInMlx,
-    .read_layer = read_routed_layer,
+    .read_layer = read_layer<read_routed>,
+    .read_draft = read_draft<read_routed>,
 };
 
 }  // namespace plimsoll::modeling

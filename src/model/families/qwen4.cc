@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint32_t kRunRope = 1;
 constexpr std::string_view kStreams = "hc_count";
+constexpr GqaOptions kAttention{.norm = QueryKeyNorm::kPerHead, .gated = true};
 
 uint32_t read_rank(Settings& settings, uint32_t all) {
   return settings.count({"hyper_connection.low_rank", "hc_lowrank"}, all);
@@ -35,40 +36,55 @@ GatedStreams read_residual(const Layer& layer, Name stem) {
   return residual;
 }
 
+GatedStreams read_readout(Settings& settings, Tensors& tensors, const std::string& stem, uint32_t all) {
+  GatedStreams last = read_norm_and_up(settings, tensors, stem, all);
+  last.down = tensors.matrix(stem + std::string(settings.pick({"down", "input_mix_weight_down"})) + ".weight",
+                             read_rank(settings, all), all);
+  return last;
+}
+
 void read_streams(Settings& settings, Tensors& tensors, ModelSpec& model) {
   model.streams = read_stream_count(settings, kStreams);
-  const uint32_t all = model.streams * model.width;
-  GatedStreams last =
-      read_norm_and_up(settings, tensors, tensors.in_trunk({"output_hc_", "hyper_connection_mixer."}), all);
-  last.down =
-      tensors.matrix(tensors.in_trunk({"output_hc_down.weight", "hyper_connection_mixer.input_mix_weight_down.weight"}),
-                     read_rank(settings, all), all);
-  model.readout = last;
+  model.readout = read_readout(settings, tensors, tensors.in_trunk({"output_hc_", "hyper_connection_mixer."}),
+                               model.streams * model.width);
 }
 
 Block read_attention(const Layer& layer) {
   if (is_qwen_recurrent(layer, {"full_attention", "indexed_attention"})) {
     return read_delta_net(layer, {.may_gate_by_sigmoid = true});
   }
-  return read_sparse_gqa(layer, {.norm = QueryKeyNorm::kPerHead, .gated = true},
-                         read_qwen_rotated_size(layer.settings, layer.width), kRunRope);
+  return read_sparse_gqa(layer, kAttention, read_qwen_rotated_size(layer.settings, layer.width), kRunRope);
 }
 
-Sublayers read_layer(const Layer& layer, Block feed_forward) {
-  Sublayers sublayers;
+template <bool kRouted>
+Sublayers layer_with(const Layer& layer, const Block& attention) {
+  const Block feed_forward = kRouted
+                                 ? Block(read_qwen_experts(layer, layer.settings.flag_or({"", "norm_topk_prob"}, true)))
+                                 : read_dense(layer);
+  return {{read_residual(layer, {"hc_attn_", "attn_hyper_connection."}), attention},
+          {read_residual(layer, {"hc_ffn_", "mlp_hyper_connection."}), feed_forward}};
+}
+
+template <bool kRouted>
+Sublayers read_layer(const Layer& layer) {
+  Sublayers sublayers = layer_with<kRouted>(layer, read_attention(layer));
   if (has_ngram_embedding(layer)) {
-    sublayers.push_back({NoResidual{}, read_ngram_embedding(layer, read_stream_count(layer.settings, kStreams))});
+    sublayers.insert(sublayers.begin(),
+                     {NoResidual{}, read_ngram_embedding(layer, read_stream_count(layer.settings, kStreams))});
   }
-  sublayers.push_back({read_residual(layer, {"hc_attn_", "attn_hyper_connection."}), read_attention(layer)});
-  sublayers.push_back({read_residual(layer, {"hc_ffn_", "mlp_hyper_connection."}), std::move(feed_forward)});
   return sublayers;
 }
 
-Sublayers read_routed_layer(const Layer& layer) {
-  return read_layer(layer, read_qwen_experts(layer, layer.settings.flag_or({"", "norm_topk_prob"}, true)));
+template <bool kRouted>
+DraftSpec read_draft(const Layer& after_trunk) {
+  const Layer layer = qwen_draft_layer(after_trunk);
+  DraftSpec draft = read_qwen_draft_inputs(layer, read_stream_count(layer.settings, kStreams));
+  draft.sublayers = layer_with<kRouted>(layer, read_gqa(layer, kAttention));
+  draft.readout =
+      read_readout(layer.settings, layer.tensors, qwen_draft_path(layer, {"hc_head_", "hyper_connection_mixer."}),
+                   draft.streams * layer.width);
+  return draft;
 }
-
-Sublayers read_dense_layer(const Layer& layer) { return read_layer(layer, read_dense(layer)); }
 
 void add_run_rope(Settings& settings, Tensors& /*tensors*/, ModelSpec& model) {
   std::optional<uint32_t> run;
@@ -85,8 +101,8 @@ void add_run_rope(Settings& settings, Tensors& /*tensors*/, ModelSpec& model) {
   model.ropes[kRunRope].run = run.value_or(1);
 }
 
-constexpr Family family(std::string_view text_type, std::string_view multimodal_type, Sublayers (*layer)(const Layer&),
-                        bool has_gguf) {
+template <bool kRouted>
+constexpr Family family(std::string_view text_type, std::string_view multimodal_type, bool has_gguf) {
   return {.gguf_name = has_gguf ? "qwen4exp" : multimodal_type,
           .model_type = text_type,
           .multimodal_type = multimodal_type,
@@ -94,15 +110,16 @@ constexpr Family family(std::string_view text_type, std::string_view multimodal_
           .has_mlx = false,
           .rope = {.read_size = read_qwen_rotated_size},
           .norms = StoredNorms::kLessOne,
-          .read_layer = layer,
+          .read_layer = read_layer<kRouted>,
           .read_streams = read_streams,
-          .read_rest = add_run_rope};
+          .read_rest = add_run_rope,
+          .read_draft = read_draft<kRouted>};
 }
 
 }  // namespace
 
-extern const Family kQwen4Exp = family("qwen4_exp_text", "qwen4_exp", read_routed_layer, true);
-extern const Family kQwen4Moe = family("qwen4_moe_text", "qwen4_moe", read_routed_layer, false);
-extern const Family kQwen4 = family("qwen4_text", "qwen4", read_dense_layer, false);
+extern const Family kQwen4Exp = family<true>("qwen4_exp_text", "qwen4_exp", true);
+extern const Family kQwen4Moe = family<true>("qwen4_moe_text", "qwen4_moe", false);
+extern const Family kQwen4 = family<false>("qwen4_text", "qwen4", false);
 
 }  // namespace plimsoll::modeling

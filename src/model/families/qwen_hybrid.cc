@@ -28,4 +28,29 @@ Moe read_qwen_experts(const Layer& layer, bool renormalize) {
   return moe;
 }
 
+Layer qwen_draft_layer(const Layer& after_trunk) {
+  Layer layer = with_last_settings(after_trunk);
+  if (!layer.settings.is_gguf()) layer.stem = "mtp.layers.0.";
+  return layer;
+}
+
+DraftSpec read_qwen_draft_inputs(const Layer& layer, uint32_t streams) {
+  Tensors& tensors = layer.tensors;
+  const auto weight = [&](Name name) { return qwen_draft_path(layer, name) + ".weight"; };
+  DraftSpec draft{.streams = streams,
+                  .embedding_norm = tensors.norm(weight({"enorm", "pre_fc_norm_embedding"}), layer.width),
+                  .state_norm = tensors.norm(weight({"hnorm", "pre_fc_norm_hidden"}), streams * layer.width)};
+  if (streams == 1 || layer.settings.is_gguf()) {
+    draft.join = tensors.matrix(weight({"eh_proj", "fc"}), layer.width, 2 * layer.width);
+  } else {
+    draft.join = tensors.matrix(weight({"", "fc_embedding"}), layer.width, layer.width);
+    draft.join_state = tensors.matrix(weight({"", "fc_hidden"}), layer.width, layer.width);
+  }
+  return draft;
+}
+
+std::string qwen_draft_path(const Layer& layer, Name name) {
+  return (layer.settings.is_gguf() ? layer.path("nextn.") : "mtp.").append(layer.settings.pick(name));
+}
+
 }  // namespace plimsoll::modeling

@@ -17,11 +17,10 @@ struct Layer {
   Tensors& tensors;
   uint32_t index;
   uint32_t width;
+  std::string stem = tensors.layers_prefix() + std::to_string(index) + ".";
 
   // The full names of its tensors.
-  std::string path(std::string_view name) const {
-    return tensors.layers_prefix() + std::to_string(index) + "." + tensors.spelled(name);
-  }
+  std::string path(std::string_view name) const { return stem + tensors.spelled(name); }
   std::string weight(Name name) const { return path(settings.pick(name)) + ".weight"; }
   std::string bias(Name name) const { return path(settings.pick(name)) + ".bias"; }
 
