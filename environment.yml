@@ -23,6 +23,7 @@ dependencies:
   - libboost-headers=1.91
   - libedit=3.1
   - xxhash=0.8
+  - libhwloc=2.15
   # Tests
   - gtest=1.17.0
   - rapidcheck=2023.4.13

@@ -26,22 +26,32 @@ std::vector<std::byte> repeated(const std::byte* data, size_t size, size_t times
   return bytes;
 }
 
-void time_matmul(benchmark::State& state, std::string_view set, WeightType type) {
-  use_instruction_set(set);
+// Making them takes longer than timing them, so each type's serve all of its benchmarks.
+const WeightView& matrices_of(WeightType type) {
+  static WeightView all;
+  static std::vector<std::byte> codes, scales, minimums;
+  if (all.rows > 0 && all.type == type) return all;
   std::mt19937 random(1);
   const RandomWeights sample(random, type, kDistinctRows, kColumns);
-  WeightView all = sample.view();
+  all = sample.view();
   const size_t stride = row_bytes(type, kColumns), scale_stride = row_scale_bytes(type, kColumns, all.group_columns);
   const auto matrices = static_cast<uint32_t>(kWeightBytes.count() / (kRows * stride));
   all.rows = matrices * kRows;
-  const auto codes = repeated(all.data, kDistinctRows * stride, all.rows / kDistinctRows);
-  const auto scales = repeated(all.scales, kDistinctRows * scale_stride, all.rows / kDistinctRows);
+  codes = repeated(all.data, kDistinctRows * stride, all.rows / kDistinctRows);
+  scales = repeated(all.scales, kDistinctRows * scale_stride, all.rows / kDistinctRows);
   const size_t minimum_stride = is_affine(type) ? scale_stride : 0;
-  const auto minimums = repeated(all.minimums, kDistinctRows * minimum_stride, all.rows / kDistinctRows);
+  minimums = repeated(all.minimums, kDistinctRows * minimum_stride, all.rows / kDistinctRows);
   all.minimums = minimums.data();
   all.data = codes.data();
   all.scales = scales.data();
+  return all;
+}
 
+void time_matmul(benchmark::State& state, std::string_view set, WeightType type) {
+  use_instruction_set(set);
+  std::mt19937 random(1);
+  const WeightView& all = matrices_of(type);
+  const uint32_t matrices = all.rows / kRows;
   const auto tokens = static_cast<uint32_t>(state.range(0));
   const std::vector<float> values = random_floats(random, size_t{tokens} * kColumns);
   std::vector<InputBlock> blocks(values.size() / InputBlock::kValues);
@@ -61,15 +71,18 @@ void time_matmul(benchmark::State& state, std::string_view set, WeightType type)
     }
   }
   state.SetItemsProcessed(state.iterations() * kRows * kColumns * tokens);
-  state.SetBytesProcessed(state.iterations() * kRows * static_cast<int64_t>(stride + scale_stride + minimum_stride));
+  state.SetBytesProcessed(
+      state.iterations() * kRows *
+      static_cast<int64_t>(row_bytes(type, kColumns) +
+                           row_scale_bytes(type, kColumns, all.group_columns) * (is_affine(type) ? 2 : 1)));
 }
 
 void register_benchmarks() {
-  for (const std::string_view set : instruction_sets()) {
-    for (const WeightTypeInfo& type : kWeightTypes) {
+  for (const WeightTypeInfo& type : kWeightTypes) {
+    for (const std::string_view set : instruction_sets()) {
       const std::string name = std::string(set).append("/").append(type.name);
       benchmark::RegisterBenchmark(name, time_matmul, set, type.type)
-          ->ArgsProduct({{1, 4, 32, 512}})
+          ->ArgsProduct({{1, 2, 4, 8, 16, 512}})
           ->Unit(benchmark::kMicrosecond);
     }
   }

@@ -1,7 +1,7 @@
 # `make check-arm64` builds for arm64 in build-arm64/, and tests under an emulator.
 ARM64_ENV ?= $(CURDIR)/.env-arm64
 ARM64_PACKAGES = base-files libc6-dev libstdc++6 libhwy1t64 libsimdjson-dev liburing-dev libxxhash-dev libpcre2-dev \
-  libutf8proc-dev nlohmann-json3-dev libgmock-dev librapidcheck-dev
+  libutf8proc-dev libhwloc-dev nlohmann-json3-dev libgmock-dev librapidcheck-dev
 EMULATE = "$(ARM64_ENV)/bin/qemu-execve-aarch64" -L "$(ARM64_ENV)/debian" -cpu max
 
 .PHONY: check-arm64

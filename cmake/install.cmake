@@ -14,7 +14,8 @@ get_property(layers DIRECTORY PROPERTY SUBDIRECTORIES)
 list(TRANSFORM layers REPLACE ".*/" "")
 list(REMOVE_ITEM layers server cli)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:plimsoll_\\0>" OUTPUT_VARIABLE objects)
-add_library(plimsoll_library STATIC ${objects})
+get_property(products GLOBAL PROPERTY PLIMSOLL_PRODUCT_OBJECTS)
+add_library(plimsoll_library STATIC ${objects} ${products})
 set_target_properties(plimsoll_library PROPERTIES OUTPUT_NAME plimsoll LINKER_LANGUAGE CXX)
 
 # install(TARGETS) would pad the built program's search path with empty entries, which stand for the current folder.

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/cores.h"
 #include "base/errors.h"
 
 namespace plimsoll {
@@ -176,6 +177,8 @@ void apply_process_limits(MachineLimits& limits) {
   if (sched_getaffinity(0, sizeof allowed, allowed.data()) == 0) {
     limits.cpus = static_cast<uint32_t>(CPU_COUNT_S(sizeof allowed, allowed.data()));
   }
+  static const uint32_t cores = count_performance_cores();
+  if (cores > 0) limits.cpus = std::min(limits.cpus, cores);
 }
 
 // Only the pages that are looked at become resident. libcurl may bring in 30 MB of Unicode tables that never are.

@@ -11,7 +11,7 @@ namespace plimsoll {
 struct MachineLimits {
   Bytes total;      // physical memory, or the tightest enclosing cgroup limit if that is less
   Bytes available;  // the least of available memory and every enclosing cgroup's room; page cache counts as free
-  uint32_t cpus;    // what affinity and every enclosing quota allow; at least 1
+  uint32_t cpus;    // the performance cores that affinity and every enclosing quota allow; at least 1
 };
 
 // Reads /proc and /sys/fs/cgroup (v1 and v2) below `root`, which tests point at fixture folders. With the real

@@ -23,6 +23,19 @@ class Profile {
     return seconds_[static_cast<size_t>(activity)];
   }
 
+  // The part of all that which any number of threads could share, and in how many jobs.
+  double shared_seconds() const { return shared_seconds_; }
+  uint64_t barriers() const { return barriers_; }
+
+  template <class Job>
+  static void share(Job job) {
+    if (active_ == nullptr) return job();
+    const Stopwatch stopwatch;
+    job();
+    active_->shared_seconds_ += stopwatch.seconds();
+    ++active_->barriers_;
+  }
+
   // Counts its lifetime as one activity, less the scopes inside it. The products of experts stay theirs.
   class Scope {
    public:
@@ -50,7 +63,8 @@ class Profile {
 
   static inline thread_local Profile* active_ = nullptr;
   Stopwatch stopwatch_;
-  double since_ = 0;
+  double since_ = 0, shared_seconds_ = 0;
+  uint64_t barriers_ = 0;
   Activity current_ = Activity::kRest;
   std::array<double, 5> seconds_{};
 };

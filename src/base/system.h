@@ -45,4 +45,6 @@ size_t malloc_cost(void* block);
 // The file of the certificate authorities that the system trusts; empty if it has none.
 std::string system_certificate_file();
 
+bool has_arm_dot_product();
+
 }  // namespace plimsoll

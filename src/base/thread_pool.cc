@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/errors.h"
+#include "base/profile.h"
 #include "base/rounding.h"
 #include "plimsoll/settings.h"
 
@@ -55,7 +56,11 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::for_ranges(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work) {
   if (count == 0) return;
-  if (count == 1 || threads_ == 1) return work(0, count);
+  if (count == 1) return work(0, count);
+  Profile::share([&] { threads_ == 1 ? work(0, count) : run_together(count, work); });
+}
+
+void ThreadPool::run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work) {
   work_ = &work;
   count_ = count;
   unfinished_ = count;

@@ -36,6 +36,7 @@ class ThreadPool {
 
  private:
   explicit ThreadPool(uint32_t threads) : threads_(threads) {}
+  void run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work);
   void serve();
   bool work_on_one_range();
 

@@ -27,6 +27,7 @@ constexpr auto kActivities = std::to_array<ActivityName>({{Activity::kDiskWait, 
 struct Timing {
   double tokens_per_second = 0;
   std::array<double, kActivities.size()> milliseconds{};  // of one token
+  double serial_milliseconds = 0, barriers = 0;           // the same; waiting for the disk is not serial work
 
   void write(JsonWriter& json) const {
     json.object();
@@ -54,6 +55,9 @@ class Feeder {
     Timing timing{count / stopwatch.seconds()};
     for (size_t i = 0; i < kActivities.size(); ++i)
       timing.milliseconds[i] = 1000 * profile.seconds(kActivities[i].activity) / count;
+    const double working = stopwatch.seconds() - profile.seconds(Activity::kDiskWait);
+    timing.serial_milliseconds = 1000 * std::max(0.0, working - profile.shared_seconds()) / count;
+    timing.barriers = static_cast<double>(profile.barriers()) / count;
     return timing;
   }
 
@@ -67,6 +71,8 @@ void print_profile(const Timing& prefill, const Timing& decode) {
   for (size_t i = 0; i < kActivities.size(); ++i) {
     fmt::print("{:<16}{:>10.2f}{:>10.2f}\n", kActivities[i].name, prefill.milliseconds[i], decode.milliseconds[i]);
   }
+  fmt::print("\nOf a decoded token, {:.2f} ms are serial, and the threads meet {:.0f} times.\n",
+             decode.serial_milliseconds, decode.barriers);
 }
 
 }  // namespace
@@ -106,6 +112,7 @@ Status bench_command(const Arguments& arguments) {
       if (arguments.profile) {
         prefill.write(json.key("prefill_ms"));
         decode.write(json.key("decode_ms"));
+        json.field("decode_serial_ms", decode.serial_milliseconds).field("decode_barriers", decode.barriers);
       }
       json.field("prefill_tps", prefill.tokens_per_second)
           .field("decode_tps", decode.tokens_per_second)

@@ -68,7 +68,8 @@ struct Block32Scheme {
 
  private:
   // AVX2's pairs of byte products overflow with codes up to 255, but not with their magnitudes about 128.
-  static constexpr bool kMovesSigns = HWY_TARGET == HWY_AVX2 && kLargestCode > 128;
+  // Arm's dot product is signed.
+  static constexpr bool kMovesSigns = ((HWY_TARGET == HWY_AVX2 && !kHasVnni) || !HWY_ARCH_X86) && kLargestCode > 128;
   static constexpr int16_t kOffset = (kMovesSigns ? 128 : 0) - kZero;
 
   template <size_t kTokens>
@@ -83,9 +84,13 @@ struct Block32Scheme {
         PLIMSOLL_UNROLL
         for (size_t t = 0; t < kTokens; ++t) {
           const auto codes = hn::BitCast(kI8, broadcast_word(input[t]->codes + kBlockColumns * b + 4 * step));
-          const auto pairs =
-              hn::SatWidenMulPairwiseAdd(kI16, magnitudes, hn::IfNegativeThenNegOrUndefIfZero(weights, codes));
-          totals[t][p] = add_pair_products(totals[t][p], hn::BitCast(kI32, pairs), hn::Set(kI32, 0x10001));
+          if constexpr (HWY_ARCH_X86) {
+            const auto pairs =
+                hn::SatWidenMulPairwiseAdd(kI16, magnitudes, hn::IfNegativeThenNegOrUndefIfZero(weights, codes));
+            totals[t][p] = add_pair_products(totals[t][p], hn::BitCast(kI32, pairs), hn::Set(kI32, 0x10001));
+          } else {
+            totals[t][p] = add_signed_quads(totals[t][p], hn::BitCast(kI32, weights), hn::BitCast(kI32, codes));
+          }
         }
       }
     }

@@ -16,7 +16,49 @@
 HWY_BEFORE_NAMESPACE();
 namespace plimsoll::HWY_NAMESPACE {
 
+#if defined(PLIMSOLL_ADDS_DOT) && HWY_ARCH_X86
+inline constexpr bool kHasVnni = true;
+
+#if HWY_TARGET == HWY_AVX2
+#define PLIMSOLL_VNNI(instruction, sum, a, b) asm("%{vex%} " instruction " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#else
+#define PLIMSOLL_VNNI(instruction, sum, a, b) asm(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
+
+HWY_INLINE Words add_unsigned_quads(Words sum, Words a, Words b) {
+  PLIMSOLL_VNNI("vpdpbusd", sum.raw, a.raw, b.raw);
+  return sum;
+}
+
+HWY_INLINE Words add_pair_products(Words total, Words a, Words b) {
+  PLIMSOLL_VNNI("vpdpwssd", total.raw, a.raw, b.raw);
+  return total;
+}
+#else
 inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+
+// sum + the products of four unsigned bytes of `a` and four signed ones of `b`
+HWY_INLINE Words add_unsigned_quads(Words sum, Words a, Words b) {
+  return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, a), hn::BitCast(kI8, b), sum);
+}
+
+// total + a.low * b.low + a.high * b.high
+HWY_INLINE Words add_pair_products(Words total, Words a, Words b) {
+  if constexpr (kHasVnni) {  // one instruction; our totals never come near saturating
+    return hn::SatWidenMulPairwiseAccumulate(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b), total);
+  }
+  return hn::Add(total, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b)));
+}
+#endif
+
+HWY_INLINE Words add_signed_quads(Words sum, Words a, Words b) {
+#if defined(PLIMSOLL_ADDS_DOT) && HWY_ARCH_ARM_A64
+  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  return sum;
+#else
+  return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, a), hn::BitCast(kI8, b), sum);
+#endif
+}
 
 HWY_INLINE Words broadcast_word(const void* address) {
   int32_t word = 0;
@@ -27,14 +69,6 @@ HWY_INLINE Words broadcast_word(const void* address) {
 // Two 16-bit numbers in each lane.
 HWY_INLINE Words pair_of(Words low, Words high) {
   return hn::OrAnd(hn::ShiftLeft<16>(high), low, hn::Set(kI32, 0xFFFF));
-}
-
-// total + a.low * b.low + a.high * b.high
-HWY_INLINE Words add_pair_products(Words total, Words a, Words b) {
-  if constexpr (kHasVnni) {  // one instruction; our totals never come near saturating
-    return hn::SatWidenMulPairwiseAccumulate(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b), total);
-  }
-  return hn::Add(total, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b)));
 }
 
 // Or GCC puts off a run's additions until its end, and passes every product through the stack.
@@ -58,15 +92,18 @@ struct Dot {
                                                                                : kStepsPerScale);
 
   static HWY_INLINE Words add_step(Words partial, Words weights, Words inputs) {
-    const auto signed_inputs = hn::BitCast(kI8, inputs);
     if constexpr (kPairedPartial) {
-      const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, weights), signed_inputs);
+      const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, weights), hn::BitCast(kI8, inputs));
       const Words sum = hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, partial), pairs));
       return kRunSteps > 2 ? computed_here(sum) : sum;
-    } else if constexpr (!HWY_ARCH_X86 && kLargestCode < 128) {  // Arm's common dot product is signed by signed
-      return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, weights), signed_inputs, partial);
+    } else if constexpr (HWY_ARCH_X86) {
+      return add_unsigned_quads(partial, weights, inputs);
+    } else if constexpr (kLargestCode < 128) {  // Arm's common dot product is signed by signed
+      return add_signed_quads(partial, weights, inputs);
     } else {
-      return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, weights), signed_inputs, partial);
+      const Words low = hn::And(weights, hn::Set(kI32, 0x7F7F7F7F));
+      const Words minus_high = add_signed_quads(hn::Zero(kI32), hn::Xor(weights, low), inputs);
+      return hn::Sub(add_signed_quads(partial, low, inputs), minus_high);
     }
   }
 

@@ -104,15 +104,20 @@ HWY_INLINE void keep_in_memory(Array& array) {
 }
 
 // Lane r is word_of(r). Broadcasts are plain loads and blends run on any port, which inserts do not.
-template <class WordOf>
-HWY_INLINE Words word_for_each_row(WordOf word_of) {
-  const hn::ScalableTag<int64_t> wide;
-  const auto two = [&](size_t row) HWY_ATTR {
-    return hn::BitCast(wide, hn::OddEven(hn::Set(kI32, word_of(row + 1)), hn::Set(kI32, word_of(row))));
-  };
-  const Words lower = hn::BitCast(kI32, hn::OddEven(two(2), two(0)));
-  if constexpr (kLanes == 4) return lower;
-  return hn::ConcatUpperLower(kI32, hn::BitCast(kI32, hn::OddEven(two(6), two(4))), lower);
+template <class WordOf, class Tag = hn::ScalableTag<int32_t> >
+HWY_INLINE hn::Vec<Tag> word_for_each_row(WordOf word_of, Tag tag = {}, size_t first = 0) {
+  if constexpr (hn::MaxLanes(Tag()) == 16) {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, word_for_each_row(word_of, half, 8), word_for_each_row(word_of, half, 0));
+  } else {
+    const hn::Repartition<int64_t, Tag> wide;
+    const auto two = [&](size_t row) HWY_ATTR {
+      return hn::BitCast(wide, hn::OddEven(hn::Set(tag, word_of(first + row + 1)), hn::Set(tag, word_of(first + row))));
+    };
+    const auto lower = hn::BitCast(tag, hn::OddEven(two(2), two(0)));
+    if constexpr (kLanes == 4) return lower;
+    return hn::ConcatUpperLower(tag, hn::BitCast(tag, hn::OddEven(two(6), two(4))), lower);
+  }
 }
 
 // Writes four runs, or two if an entry has only four values.

@@ -3,7 +3,7 @@
 #include "base/errors.h"
 #include "kernels/matmul_schemes.h"
 
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 void matmul(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride) {
   CHECK(inputs.count <= kMatmulMostTokens);
@@ -55,4 +55,4 @@ void matmul(const WeightView& weights, const InputRows& inputs, float* out, size
   }
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS

@@ -106,7 +106,7 @@ void multiply_affine(const WeightView& weights, const InputRows& inputs, float* 
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_affine);
 
@@ -114,5 +114,5 @@ void matmul_affine(const WeightView& weights, const InputRows& inputs, float* ou
   HWY_DYNAMIC_DISPATCH(multiply_affine)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

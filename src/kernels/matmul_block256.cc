@@ -183,7 +183,7 @@ void multiply_block256(const WeightView& weights, const InputRows& inputs, float
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_block256);
 
@@ -191,5 +191,5 @@ void matmul_block256(const WeightView& weights, const InputRows& inputs, float* 
   HWY_DYNAMIC_DISPATCH(multiply_block256)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

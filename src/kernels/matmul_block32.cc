@@ -163,7 +163,7 @@ void multiply_block32(const WeightView& weights, const InputRows& inputs, float*
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_block32);
 
@@ -171,5 +171,5 @@ void matmul_block32(const WeightView& weights, const InputRows& inputs, float* o
   HWY_DYNAMIC_DISPATCH(multiply_block32)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

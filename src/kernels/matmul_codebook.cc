@@ -196,7 +196,7 @@ void multiply_codebook(const WeightView& weights, const InputRows& inputs, float
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_codebook);
 
@@ -204,5 +204,5 @@ void matmul_codebook(const WeightView& weights, const InputRows& inputs, float* 
   HWY_DYNAMIC_DISPATCH(multiply_codebook)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

@@ -92,7 +92,7 @@ void multiply_colibri(const WeightView& weights, const InputRows& inputs, float*
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_colibri);
 
@@ -100,5 +100,5 @@ void matmul_colibri(const WeightView& weights, const InputRows& inputs, float* o
   HWY_DYNAMIC_DISPATCH(multiply_colibri)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

@@ -133,7 +133,7 @@ void multiply_float(const WeightView& weights, const InputRows& inputs, float* o
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_float);
 
@@ -141,5 +141,5 @@ void matmul_float(const WeightView& weights, const InputRows& inputs, float* out
   HWY_DYNAMIC_DISPATCH(multiply_float)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

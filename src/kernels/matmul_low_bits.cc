@@ -115,7 +115,7 @@ void multiply_low_bits(const WeightView& weights, const InputRows& inputs, float
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_low_bits);
 
@@ -123,5 +123,5 @@ void matmul_low_bits(const WeightView& weights, const InputRows& inputs, float* 
   HWY_DYNAMIC_DISPATCH(multiply_low_bits)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif

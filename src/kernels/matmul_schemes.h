@@ -1,9 +1,9 @@
-// The families of kernels behind matmul(), each compiled on its own.
+// The families of kernels behind matmul(), each compiled on its own. CMakeLists.txt names their namespace.
 #pragma once
 
 #include "kernels/matmul.h"
 
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 void matmul_float(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_block32(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
@@ -14,4 +14,4 @@ void matmul_colibri(const WeightView& weights, const InputRows& inputs, float* o
 void matmul_split_mxfp4(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 void matmul_affine(const WeightView& weights, const InputRows& inputs, float* out, size_t out_stride);
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS

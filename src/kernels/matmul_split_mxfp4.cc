@@ -66,7 +66,7 @@ void multiply_split_mxfp4(const WeightView& weights, const InputRows& inputs, fl
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace plimsoll {
+namespace plimsoll::PLIMSOLL_PRODUCTS {
 
 HWY_EXPORT(multiply_split_mxfp4);
 
@@ -74,5 +74,5 @@ void matmul_split_mxfp4(const WeightView& weights, const InputRows& inputs, floa
   HWY_DYNAMIC_DISPATCH(multiply_split_mxfp4)(weights, inputs, out, out_stride);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::PLIMSOLL_PRODUCTS
 #endif
