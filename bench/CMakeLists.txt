@@ -18,3 +18,6 @@ target_include_directories(schema_probe PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 add_executable(all_logits EXCLUDE_FROM_ALL all_logits.cc)
 target_link_libraries(all_logits PRIVATE plimsoll_engine)
+
+add_executable(verify_bench EXCLUDE_FROM_ALL verify_bench.cc)
+target_link_libraries(verify_bench PRIVATE plimsoll_engine)

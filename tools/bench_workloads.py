@@ -5,7 +5,8 @@ turns    the first token of a conversation's next turn: cold, cached in memory, 
 batch    four sequences decoding together, against one
 traces   eight reasoning traces together, against the same eight one after another
 context  a short chat with a long --context, against a short one
-draft    the default speculation, against none
+draft    the default speculation, against none, on free prose
+rewrite  the same, when a trained model rewrites a file of 100 lines with one change
 start    from starting the program to the first token
 
 Flags that are not listed here, such as --memory, go to Plimsoll.
@@ -16,6 +17,7 @@ import json
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -46,12 +48,14 @@ class Bench:
     def serve(self, *flags: object) -> ServerProcess:
         return PatientServer(self.program, self.model, *flags, *self.flags)
 
-    def command(self, name: str, *flags: object) -> Any:
-        words = [self.program, name, self.model, PROMPT, "--json", "--ignore-eos", *map(str, flags), *self.flags]
-        return json.loads(subprocess.check_output(words, stderr=subprocess.DEVNULL))
+    def command(self, name: str, *flags: object, prompt: str = PROMPT) -> Any:
+        words = [self.program, name, self.model, prompt, "--json", *map(str, flags), *self.flags]
+        return json.loads(subprocess.check_output(words, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
     def decode_speed(self, *flags: object) -> float:
-        return float(self.command("run", "--temperature", 1, "--max-tokens", self.tokens, *flags)["decode_tps"])
+        return float(
+            self.command("run", "--temperature", 1, "--ignore-eos", "--max-tokens", self.tokens, *flags)["decode_tps"]
+        )
 
     def compare(self, unit: str, ways: Mapping[str, Callable[[], float]]) -> None:
         rounds = [[measure() for measure in ways.values()] for _ in range(self.repetitions)]
@@ -113,7 +117,7 @@ def batch(bench: Bench) -> None:
 def traces(bench: Bench) -> None:
     def seconds(width: int) -> float:
         flags = ("--rounds", 1, "--parallel", 8, "--chunk-tokens", bench.tokens, "--width", width, "--subsample", 1)
-        return float(bench.command("reason", *flags)["round_seconds"][0])
+        return float(bench.command("reason", "--ignore-eos", *flags)["round_seconds"][0])
 
     bench.compare("s", {"serial": lambda: seconds(1), "batched": lambda: seconds(8)})
 
@@ -123,8 +127,28 @@ def context(bench: Bench) -> None:
     bench.compare("tok/s", {"1,024": lambda: bench.decode_speed(*short), "32,768": lambda: bench.decode_speed(*long)})
 
 
+def compare_drafts(bench: Bench, prompt: str, *flags: object) -> None:
+    replies = []
+
+    def speed(*drafts: object) -> float:
+        replies.append(bench.command("run", "--max-tokens", bench.tokens, *flags, *drafts, prompt=prompt))
+        return float(replies[-1]["decode_tps"])
+
+    bench.compare("tok/s", {"none": lambda: speed("--draft", 0), "default": speed})
+    last = replies[-1]
+    print(f"{len(last['tokens'])} tokens; {last['accepted_tokens']} of {last['drafted_tokens']} drafts were right")
+    if any(reply["logprobs"] != last["logprobs"] for reply in replies):
+        sys.exit("the replies differ")
+
+
 def draft(bench: Bench) -> None:
-    bench.compare("tok/s", {"none": lambda: bench.decode_speed("--draft", 0), "default": bench.decode_speed})
+    compare_drafts(bench, PROMPT, "--temperature", 1, "--ignore-eos")
+
+
+def rewrite(bench: Bench) -> None:
+    file = "\n".join(Path(__file__).with_name("server_process.py").read_text().splitlines()[:100])
+    task = "Rename the class ServerProcess to Server. Reply with the whole file, and change nothing else."
+    compare_drafts(bench, f"```python\n{file}\n```\n\n{task}", "--temperature", 0.2)
 
 
 def start(bench: Bench) -> None:
@@ -132,7 +156,7 @@ def start(bench: Bench) -> None:
 
 
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (turns, batch, traces, context, draft, start)}
+    workloads = {workload.__name__: workload for workload in (turns, batch, traces, context, draft, rewrite, start)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write a GGUF with the shapes of Qwen3.5-27B, Flash-Next, GLM-5.3-Flash or DeepSeek V4 Flash, and random weights.
+"""Write a GGUF with the shapes of a large published model, and random weights.
 
 With --layers it is for speed: every weight is written, and the n-gram table is cut to 1.4 GB. Without, it has the full
 size and is for memory: only what routing needs is written, and the rest is a hole that reads as zeros. The routing has
@@ -12,14 +12,16 @@ from pathlib import Path
 
 import numpy as np
 from modelgen.gguf_file import ALIGNMENT, F32, I32, Q4_K, Q6_K, write_gguf
-from modelgen.large import Large, Size, flash_next, glm_flash, qwen_27b, v4_flash
-from modelgen.low_bits import IQ2_XXS, IQ4_NL, Q2_0, Q2_K
+from modelgen.large import Large, Size, flash_next, glm_flash, gpt_oss_20b, qwen_27b, qwen_35b, v4_flash
+from modelgen.low_bits import IQ2_XXS, IQ4_NL, MXFP4, Q2_0, Q2_K
 from modelgen.pooled import RandomTensor, pooled_contents
 from modelgen.vocabulary import filler_vocabulary
 
 # The layers, and the types of the feed-forward matrices.
 MODELS = {
     "qwen-27b": (qwen_27b, 64, Q4_K, Q6_K),
+    "qwen-35b": (qwen_35b, 40, Q4_K, Q6_K),
+    "gpt-oss-20b": (gpt_oss_20b, 24, MXFP4, MXFP4),
     "flash-next": (flash_next, 48, Q4_K, IQ4_NL),
     "flash-next-q2": (flash_next, 48, Q2_0, Q2_0),
     "glm-flash": (glm_flash, 45, Q4_K, Q4_K),

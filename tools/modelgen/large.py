@@ -1,7 +1,7 @@
-"""The tensors and settings of Qwen3.5-27B, Flash-Next, GLM-5.3-Flash and DeepSeek V4 Flash, at true width, in GGUF."""
+"""The tensors and settings of large published models, at true width, in GGUF."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -84,39 +84,99 @@ def _qwen_delta_net(stem: str, width: int) -> Iterator[RandomTensor]:
     yield from (ones(f"{stem}ssm_dt.bias", 48), ones(f"{stem}ssm_a", 48), ones(f"{stem}ssm_norm.weight", 128))
 
 
-def qwen_27b(size: Size) -> Large:
-    """Dense, in the types of Q4_K_M, where every other down matrix has more bits."""
-    width, inner, vocabulary, usual = 5120, 17408, 248320, size.widening
+def _qwen35(size: Size, width: int, heads: int, kv_heads: int, value_heads: int) -> Large:
+    """In the types of Q4_K_M, without its feed-forward blocks."""
+    vocabulary, usual, values = 248320, size.widening, 128 * value_heads
     tensors = [RandomTensor("token_embd.weight", (width, vocabulary), usual, 1.0), ones("output_norm.weight", width)]
     tensors += [matrix("output", width, vocabulary, kind=size.narrowing)]
     for layer in range(size.layers):
         stem = f"blk.{layer}."
         tensors += [ones(f"{stem}{name}_norm.weight", width) for name in ("attn", "post_attention")]
         if layer % 4 == 3:
-            rows = {"attn_q": 12288, "attn_k": 1024, "attn_v": 1024}
+            rows = {"attn_q": 512 * heads, "attn_k": 256 * kv_heads, "attn_v": 256 * kv_heads}
             tensors += [ones(f"{stem}attn_{part}_norm.weight", 256) for part in "qk"]
         else:
-            rows = {"attn_qkv": 10240, "attn_gate": 6144, "ssm_beta": 48, "ssm_alpha": 48}
-            tensors += [matrix(f"{stem}ssm_conv1d", 4, 10240, kind=F32), ones(f"{stem}ssm_norm.weight", 128)]
-            tensors += [ones(f"{stem}ssm_dt.bias", 48), ones(f"{stem}ssm_a", 48)]
+            rows = {"attn_qkv": 4096 + values, "attn_gate": values, "ssm_beta": value_heads, "ssm_alpha": value_heads}
+            tensors += [matrix(f"{stem}ssm_conv1d", 4, 4096 + values, kind=F32), ones(f"{stem}ssm_norm.weight", 128)]
+            tensors += [ones(f"{stem}ssm_dt.bias", value_heads), ones(f"{stem}ssm_a", value_heads)]
         tensors += [matrix(stem + name, width, count, kind=usual) for name, count in rows.items()]
-        tensors += [matrix(stem + ("attn_output" if layer % 4 == 3 else "ssm_out"), 6144, width, kind=usual)]
-        tensors += [matrix(f"{stem}ffn_{part}", width, inner, kind=usual) for part in ("gate", "up")]
-        tensors += [matrix(f"{stem}ffn_down", inner, width, kind=size.narrowing if layer % 2 else usual)]
+        tensors += [matrix(stem + ("attn_output" if layer % 4 == 3 else "ssm_out"), values, width, kind=usual)]
     settings: dict[str, object] = {
         "block_count": size.layers,
         "context_length": 262144,
         "embedding_length": width,
-        "feed_forward_length": inner,
-        "attention.head_count": 24,
-        "attention.head_count_kv": 4,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
         "attention.key_length": 256,
         "attention.value_length": 256,
         "attention.layer_norm_rms_epsilon": 1e-6,
         "full_attention_interval": 4,
         **QWEN_HYBRID,
+        "ssm.time_step_rank": value_heads,
+        "ssm.inner_size": values,
     }
     return Large("qwen35", vocabulary, settings, tensors)
+
+
+def _every_other_down(size: Size, layer: int) -> Kind:
+    return size.narrowing if layer % 2 else size.widening
+
+
+def qwen_27b(size: Size) -> Large:
+    width, inner = 5120, 17408
+    model = _qwen35(size, width, 24, 4, 48)
+    for layer in range(size.layers):
+        stem = f"blk.{layer}.ffn_"
+        model.tensors.extend(matrix(stem + part, width, inner, kind=size.widening) for part in ("gate", "up"))
+        model.tensors.append(matrix(f"{stem}down", inner, width, kind=_every_other_down(size, layer)))
+    return replace(model, settings=model.settings | {"feed_forward_length": inner})
+
+
+def qwen_35b(size: Size) -> Large:
+    width, inner = 2048, 512
+    model = _qwen35(size, width, 16, 2, 32)
+    for layer in range(size.layers):
+        stem = f"blk.{layer}."
+        model.tensors.extend(experts(stem, width, inner, 256, replace(size, narrowing=_every_other_down(size, layer))))
+        model.tensors.append(matrix(f"{stem}ffn_gate_inp_shexp", width, kind=F32))
+    routing = {"expert_count": 256, "expert_used_count": 8}
+    widths = dict.fromkeys(("expert_feed_forward_length", "expert_shared_feed_forward_length"), inner)
+    return replace(model, architecture="qwen35moe", settings=model.settings | routing | widths)
+
+
+def gpt_oss_20b(size: Size) -> Large:
+    width, vocabulary, count = 2880, 201088, 32
+    tensors = [*ends(width, vocabulary), ones("output_norm.weight", width)]
+    shapes = {"attn_q": (width, 4096), "attn_k": (width, 512), "attn_v": (width, 512), "attn_output": (4096, width)}
+    for layer in range(size.layers):
+        stem = f"blk.{layer}."
+        biased = [matrix(stem + name, *shape) for name, shape in shapes.items()]
+        biased += [matrix(f"{stem}ffn_gate_inp", width, count, kind=F32)]
+        biased += [
+            matrix(f"{stem}ffn_{part}_exps", width, width, count, kind=size.widening) for part in ("gate", "up", "down")
+        ]
+        tensors += biased + [
+            RandomTensor(each.name.replace(".weight", ".bias"), each.shape[1:], F32, 0.02) for each in biased
+        ]
+        tensors += [ones(f"{stem}{name}_norm.weight", width) for name in ("attn", "post_attention")]
+        tensors += [ones(f"{stem}attn_sinks.weight", 64)]
+    settings: dict[str, object] = {
+        "block_count": size.layers,
+        "context_length": 4096,
+        "embedding_length": width,
+        "feed_forward_length": width,
+        "expert_feed_forward_length": width,
+        "expert_count": count,
+        "expert_used_count": 4,
+        "attention.head_count": 64,
+        "attention.head_count_kv": 8,
+        "attention.key_length": 64,
+        "attention.value_length": 64,
+        "attention.sliding_window": 128,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        "rope.freq_base": 150000.0,
+    }
+    return Large("gpt-oss", vocabulary, settings, tensors)
 
 
 def flash_next(size: Size) -> Large:
