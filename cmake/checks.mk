@@ -25,9 +25,10 @@ THREAD_LAYERS = base io store engine server
 SLOW_TESTS = *.ForAnyMemoryChunkAndThreads/* *MixedOperations.* *BatchMates.* *EverySystemRead.* Streaming.EveryRead* \
   *InDepth.* *.RandomOperations* *.AWindowSlidesForEver *.AnyMixFinishes* *.UnusedContextCaches* *.APausedRequest* \
   *.TheYoungestPauses* *.WritesGrowWith* *.RestoresAFullContext* Every/Stateful.*/1 Every/Stateful.*/2 \
-  *.EveryKindOfWeightShows/* *.ReadsParallelCallsAndClosesAnyCut/*
+  *.EveryKindOfWeightShows/* *.ReadsParallelCallsAndClosesAnyCut/* *.HoldForEveryTinyModel/*VNNI
 ADDRESS_TESTS = -$(SLOW_TESTS)
-THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.*
+THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.* \
+  Speculation/EachKind.* DraftFile.*
 # With the layer `server`, pytest also runs the sanitized program. This is for its -m.
 SERVER_TESTS = not slow
 

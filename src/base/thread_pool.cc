@@ -10,8 +10,8 @@
 namespace plimsoll {
 namespace {
 
-// Jobs follow each other within microseconds, far sooner than a sleeping thread wakes.
-constexpr uint32_t kSpinsBeforeSleep = 1 << 14;
+// Jobs follow each other within microseconds, or within a read from the disk, and a sleeping thread is slow to wake.
+constexpr uint32_t kSpinsBeforeSleep = 1 << 16;
 
 // Yields now and then, in case the thread that we wait for needs this CPU.
 void spin(uint32_t turn) {
@@ -54,13 +54,18 @@ ThreadPool::~ThreadPool() {
   for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
 }
 
-void ThreadPool::for_ranges(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work) {
-  if (count == 0) return;
-  if (count == 1) return work(0, count);
-  Profile::share([&] { threads_ == 1 ? work(0, count) : run_together(count, work); });
+void ThreadPool::for_ranges(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work, FunctionRef<void()> beside) {
+  const auto run_alone = [&] {
+    beside();
+    if (count > 0) work(0, count);
+  };
+  if (count <= 1 || is_busy_) return run_alone();
+  is_busy_ = true;
+  Profile::share([&] { threads_ == 1 ? run_alone() : run_together(count, work, beside); });
+  is_busy_ = false;
 }
 
-void ThreadPool::run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work) {
+void ThreadPool::run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work, FunctionRef<void()> beside) {
   work_ = &work;
   count_ = count;
   unfinished_ = count;
@@ -69,6 +74,7 @@ void ThreadPool::run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_
     ++alarm_;
     alarm_.notify_all();
   }
+  beside();
   while (work_on_one_range()) {
   }
   for (uint32_t turn = 0; unfinished_ != 0; ++turn) spin(turn);

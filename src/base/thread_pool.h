@@ -26,7 +26,8 @@ class ThreadPool {
 
   // Covers [0, count) with calls of work(begin, end). Ranges are long at first, for the prefetchers, and short at the
   // end, so that the threads finish together.
-  void for_ranges(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work);
+  // The caller does `beside` before it joins the others. Work that it gives the pool from there stays its own.
+  void for_ranges(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work, FunctionRef<void()> beside = [] {});
 
   void for_each(uint32_t count, FunctionRef<void(uint32_t)> work) {
     for_ranges(count, [&](uint32_t begin, uint32_t end) {
@@ -36,11 +37,12 @@ class ThreadPool {
 
  private:
   explicit ThreadPool(uint32_t threads) : threads_(threads) {}
-  void run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work);
+  void run_together(uint32_t count, FunctionRef<void(uint32_t, uint32_t)> work, FunctionRef<void()> beside);
   void serve();
   bool work_on_one_range();
 
   uint32_t threads_;
+  bool is_busy_ = false;
   std::vector<pthread_t> workers_;
   // A thread reads these only after it has claimed a range, and the job cannot end before that range does.
   const FunctionRef<void(uint32_t, uint32_t)>* work_ = nullptr;

@@ -165,8 +165,9 @@ class Device {
   // run_experts(), which adds their weighted results to `total` in ascending order.
   virtual void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) = 0;
   virtual Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) = 0;
-  // Whether it would pay, in this step, to tell foresee_experts() what a router's logits will roughly be.
-  virtual bool wants_foresight() const = 0;
+  // Whether it would pay to tell foresee_experts() what the logits of a router, one or two sublayers on, will roughly
+  // be.
+  virtual bool wants_foresight(uint32_t sublayer) = 0;
   virtual void foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) = 0;
 };
 

@@ -52,7 +52,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress) {
   memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, dense_, experts_, *device_);
   TRY(memory_->provide({}));
   const Bytes total = ResidentWeights::bytes_for(resident) + dense_.kept_bytes() +
-                      (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : Bytes());
+                      (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : experts_.bytes());
   Bytes done;
   const auto advance = [&](Bytes arrived) { return !progress || progress(std::min(done += arrived, total), total); };
   const auto advance_resident = [&](Bytes arrived) {
@@ -61,7 +61,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress) {
   };
   TRY_ASSIGN(weights_, ResidentWeights::load(resident, dispatcher_, advance_resident, threads_.get()));
   TRY(dense_.fill(advance));
-  return plan_.all_resident ? experts_.fill(advance) : Status();
+  return plan_.all_resident ? experts_.fill(advance) : experts_.touch(advance);
 }
 
 Status Runner::check_tokens(std::span<const Token> tokens) const {

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/stopwatch.h"
 #include "io/back_ends.h"
 #include "io/fixed_queue.h"
 #include "io/transfer.h"
@@ -43,7 +44,10 @@ class RingDisk final : public Disk {
 
   size_t reap(std::span<Completion> out, bool wait) override {
     collect(false);
-    while (wait && !out.empty() && finished_.empty() && in_kernel_ > 0) collect(true);
+    // Most waits are shorter than this, and waking up would add a tenth to them.
+    constexpr double kSecondsAwake = 0.002;
+    for (const Stopwatch waited; wait && !out.empty() && finished_.empty() && in_kernel_ > 0;)
+      collect(waited.seconds() > kSecondsAwake);
     size_t count = 0;
     for (; count < out.size() && !finished_.empty(); ++count) {
       Transfer* transfer = finished_.pop();

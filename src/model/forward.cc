@@ -95,15 +95,19 @@ class Pass {
     return step;
   }
 
+  // A sublayer changes the stream little, so the next with experts can guess them while the disk would be idle.
+  void foresee(uint32_t index, uint32_t end, const LastingRows& rows) {
+    const auto routes = [&](uint32_t at) { return at < end && spec_.sublayer(at).block.needs().experts != nullptr; };
+    const uint32_t next = index + (routes(index) ? 2 : 1);
+    if (!routes(next) || (routes(index) && !can_be_read_early(spec_.sublayer(next).residual))) return;
+    if (device_.wants_foresight(next)) spec_.sublayer(next).block.foresee(enter(next, rows));
+  }
+
   Status run_sublayer(uint32_t index, uint32_t end, uint32_t first, uint32_t count) {
     TRY(device_.lease(index));
     device_.focus(first, count);
     const LastingRows rows = rows_.part(first, count);
-    const auto routes = [&](uint32_t at) { return at < end && spec_.sublayer(at).block.needs().experts != nullptr; };
-    // One sublayer changes the stream little, so while it leaves the disk idle the next one can guess its experts.
-    if (!is_span() && !routes(index) && routes(index + 1) && device_.wants_foresight()) {
-      spec_.sublayer(index + 1).block.foresee(enter(index + 1, rows));
-    }
+    if (!is_span()) foresee(index, end, rows);
     const Sublayer& sublayer = spec_.sublayer(index);
     const Step step = enter(index, rows);
     TRY(sublayer.block.run(step));

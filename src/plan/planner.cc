@@ -231,7 +231,8 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   return plan;
 }
 
-// The draft layer is loaded unasked only where it takes little from the experts, and nothing from dense weights.
+// The draft layer is loaded unasked only where it takes little from the experts, and nothing from dense weights or
+// from the sequences that run at once.
 Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Options options,
                          const MachineLimits& machine) {
   constexpr uint64_t kMostShareOfCache = 20;
@@ -242,7 +243,8 @@ Plan with_default_drafts(Plan plain, const ModelSpec& spec, TextCost text, Optio
   const Bytes cache = std::min(plain.pool, options.expert_cache.value_or(Bytes::max()));
   const bool cheap = drafting.all_resident ||
                      (!plain.all_resident && (drafting.min_memory - plain_floor) * kMostShareOfCache <= cache);
-  if (!drafting.fits() || !cheap || drafting.pools_dense) return plain;
+  const bool crowds_out = plain.pool >= plain.pool_for_all && drafting.pool < drafting.pool_for_all;
+  if (!drafting.fits() || !cheap || drafting.pools_dense || crowds_out) return plain;
   drafting.options.draft.reset();
   drafting.min_memory = plain.min_memory;
   drafting.max_context = plain.max_context;

@@ -83,22 +83,35 @@ void DiskDispatcher::submit(Reader& reader, std::span<Read> reads) {
   disk_.submit(reads);
 }
 
-void DiskDispatcher::advance(bool wait) {
+void DiskDispatcher::take_finished(bool wait) {
   CHECK(!wait || in_flight_ > 0);
   const size_t finished = in_flight_ > 0 ? disk_.reap(completions_, wait) : 0;
   in_flight_ -= static_cast<uint32_t>(finished);
   for (const Completion& done : std::span(completions_).first(finished)) {
     readers_[done.tag >> kTagBits]->finish_read(static_cast<uint32_t>(done.tag), done.status);
   }
+}
+
+void DiskDispatcher::start_reads() {
   for (Reader* reader : readers_) {
     if (reader != nullptr) reader->start_reads();
   }
 }
 
+void DiskDispatcher::poll() {
+  collect();
+  start_reads();
+}
+
+void DiskDispatcher::wait() {
+  start_reads();
+  take_finished(true);
+  start_reads();
+}
+
 Status DiskDispatcher::read(std::span<const Read> reads, ReadProgress progress) {
   ListReader reader(*this, reads, progress);
   add(reader);
-  reader.start_reads();
   while (!reader.done()) wait();
   remove(reader);
   return reader.status();

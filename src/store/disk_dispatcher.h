@@ -41,15 +41,17 @@ class DiskDispatcher {
   uint32_t room() const { return Disk::kDepth - in_flight_; }
   // Overwrites the tags.
   void submit(Reader& reader, std::span<Read> reads);
-  // Hands out what has finished, and lets the readers start more. wait() first waits for one read.
-  void poll() { advance(false); }
-  void wait() { advance(true); }
+  // Each hands out what has finished. poll() also lets the readers start more, and wait() also waits for one read.
+  void collect() { take_finished(false); }
+  void poll();
+  void wait();
 
   // Performs these reads, in pieces that keep the disk busy, and returns once none of them is in flight.
   Status read(std::span<const Read> reads, ReadProgress progress);
 
  private:
-  void advance(bool wait);
+  void take_finished(bool wait);
+  void start_reads();
 
   Disk& disk_;
   std::array<Reader*, 4> readers_{};

@@ -133,6 +133,7 @@ Status ExpertCache::resize(Bytes budget) {
     SizeClass& size_class = classes_[i];
     // Mapped as one run, so that huge pages can span slots.
     TRY_ASSIGN(Mapping run, Mapping::create(size_class.slot_bytes * (slots[i] - size_class.slots())));
+    has_untouched_slots_ |= size_class.slots() < slots[i];
     while (size_class.slots() < slots[i]) size_class.free.push_back(run.split_off(size_class.slot_bytes));
   }
   budget_ = budget;
@@ -160,6 +161,23 @@ Status ExpertCache::fill(ReadProgress progress) {
   return status.ok() ? ended : status;
 }
 
+Status ExpertCache::touch(ReadProgress progress) {
+  constexpr size_t kSlotsAtOnce = Disk::kDepth;
+  for (const SizeClass& size_class : classes_) {
+    for (size_t first = 0; first < size_class.free.size(); first += kSlotsAtOnce) {
+      for (const Mapping& slot :
+           std::span(size_class.free).subspan(first).first(std::min(kSlotsAtOnce, size_class.free.size() - first)))
+        unsubmitted_.push_back({.size = slot.size().count(), .destination = slot.data()});
+      fault_in(*threads_, unsubmitted_);
+      const Bytes touched = size_class.slot_bytes * unsubmitted_.size();
+      unsubmitted_.clear();
+      if (!progress(touched)) return cancelled();
+    }
+  }
+  has_untouched_slots_ = false;
+  return {};
+}
+
 void ExpertCache::begin_step(uint32_t tokens) {
   step_tokens_ = tokens;
   for (SizeClass& size_class : classes_) {
@@ -184,7 +202,6 @@ void ExpertCache::demand(uint32_t layer, std::span<const ExpertDemand> demands) 
     entry.pinned = true;
     demanded_.push_back(id);
   }
-  disk_.poll();
 }
 
 // A quarter of a size's slots stay unpinned, so that demands can always get one.
@@ -197,11 +214,9 @@ bool ExpertCache::add_foreseen(uint32_t id) {
 }
 
 void ExpertCache::foresee(uint32_t layer, std::span<const uint32_t> experts) {
-  CHECK(foreseen_.empty());
   for (const uint32_t expert : experts) {
-    if (!add_foreseen(id_of(layer, expert))) break;
+    if (!entries_[id_of(layer, expert)].pinned && !add_foreseen(id_of(layer, expert))) break;
   }
-  start_reads();
 }
 
 void ExpertCache::foresee_all_after(uint32_t layer) {
@@ -222,7 +237,7 @@ void ExpertCache::foresee_all_after(uint32_t layer) {
 Result<std::span<const ReadyExpert>> ExpertCache::next_wave(bool in_order) {
   unpin(wave_ids_);
   wave_.clear();
-  disk_.poll();
+  disk_.collect();
   // In order, a wave takes long, and the disk needs slots to read into meanwhile.
   const size_t slots = demanded_.empty() ? 0 : classes_[entries_[demanded_.front()].size_class].slots();
   const size_t most = in_order ? std::clamp<size_t>(slots / 4, 1, kWaveExperts) : kWaveExperts;
@@ -301,7 +316,7 @@ bool ExpertCache::start_read(uint32_t id) {
   Entry& entry = entries_[id];
   SizeClass& size_class = classes_[entry.size_class];
   if (unsubmitted_.size() + read_count(*entry.stored) > disk_.room()) return false;
-  took_new_slots_ |= !size_class.free.empty();
+  took_new_slots_ |= has_untouched_slots_ && !size_class.free.empty();
   if (size_class.free.empty() && !evict_one(size_class)) return false;
   entry.slot = std::move(size_class.free.back());
   size_class.free.pop_back();

@@ -62,9 +62,12 @@ class ExpertCache final : private DiskDispatcher::Reader {
   Status resize(Bytes budget);
   // Reads experts, from the first layer on, while there are free slots.
   Status fill(ReadProgress progress);
+  // Has the threads make every free slot resident, which the first prompt would otherwise wait for.
+  Status touch(ReadProgress progress);
 
   void begin_step(uint32_t tokens);
-  // Starts on a layer's experts, each named once. next_wave() then hands them out in the order they become ready.
+  // Starts on a layer's experts, each named once. The disk's next poll starts reading them, and next_wave() hands them
+  // out as they become ready.
   void demand(uint32_t layer, std::span<const ExpertDemand> demands);
   // Experts that the next demand() will probably name, likeliest first. They are read when no demand is waiting.
   void foresee(uint32_t layer, std::span<const uint32_t> experts);
@@ -134,6 +137,7 @@ class ExpertCache final : private DiskDispatcher::Reader {
   std::vector<ReadyExpert> wave_;
   std::vector<Read> unsubmitted_;
   uint32_t reads_in_flight_ = 0;
+  bool has_untouched_slots_ = false;
   bool took_new_slots_ = false;  // for the unsubmitted reads
   Status error_;
 };

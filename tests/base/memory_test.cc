@@ -59,5 +59,17 @@ TEST(ThreadPool, RunsEveryIndexOnce) {
   }
 }
 
+TEST(ThreadPool, WhatRunsBesideAJobMayUseThePoolToo) {
+  const auto pool = *ThreadPool::create(3);
+  for (uint32_t count = 0; count < 100; ++count) {
+    std::atomic<uint32_t> outer = 0;
+    std::atomic<uint32_t> inner = 0;
+    pool->for_ranges(
+        count, [&](uint32_t begin, uint32_t end) { outer += end - begin; },
+        [&] { pool->for_each(50, [&](uint32_t) { ++inner; }); });
+    ASSERT_EQ(std::pair(outer.load(), inner.load()), std::pair(count, 50U));
+  }
+}
+
 }  // namespace
 }  // namespace plimsoll

@@ -24,6 +24,10 @@ TEST(DenseStreaming, EveryTinyModelGivesItsResidentLogitsAtItsFloor) {
     const Model model = tiny_model(name);
     Engine resident = must(Engine::load(model, roomy)), least = must(Engine::load(model, tight(model, roomy)));
     EXPECT_TRUE(all_logits(least, tokens) == all_logits(resident, tokens)) << name;
+    Options few_rows = roomy;  // beside all dense weights, such steps guess their experts
+    few_rows.chunk = 2;
+    Engine guessing = must(Engine::load(model, tight_beside_dense(model, few_rows)));
+    EXPECT_TRUE(all_logits(guessing, tokens) == all_logits(resident, tokens)) << name;
     ++models;
     streamed += least.parts().runner->dense().holds_all() ? 0 : 1;
   }

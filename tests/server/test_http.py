@@ -71,11 +71,11 @@ def test_a_taken_port_is_refused(server, plimsoll, chat_model):
 
 @pytest.mark.measures_memory
 def test_plan_serve_is_the_plan_that_it_runs_with(serve, plimsoll, chat_model):
-    flags = ("--memory", "100MiB", "--threads", 1)
+    flags = ("--memory", "110MiB", "--threads", 1)
     expected = plimsoll("plan", chat_model, "--serve", "--json", *flags).json
     plan = serve(*flags).json("/plan")
     assert (plan["items"], plan["context"], plan["parallel"]) == (expected["items"], expected["context"], 4)
-    assert sum(item["bytes"] for item in plan["live"]["items"]) <= plan["planned_bytes"] <= 100 << 20
+    assert sum(item["bytes"] for item in plan["live"]["items"]) <= plan["planned_bytes"] <= 110 << 20
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -49,6 +49,7 @@ TEST(DiskDispatcher, AListIsReadBesideTheExperts) {
   std::vector<ExpertDemand> demands(stored.size());
   for (uint32_t expert = 0; expert < stored.size(); ++expert) demands[expert] = {expert, 1};
   cache.demand(0, demands);
+  dispatcher.poll();
   EXPECT_LT(dispatcher.room(), 3);
 
   std::array<std::byte, kDiskAlignment> memory{};

@@ -54,6 +54,7 @@ void CpuDevice::begin(Batch batch, FunctionRef<bool()> goes_on) {
   goes_on_ = goes_on;
   focus(0, rows_of(batch));
   CHECK(rows_ <= std::max(shape_.rows, shape_.span_rows));
+  for (Foresight* foresight : {&near_, &far_.front(), &far_.back()}) foresight->begin_step();
   journal_.clear();
   const bool tries = std::ranges::any_of(batch, [](const Segment& segment) { return segment.kept != nullptr; });
   state_pass_ = tries ? StatePass::kTrial : StatePass::kFinal;
@@ -81,6 +82,7 @@ void CpuDevice::focus(uint32_t first, uint32_t count) {
 
 Status CpuDevice::lease(uint32_t sublayer) {
   const Profile::Scope waiting(Activity::kDiskWait);
+  sublayer_ = sublayer;
   return sublayer < dense_.first_of_head() ? dense_.lease(sublayer) : Status();
 }
 

@@ -4,7 +4,9 @@
 #include <optional>
 
 #include "base/thread_pool.h"
+#include "compute/cpu/foresight.h"
 #include "compute/cpu/ngram_reader.h"
+#include "compute/cpu/products.h"
 #include "compute/cpu/routing.h"
 #include "compute/cpu/row_selector.h"
 #include "compute/cpu/state_journal.h"
@@ -91,7 +93,7 @@ class CpuDevice final : public Device {
 
   void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
   Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) override;
-  bool wants_foresight() const override;
+  bool wants_foresight(uint32_t sublayer) override;
   void foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
 
  private:
@@ -151,11 +153,13 @@ class CpuDevice final : public Device {
 
   WeightView view(const StoredMatrix& matrix) const;
   Activations rounded(const DeviceFloats& input, InputFormats formats);
+  void run_products(std::span<const HostProduct> products);
   void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
   void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
   SeenRows seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const;
   void attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row, uint32_t first_head,
                     uint32_t heads);
+  Foresight& foresight_of(uint32_t sublayer) { return sublayer == sublayer_ + 1 ? near_ : far_[sublayer / 2 % 2]; }
   void choose(const Experts& experts, const DeviceFloats& logits);
   Result<std::span<const ReadyExpert>> next_wave(bool in_order);
   Status run_as_they_come(const Experts& experts, const Activations& input, const DeviceFloats& total);
@@ -176,6 +180,10 @@ class CpuDevice final : public Device {
   std::optional<NgramReader> ngrams_;  // while its rows are on their way
   Batch batch_;
   std::optional<FunctionRef<bool()>> goes_on_;
+  uint32_t sublayer_ = 0;  // the one that runs
+  // Guesses from one sublayer before, and from two. The latter take turns, as one is made before the last is judged.
+  Foresight near_;
+  std::array<Foresight, 2> far_;
   // The rows in focus.
   uint32_t first_row_ = 0, rows_ = 0;
   const RowPlace* places_ = nullptr;

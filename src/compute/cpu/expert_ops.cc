@@ -12,9 +12,6 @@
 namespace plimsoll {
 namespace {
 
-// Wider guesses measure slower: the wrong ones hold up the reads that follow.
-constexpr uint32_t kMostRowsToGuess = 8, kTrustedRanks = 4, kMostGuesses = 2;
-
 // Leaves the result in `gate`.
 void activate(const Experts& experts, const ResidentWeights& weights, uint32_t expert, float* gate, float* up) {
   const StoredMlp& stored = experts.weights[expert];
@@ -62,10 +59,16 @@ void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats lo
   choose(experts, logits);
   cache_.demand(sublayer, scratch_.routes.group(experts, rows_));
   cache_.foresee_all_after(sublayer);
+  const auto is_chosen = [&](uint32_t expert) { return !scratch_.routes.rows_of(expert).empty(); };
+  for (Foresight* foresight : {&near_, &far_.front(), &far_.back()}) {
+    foresight->judge(sublayer, is_chosen);
+    if (foresight->sublayer() > sublayer) cache_.foresee(foresight->sublayer(), foresight->take_reads());
+  }
 }
 
-bool CpuDevice::wants_foresight() const {
-  return rows_ <= kMostRowsToGuess && !cache_.holds_all() && dense_.holds_all();
+bool CpuDevice::wants_foresight(uint32_t sublayer) {
+  return rows_ <= Foresight::kMostRows && !cache_.holds_all() && dense_.holds_all() &&
+         foresight_of(sublayer).is_wanted();
 }
 
 void CpuDevice::foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
@@ -74,16 +77,16 @@ void CpuDevice::foresee_experts(uint32_t sublayer, const Experts& experts, Devic
     Route* routes = scratch_.routes.routes_of(row, experts);
     std::ranges::sort(routes, routes + experts.used, std::greater(), &Route::weight);
   }
-  std::array<uint32_t, kMostGuesses> guesses{};
-  size_t count = 0;
-  for (uint32_t rank = 0; rank < std::min(kTrustedRanks, experts.used); ++rank) {
-    for (uint32_t row = 0; row < rows_ && count < kMostGuesses; ++row) {
+  Foresight& foresight = foresight_of(sublayer);
+  foresight.begin(sublayer);
+  for (uint32_t rank = 0; rank < std::min(Foresight::kRanks, experts.used); ++rank) {
+    for (uint32_t row = 0; row < rows_; ++row) {
       const uint32_t expert = scratch_.routes.routes_of(row, experts)[rank].expert;
-      if (expert == experts.count() || cache_.holds(sublayer, expert)) continue;
-      if (std::ranges::count(std::span(guesses).first(count), expert) == 0) guesses[count++] = expert;
+      if (expert != experts.count() && !cache_.holds(sublayer, expert)) foresight.add(rank, expert);
     }
   }
-  cache_.foresee(sublayer, std::span(guesses).first(count));
+  // The others wait for the running sublayer's own experts, which are the more urgent.
+  if (&foresight == &near_) cache_.foresee(sublayer, foresight.take_reads());
 }
 
 Status CpuDevice::run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) {
@@ -189,14 +192,14 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
     ends[i] = rows += wave[i].count;
   }
 
-  multiply_all(pool_, std::span(widening).first(2 * wave.size()));
+  run_products(std::span(widening).first(2 * wave.size()));
   pool_.for_each(rows, [&](uint32_t row) {
     size_t owner = 0;
     while (ends[owner] <= row) ++owner;
     activate(experts, weights_, wave[owner].ready.expert, scratch_.gates[row], scratch_.ups[row]);
     hidden.round(row, {down.type});
   });
-  multiply_all(pool_, std::span(narrowing).first(wave.size()));
+  run_products(std::span(narrowing).first(wave.size()));
 }
 
 }  // namespace plimsoll

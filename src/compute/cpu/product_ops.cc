@@ -40,6 +40,11 @@ Activations CpuDevice::rounded(const DeviceFloats& input, InputFormats formats) 
   return activations;
 }
 
+// Starting reads takes microseconds each, and no other thread need wait for that.
+void CpuDevice::run_products(std::span<const HostProduct> products) {
+  multiply_all(pool_, products, [&] { disk_.poll(); });
+}
+
 void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> products) {
   InputFormats formats;
   for (const Product& product : products) formats.add(product.matrix.type);
@@ -50,15 +55,14 @@ void CpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> prod
     if (!matrix.present()) continue;
     CHECK(matrix.columns == input.size && matrix.rows == out.size && out.rows == input.rows);
     for (uint32_t first = 0, most = dense_.rows_at_once(matrix); first < matrix.rows; first += most) {
-      if (count == work.size()) multiply_all(pool_, std::span(work).first(std::exchange(count, 0)));
+      if (count == work.size()) run_products(std::span(work).first(std::exchange(count, 0)));
       const uint32_t rows = std::min(most, matrix.rows - first);
       work[count++] = {view(matrix.slice(first, rows)), activations.input(matrix.type, input.rows),
                        host(out.take_values(first, rows))};
     }
   }
-  multiply_all(pool_, std::span(work).first(count));
+  run_products(std::span(work).first(count));
   for (const auto& [matrix, out] : products) scale(out, weights_.factor(matrix));
-  disk_.poll();
 }
 
 Status CpuDevice::multiply_by_head(DeviceFloats input, const StoredMatrix& head, DeviceFloats out) {

@@ -38,11 +38,11 @@ void multiply_units(const HostProduct& product, uint32_t begin, uint32_t end) {
 
 }  // namespace
 
-void multiply_all(ThreadPool& pool, std::span<const HostProduct> products) {
+void multiply_all(ThreadPool& pool, std::span<const HostProduct> products, FunctionRef<void()> beside) {
   const Profile::Scope scope(Activity::kDenseProducts);
   uint32_t units = 0;
   for (const HostProduct& product : products) units += units_of(product);
-  pool.for_ranges(units, [&](uint32_t begin, uint32_t end) {
+  const auto work = [&](uint32_t begin, uint32_t end) {
     uint32_t first = 0;
     for (const HostProduct& product : products) {
       const uint32_t next = first + units_of(product);
@@ -50,7 +50,8 @@ void multiply_all(ThreadPool& pool, std::span<const HostProduct> products) {
         multiply_units(product, std::max(begin, first) - first, std::min(end, next) - first);
       first = next;
     }
-  });
+  };
+  pool.for_ranges(units, work, beside);
 }
 
 }  // namespace plimsoll

@@ -14,6 +14,7 @@ struct HostProduct {
 };
 
 // Computes independent products as one job. Threads split outputs, never a sum.
-void multiply_all(ThreadPool& pool, std::span<const HostProduct> products);
+// `beside` is as in ThreadPool::for_ranges().
+void multiply_all(ThreadPool& pool, std::span<const HostProduct> products, FunctionRef<void()> beside = [] {});
 
 }  // namespace plimsoll

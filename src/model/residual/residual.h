@@ -70,6 +70,9 @@ using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual,
 
 Needs needs_of(const Residual& residual);
 void measure(const Residual& residual, ScratchArena& arena);
+// Whether it may be read for a guess while an earlier layer has yet to finish. Reading by depth fills a stream that the
+// layer may still need.
+inline bool can_be_read_early(const Residual& residual) { return !std::holds_alternative<DepthResidual>(residual); }
 void read_input(const Residual& residual, const Step& step);
 void write_output(const Residual& residual, const Step& step);
 
