@@ -28,7 +28,7 @@ struct Options {
   std::optional<uint32_t> context;      // tokens per sequence; the longest that fits, up to 32,768
   uint32_t parallel = 1;                // the most requests that run at once
   std::optional<uint32_t> chunk;        // the most rows computed at once; it shrinks where memory is short
-  std::optional<uint32_t> threads;      // the CPUs that affinity and quota allow
+  std::optional<uint32_t> threads;      // the performance cores that affinity and quota allow
   KvTypes kv_types;
   std::optional<Bytes> max_buffer;    // bounds every working buffer
   std::optional<Bytes> expert_cache;  // caps the expert cache

@@ -191,7 +191,7 @@ void Parser::add_memory_flags(CLI::App* command) {
   add_number<uint32_t>(command, "--context", o.context, "Tokens per sequence (the longest that fits, up to 32768)");
   add_number<uint32_t>(command, "--parallel", o.parallel, "The most sequences at once (1; 4 for serve)");
   add_number<uint32_t>(command, "--chunk", o.chunk, "The most prompt tokens in one step");
-  add_number<uint32_t>(command, "--threads", o.threads, "Compute threads (the CPUs allowed)");
+  add_number<uint32_t>(command, "--threads", o.threads, "Compute threads (the performance cores allowed)");
   const auto set_kv_types = [&o](const std::string& names) {
     const size_t comma = names.find(',');
     o.kv_types = {kv_type_named(names.substr(0, comma)), kv_type_named(names.substr(comma + 1))};

@@ -77,6 +77,46 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::Log
   return {};
 }
 
+// A token for each sequence can be tentative, which spares copying their states. Nothing if it cannot.
+std::optional<Status> run_tentatively(Engine::Parts& engine, std::span<const Feed> feeds,
+                                      const Engine::LogitsHandler& on_logits) {
+  Runner& runner = *engine.runner;
+  const auto decodes = [](const Feed& feed) {
+    return feed.tokens.size() == 1 && feed.logit_tokens > 0 && feed.sequence.tokens() > 0;
+  };
+  if (!runner.memory().pages().stateful() || feeds.empty() || feeds.size() > runner.chunk() ||
+      !std::ranges::all_of(feeds, decodes))
+    return {};
+  Chunk chunk = next_chunk(feeds, std::vector<uint32_t>(feeds.size()), UINT32_MAX);
+  uint32_t kept = 0, finite = 0;
+  for (Work& work : chunk.work) work.kept = &kept;
+  const MemoryNeed need = need_of(chunk.work);
+  if (!runner.memory().can_afford(need) || !check_room_for_caller(engine, need.pages).ok()) return {};
+  const auto sink = [&](size_t feed, uint32_t token, std::span<const float> logits) {
+    if (feed != finite || !all_finite(logits)) return;
+    if (on_logits) on_logits(feed, token, logits);
+    if (++finite == feeds.size()) kept = 1;
+  };
+  const Status status = runner.run(chunk.work, Bytes(), [](float) { return true; }, sink);
+  return status.ok() && kept == 0 ? not_finite() : status;
+}
+
+Status run_with_checkpoints(Engine::Parts& engine, std::span<const Feed> feeds,
+                            const Engine::LogitsHandler& on_logits) {
+  std::vector<PageTable::Checkpoint> checkpoints;
+  size_t pages = 0;
+  for (const Feed& feed : feeds) {
+    const PageTable& context = feed.sequence.parts().context;
+    checkpoints.push_back(context.checkpoint());
+    pages += context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
+  }
+  TRY(check_room_for_caller(engine, pages));
+  Status status = run_chunks(*engine.runner, feeds, on_logits);
+  for (size_t i = 0; i < feeds.size() && !status.ok(); ++i)
+    feeds[i].sequence.parts().context.roll_back(std::move(checkpoints[i]));
+  return status;
+}
+
 }  // namespace
 
 Status check_room_for_caller(Engine::Parts& engine, size_t pages) {
@@ -92,24 +132,10 @@ Status check_room_for_caller(Engine::Parts& engine, size_t pages) {
 
 Status Engine::evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits) {
   TRY(check_feeds(*parts_, feeds));
-  std::vector<PageTable::Checkpoint> checkpoints;
-  size_t pages = 0;
-  for (const Feed& feed : feeds) {
-    const PageTable& context = feed.sequence.parts().context;
-    checkpoints.push_back(context.checkpoint());
-    pages += context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
-  }
-  TRY(check_room_for_caller(*parts_, pages));
-  const Status status = run_chunks(*parts_->runner, feeds, on_logits);
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    Sequence::Parts& sequence = feeds[i].sequence.parts();
-    if (status.ok()) {
-      sequence.next_position += static_cast<int32_t>(feeds[i].tokens.size());
-    } else {
-      sequence.context.roll_back(std::move(checkpoints[i]));
-    }
-  }
-  return status;
+  const std::optional<Status> tried = run_tentatively(*parts_, feeds, on_logits);
+  TRY(tried ? *tried : run_with_checkpoints(*parts_, feeds, on_logits));
+  for (const Feed& feed : feeds) feed.sequence.parts().next_position += static_cast<int32_t>(feed.tokens.size());
+  return {};
 }
 
 }  // namespace plimsoll

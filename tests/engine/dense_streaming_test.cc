@@ -112,7 +112,7 @@ TEST_F(DenseInThePool, ASecondRequestWaitsSoonerThanSendWeightsToTheDisk) {
   Engine engine = must(Engine::load_planned(model_, plan_with(one.full_dense_memory - Bytes(1), 1024, 2)));
   const Bytes loaded = engine.statistics().read;
   for (const uint32_t seed : {1, 2})
-    must(engine.submit(sampled_request(random_tokens(seed, 560), 3), [](Result<Reply> reply) { must(reply); }));
+    must(engine.submit(sampled_request(random_tokens(seed, 560), 3), [](Result<Reply> reply) { must(std::move(reply)); }));
   while (engine.step()) EXPECT_LE(engine.statistics().running, 1);
   EXPECT_TRUE(engine.parts().runner->dense().holds_all());
   EXPECT_LT(engine.statistics().read - loaded, engine.statistics().dense);

@@ -7,7 +7,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr float kMostWrong = 0.42F, kWeightOfLatest = 0.02F;
+constexpr float kMostWrong = 0.35F, kWeightOfLatest = 0.02F;
 constexpr uint32_t kStepsBetweenTries = 8;
 
 }  // namespace

@@ -34,7 +34,7 @@ class Foresight {
 
   bool trusts(uint32_t rank) const;
 
-  std::array<float, kRanks> wrong_{0.2F, 0.3F, 0.4F, 0.5F, 0.5F, 0.5F, 0.5F, 0.5F};  // shares, as running means
+  std::array<float, kRanks> wrong_{0.2F, 0.2F, 0.2F, 0.2F, 0.4F, 0.4F, 0.4F, 0.4F};  // shares, as running means
   std::array<Guess, size_t{kRanks} * kMostRows> guesses_{};
   std::array<uint32_t, kMostReads> reads_{};
   uint32_t sublayer_ = 0, guess_count_ = 0, read_count_ = 0;
