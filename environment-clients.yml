@@ -1,4 +1,4 @@
-# A real browser and a real agent, for the checks of the server in `make check-long`.
+# A real browser, a real agent and LangChain, for the checks of the server in `make check-long`.
 channels:
   - conda-forge
   - nodefaults
@@ -14,3 +14,7 @@ dependencies:
   - alsa-lib
   - dbus
   - xorg-libxtst
+  - pip
+  - pip:
+      - langchain-ollama==1.2.0
+      - langchain-openai==1.8.11

@@ -24,6 +24,7 @@ dependencies:
   - libedit=3.1
   - xxhash=0.8
   - libhwloc=2.15
+  - cmark-gfm=0.29
   # Tests
   - gtest=1.17.0
   - rapidcheck=2023.4.13
@@ -33,6 +34,7 @@ dependencies:
   - pytest=8.4
   - openai=2.29
   - anthropic=1.4
+  - ollama-python=0.6
   - jsonschema=4.26
   # Linters
   - clang-format=22.1

@@ -40,11 +40,12 @@ class ServerProcess:
     socket_timeout: float | None = PATIENCE_SECONDS
     keeps_its_plan = True  # a sanitizer takes far more
 
-    def __init__(self, program: str | Path, model: str | Path, *flags: object, **options: Any):
-        """The options are for Popen."""
+    def __init__(self, program: str | Path, model: str | Path | list[Any], *flags: object, **options: Any):
+        """`model` may be a list. The options are for Popen."""
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
-        command = [str(word) for word in (program, "serve", model, "--port", 0, "--json", *flags)]
+        models = model if isinstance(model, list) else [model]
+        command = [str(word) for word in (program, "serve", *models, "--port", 0, "--json", *flags)]
         with self._log.open("wb") as log:
             options.setdefault("stderr", log)
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **options)

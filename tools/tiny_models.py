@@ -15,6 +15,7 @@ from modelgen.recorded import LAYOUTS, write_recorded
 from modelgen.tiny import VOCABULARY, Indexer, Latent, Model, Router, Weights, float_weights
 from modelgen.tiny_checkpoint import write_checkpoint
 from modelgen.tiny_colibri import rounded_weights, write_colibri
+from modelgen.tiny_embedders import write_embedders
 from modelgen.tiny_gemma import write_gemmas
 from modelgen.tiny_gguf import float_tensors, gguf_keys, mixed_tensors, write_single, write_split
 from modelgen.tiny_gpt_oss import write_gpt_oss
@@ -246,6 +247,7 @@ def write_models(out: Path) -> None:
         write_drafted(out, drafted)
     write_checkpoint(out / WIDE.name, WIDE, float_weights(WIDE))
     write_mlx_folders(out)
+    write_embedders(out / "embedders")
 
 
 def main() -> None:

@@ -87,6 +87,11 @@ class Engine {
   // Prefixes are written to the cache_dir in the background. This waits for them, unless the folder hangs.
   void flush();
 
+  // For an embedding model, with texts from Vocabulary::embedding_input(). Gives a row of Model::embedding_size()
+  // floats for each, of length 1. `keep_going` is called before each layer, and returning false cancels.
+  Result<std::vector<float>> embed(std::span<const std::vector<Token>> texts,
+                                   const std::function<bool()>& keep_going = {});
+
   Sequence new_sequence();
   // Adds tokens to distinct sequences as one batch. On any error, all of them are as they were.
   Status evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits = {});
@@ -96,6 +101,9 @@ class Engine {
  private:
   std::shared_ptr<Parts> parts_;
 };
+
+// Scales it to length 1, as is needed after cutting an embedding short.
+void normalize(std::span<float> embedding);
 
 // For benchmarks, while no engine runs: makes the process use a lesser instruction set, such as "AVX2".
 Status choose_instruction_set(std::string_view name);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "plimsoll/bytes.h"
 #include "plimsoll/chat.h"
 #include "plimsoll/result.h"
 #include "plimsoll/sampling.h"
@@ -44,6 +45,11 @@ class Vocabulary {
   // The messages in the model's chat template, up to the opening of the assistant's turn. The reply to it is
   // plain text; prepare_chat() also tells reasoning and calls from the answer.
   Result<std::vector<Token>> chat_prompt(std::span<const Message> messages) const;
+  // kBadUsage unless the model has tokens for it.
+  Result<std::vector<Token>> infill_prompt(const Infill& infill) const;
+  // The text between the tokens that an embedding model expects around it. Its end is cut if they come to more than
+  // `truncate_to`.
+  Result<std::vector<Token>> embedding_input(std::string_view text, std::optional<uint32_t> truncate_to = {}) const;
   // The bytes that a token adds to a text, which need not be whole characters.
   std::string_view piece(Token token) const;
   // How a token is written in a template, such as "<|im_end|>".
@@ -60,6 +66,18 @@ class Vocabulary {
   std::shared_ptr<const Parts> parts_;
 };
 
+// For people who choose between models.
+struct ModelDetails {
+  std::string family;
+  std::string format;       // "gguf", "safetensors" or "colibri"
+  std::string weight_type;  // the one that takes the most bytes
+  uint64_t parameters = 0;
+  Bytes weights;
+  uint32_t layers = 0, width = 0, context = 0;
+  uint32_t experts = 0, experts_used = 0;  // in a layer
+  bool embeds = false, chats = false, calls_tools = false, thinks = false, infills = false;
+};
+
 class Model {
  public:
   struct Parts;
@@ -70,6 +88,8 @@ class Model {
 
   std::string_view family() const;
   uint32_t vocabulary_size() const;
+  uint32_t embedding_size() const;  // 0 unless it is an embedding model, which writes no text
+  ModelDetails details() const;
   const Vocabulary& vocabulary() const;
   // False if its headers were read from the hub. It can then be planned, but not loaded.
   bool is_local() const;

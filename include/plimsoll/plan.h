@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "plimsoll/bytes.h"
+#include "plimsoll/chat.h"
 #include "plimsoll/kv_type.h"
 
 namespace plimsoll {
@@ -68,9 +70,10 @@ struct Plan {
   // Context pages, step scratch, cached prefixes and experts share this much. Whatever the others leave unused at any
   // moment caches experts. With `pools_dense`, the dense matrices share it too, and come before spare experts.
   Bytes pool;
-  Bytes pool_for_all;  // the least pool in which `parallel` sequences fill their contexts at once
-  Bytes heap;          // the part of `planned` that is held on the heap, or reserved for it
-  Bytes experts;       // all of the model's routed experts
+  Bytes pool_for_all;   // the least pool in which `parallel` sequences fill their contexts at once
+  Bytes heap;           // the part of `planned` that is held on the heap, or reserved for it
+  Bytes experts;        // all of the model's routed experts
+  bool embeds = false;  // it is an embedding model's, which takes no Request
   bool all_resident = false;
   bool pools_dense = false;
   Bytes dense_working_set;  // the least of the pool that they then take
@@ -89,5 +92,7 @@ uint32_t longest_context(const Model& model, const Options& options);
 // What Engine::submit() would refuse, such as a prompt and a reply that cannot share the planned context, found
 // before any weight is read.
 Status check_request(const Plan& plan, const Request& request);
+// The same for Engine::embed().
+Status check_text(const Plan& plan, std::span<const Token> text);
 
 }  // namespace plimsoll

@@ -25,10 +25,12 @@ requirements:
     - pkg-config
   host:
     - cli11 2.7.*
+    - cmark-gfm 0.29.*
     - fmt 12.*
     - libboost-headers 1.91.*
     - libcurl 8.*
     - libedit 3.1.*
+    - libhwloc 2.*
     - libhwy 1.4.*
     - liburing 2.*
     - libutf8proc 2.11.*

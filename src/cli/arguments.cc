@@ -6,14 +6,19 @@
 #include <functional>
 #include <utility>
 
+#include "base/duration.h"
 #include "base/errors.h"
 #include "base/machine.h"
 #include "cli/commands.h"
+#include "cli/prompt.h"
+#include "cli/suggestion.h"
+#include "cli/terminal.h"
 
 namespace plimsoll::cli {
 namespace {
 
 constexpr uint32_t kServerParallel = 4;
+constexpr double kUnloadSeconds = 300;  // where there are several models
 
 KvType kv_type_named(const std::string& name) {
   const std::string lower = CLI::detail::to_lower(name);
@@ -55,6 +60,10 @@ class Parser {
   void add_reply_flags(CLI::App* command);
   void add_reason_flags(CLI::App* command);
   void add_server_flags(CLI::App* command);
+  void add_library_commands();
+  void add_answer_flags(CLI::App* command);
+  Error explain(const CLI::ParseError& error, std::span<char*> words);
+  Status resolve_models(const CLI::App& command);
   Status resolve_sizes();
   Status resolve_reason_flags(const CLI::App& command);
 
@@ -85,6 +94,7 @@ class Parser {
 
   CLI::App app_{"Runs language models inside a memory limit that it never crosses.", "plimsoll"};
   Arguments arguments_;
+  std::vector<std::string> models_;
   ReasonFlags reason_;
   std::vector<GivenSize> sizes_;
 };
@@ -124,6 +134,7 @@ Parser::Parser() {
       ->allow_extra_args(false)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   run->add_flag("--ignore-eos", a.ignore_eos, "Go on past the end of the model's turn");
+  add_answer_flags(run);
 
   CLI::App* reason =
       add_command("reason", reason_command, "Solve a problem by rounds of sampled traces (Markovian RSA)",
@@ -137,12 +148,29 @@ Parser::Parser() {
   add_sampling_flags(reason);
   reason->add_flag("--ignore-eos", a.ignore_eos, "Run every trace to --chunk-tokens");
 
-  CLI::App* serve = add_command("serve", serve_command, "Serve the OpenAI and Anthropic APIs, and a chat page",
-                                {"model.gguf --memory 6GiB --port 8080", "model.gguf --host 0.0.0.0 --api-key KEY"});
+  CLI::App* serve =
+      add_command("serve", serve_command, "Serve the APIs of OpenAI, Anthropic and Ollama, and a chat page",
+                  {"model.gguf --memory 6GiB --port 8080", "model.gguf all-MiniLM-L6-v2 --unload-after 10m",
+                   "--host 0.0.0.0 --api-key KEY"});
+  serve->get_option("MODEL")->required(false)->expected(0, -1)->allow_extra_args()->description(
+      "One or more; with none, all that `list` shows");
   add_server_flags(serve);
   add_template_flag(serve);
   add_memory_flags(serve);
   add_sampling_flags(serve);
+
+  CLI::App* batch = add_command("batch", batch_command, "Answer a file of requests in OpenAI's batch format",
+                                {"model.gguf requests.jsonl --memory 6GiB --output results.jsonl"});
+  batch->add_option("FILE", a.batch_file, "One request on each line")
+      ->required()
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  batch
+      ->add_option("--output", a.output, "Add the results to this file, and resume from it (FILE's name with .results)")
+      ->type_name("FILE");
+  add_template_flag(batch);
+  add_memory_flags(batch);
+  batch->get_option("--parallel")->description("The most requests at once (as many as fit well, up to 128)");
+  add_sampling_flags(batch);
 
   CLI::App* bench = add_command(
       "bench", bench_command, "Measure prefill and decode on seeded random tokens",
@@ -168,7 +196,41 @@ Parser::Parser() {
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
 
-  add_command("pull", pull_command, "Download a model, and print where it is", {"hf:Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M"});
+  add_library_commands();
+}
+
+void Parser::add_library_commands() {
+  add_command("pull", pull_command, "Download a model, and print where it is", {"Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M"});
+  CLI::App* list =
+      add_command("list", list_command, "List the models on this machine, and whether they fit", {"--memory 8GiB"});
+  list->remove_option(list->get_option("MODEL"));
+  CLI::App* show = add_command("show", show_command, "Describe a model", {"SmolLM2-135M-Instruct"});
+  for (CLI::App* command : {list, show})
+    add_size(command, "--memory", arguments_.options.memory, "Judge by this limit (90% of what is free)");
+  add_command("rm", rm_command, "Delete a downloaded model", {"Qwen3-30B-A3B-GGUF:Q4_K_M"})
+      ->get_option("MODEL")
+      ->description("Its name, as `list` shows it");
+}
+
+void Parser::add_answer_flags(CLI::App* command) {
+  const auto set_thinking = [this](const std::string& word) {
+    if (!set_thinking_to(word, arguments_))
+      throw CLI::ValidationError("--think", "'" + word + "' is not " + kThinkingWords);
+  };
+  CLI::Option* think =
+      command->add_flag("--think{on},--no-think{off}", "Think first, or not; --think=high gives an effort")
+          ->each(set_thinking);
+  const auto set_schema = [this](const std::string& given) {
+    const Result<std::string> text = given.starts_with('{') ? Result<std::string>(given) : read_lines(given);
+    if (!text.ok()) throw CLI::ValidationError("--schema", text.error().message);
+    arguments_.schema = *text;
+  };
+  command
+      ->add_option_function<std::string>("--schema", set_schema,
+                                         "Keep the answer to this JSON schema, or the one in this file")
+      ->type_name("JSON|FILE");
+  command->get_option("--raw")->excludes(think);
+  command->add_flag("--quiet,-q", arguments_.quiet, "Show no progress and no statistics");
 }
 
 CLI::App* Parser::add_command(const char* name, Status (*command)(const Arguments&), const char* summary,
@@ -178,8 +240,10 @@ CLI::App* Parser::add_command(const char* name, Status (*command)(const Argument
   for (const char* example : examples) footer.append("\n  plimsoll ").append(name).append(" ").append(example);
   app->footer(footer);
   app->callback([this, command] { arguments_.command = command; });
-  app->add_option("MODEL", arguments_.model, "A GGUF file, a model folder or hf:OWNER/NAME[:QUANT]")
+  app->add_option("MODEL", models_, "A GGUF file, a model folder, a name from `list`, or OWNER/NAME[:QUANT] on the hub")
       ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   app->add_flag("--json", arguments_.json, "Print one JSON object");
   return app;
@@ -279,6 +343,15 @@ void Parser::add_server_flags(CLI::App* command) {
   }
   add_number<double>(command, "--keep-alive", s.keep_alive_seconds, "Seconds between events of a waiting stream (10)");
   add_number<double>(command, "--drain", s.drain_seconds, "Seconds that requests get to finish after SIGTERM (30)");
+  const auto set_unload = [&s](const std::string& text) {
+    s.unload_seconds = parse_duration(text);
+    if (text != "never" && !(s.unload_seconds >= 0))
+      throw CLI::ValidationError("--unload-after", "'" + text + "' is not a time such as 90, 10m or never");
+  };
+  command
+      ->add_option_function<std::string>("--unload-after", set_unload,
+                                         "Unload a model that has been idle so long (5m; never if it is the only one)")
+      ->type_name("TIME");
 }
 
 Status Parser::resolve_sizes() {
@@ -313,19 +386,64 @@ Status Parser::resolve_reason_flags(const CLI::App& command) {
   return {};
 }
 
+Status Parser::resolve_models(const CLI::App& command) {
+  std::vector<NamedModel> named;
+  for (const std::string& typed : models_) {
+    TRY_ASSIGN(NamedModel model,
+               command.get_name() == "rm" ? NamedModel{typed, typed} : resolve_name(typed, {.warn = warn}));
+    named.push_back(std::move(model));
+  }
+  if (named.size() == 1) {
+    arguments_.model = named.front().source;
+    arguments_.model_name = named.front().name;
+  } else if (command.get_name() == "serve") {
+    arguments_.served = std::move(named);
+    if (command.count("--unload-after") == 0) arguments_.server.unload_seconds = kUnloadSeconds;
+  }
+  return {};
+}
+
+// A word that is not known explains most errors better than what it leads to.
+Error Parser::explain(const CLI::ParseError& error, std::span<char*> words) {
+  std::vector<std::string> known;
+  for (const CLI::App* command : app_.get_subcommands({})) known.push_back(command->get_name());
+  const std::string first = words[1];
+  if (std::ranges::count(known, first) == 0) {
+    const std::string hint = suggestion(first, known);
+    return bad_usage("{} is not a command{}", first, hint.empty() ? "; see --help" : hint);
+  }
+  CLI::App* command = app_.get_subcommand(first);
+  known.clear();
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const std::string& extra : command->remaining()) {
+    const std::string flag = extra.substr(0, extra.find('=')),
+                      hint = flag.starts_with("--") ? suggestion(flag, known) : "";
+    if (!hint.empty()) return bad_usage("{} has no flag {}{}", first, flag, hint);
+  }
+  return bad_usage("{}; see --help", error.what());
+}
+
 Result<std::optional<Arguments>> Parser::parse(int count, char** words) {
+  if (count < 2) {
+    app_.exit(CLI::CallForHelp());
+    return std::optional<Arguments>();
+  }
   try {
     app_.parse(count, words);
   } catch (const CLI::Success& request) {
     app_.exit(request);
     return std::optional<Arguments>();
   } catch (const CLI::ParseError& error) {
-    return bad_usage("{}; see --help", error.what());
+    return explain(error, {words, static_cast<size_t>(count)});
   }
   if (arguments_.max_tokens == 0U) return bad_usage("--max-tokens must be at least 1");
   TRY(resolve_sizes());
   const CLI::App* command = app_.get_subcommands().front();
   TRY(resolve_reason_flags(*command));
+  TRY(resolve_models(*command));
+  arguments_.chooses_width = command->get_name() == "batch" && command->count("--parallel") == 0;
   arguments_.serves |= command->get_name() == "serve";
   if (arguments_.serves && command->count("--parallel") == 0) arguments_.options.parallel = kServerParallel;
   // These feed given tokens, so a draft layer would only take memory.
@@ -346,6 +464,15 @@ Sampling SamplingFlags::over(Sampling defaults) const {
           .frequency_penalty = frequency_penalty.value_or(defaults.frequency_penalty),
           .seed = seed.value_or(0),
           .repeat_window = defaults.repeat_window};
+}
+
+bool set_thinking_to(std::string_view word, Arguments& arguments) {
+  constexpr auto kEfforts = std::to_array<std::string_view>({"minimal", "low", "medium", "high", "xhigh", "max"});
+  const bool is_effort = std::ranges::count(kEfforts, word) > 0, is_off = word == "off" || word == "false";
+  if (!is_effort && !is_off && word != "on" && word != "true") return false;
+  arguments.thinking = !is_off;
+  arguments.effort = is_effort ? word : "";
+  return true;
 }
 
 Result<std::optional<Arguments>> parse_arguments(int count, char** words) { return Parser().parse(count, words); }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "plimsoll/library.h"
 #include "plimsoll/model.h"
 #include "plimsoll/plan.h"
 #include "plimsoll/reason.h"
@@ -23,7 +24,8 @@ struct SamplingFlags {
 
 struct Arguments {
   Status (*command)(const Arguments&) = nullptr;
-  std::string model;
+  std::string model;       // a path or an "hf:" name; for `rm`, as it was typed
+  std::string model_name;  // what it goes by
   OpenOptions opening;
   Options options;
   bool json = false;
@@ -34,18 +36,31 @@ struct Arguments {
   std::vector<std::string> stop;
   bool raw = false;
   bool ignore_eos = false;
+  std::optional<bool> thinking;
+  std::string effort;
+  std::optional<std::string> schema;  // its text
+  bool quiet = false;
 
   std::optional<ReasonSettings> reason;
   bool fits_chunk = false;  // whether its chunk is the default, which shrinks to fit
 
   bool serves = false;
   server::Settings server;
+  std::vector<NamedModel> served;  // unless there is just one
+
+  std::string batch_file;
+  std::optional<std::string> output;
+  bool chooses_width = false;  // for `batch`, without --parallel
 
   uint32_t prompt_tokens = 512, decode_tokens = 64, depth = 0;
   std::optional<std::string> instruction_set;
   bool profile = false;
   bool probe = false;
 };
+
+inline constexpr const char* kThinkingWords = "on, off, minimal, low, medium, high, xhigh or max";
+// False if it is none of those.
+bool set_thinking_to(std::string_view word, Arguments& arguments);
 
 // Nothing if help or the version was asked for, and has been printed.
 Result<std::optional<Arguments>> parse_arguments(int count, char** words);

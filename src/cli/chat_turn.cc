@@ -35,8 +35,15 @@ Result<ChatTurn> ChatTurn::prepare(const Model& model, const Arguments& argument
   if (arguments.raw) {
     turn.request() = {.stop = arguments.stop, .continues_text = true, .stops_on_control_tokens = true};
     TRY_ASSIGN(turn.request().prompt, model.vocabulary().templated_prompt(text));
+    if (arguments.schema) {
+      TRY_ASSIGN(turn.request().grammar,
+                 make_answer_grammar(model.vocabulary(), {.response_schema = arguments.schema}));
+    }
   } else {
-    Conversation conversation{.stop = arguments.stop};
+    Conversation conversation{.response_schema = arguments.schema,
+                              .thinking = arguments.thinking,
+                              .effort = arguments.effort,
+                              .stop = arguments.stop};
     if (arguments.system) conversation.messages.push_back({Role::kSystem, *arguments.system});
     conversation.messages.insert(conversation.messages.end(), earlier.begin(), earlier.end());
     conversation.messages.push_back({Role::kUser, text});

@@ -18,7 +18,7 @@ namespace {
 constexpr int kHistoryLines = 100;
 constexpr const char *kMarkPastes = "\033[?2004h", *kStopMarkingPastes = "\033[?2004l";
 
-char* prompt(EditLine*) { return const_cast<char*>("> "); }
+constexpr std::string_view kQuotes = R"(""")";
 
 }  // namespace
 
@@ -55,6 +55,12 @@ struct LineEditor::Parts {
     tcsetattr(STDIN_FILENO, TCSANOW, &original);
   }
 
+  static char* prompt(EditLine* asking) {
+    Parts* parts = nullptr;
+    el_get(asking, EL_CLIENTDATA, &parts);
+    return const_cast<char*>(parts->goes_on ? ". " : "> ");
+  }
+
   static int next_key(EditLine* asking, wchar_t* key) {
     Parts* parts = nullptr;
     el_get(asking, EL_CLIENTDATA, &parts);
@@ -69,6 +75,7 @@ struct LineEditor::Parts {
   History* lines = history_init();
   EditLine* editor = nullptr;
   const InterruptGuard* interrupt = nullptr;  // while reading
+  bool goes_on = false;                       // with a message of several lines
 };
 
 // The editor draws on the terminal itself, wherever the replies and the statistics go.
@@ -84,11 +91,30 @@ LineEditor::LineEditor(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) 
 LineEditor::LineEditor(LineEditor&&) noexcept = default;
 LineEditor::~LineEditor() = default;
 
-Result<std::optional<std::string>> LineEditor::read(Bytes most_bytes) {
+Result<std::optional<LineEditor::Message>> LineEditor::read(Bytes most_bytes) {
   const InterruptGuard interrupt;
   parts_->interrupt = &interrupt;
-  parts_->keyboard.start_message(most_bytes);
+  parts_->goes_on = false;
   std::fputc('\n', parts_->screen);
+  std::string text;
+  do {
+    TRY_ASSIGN(const std::optional<std::string> line, read_line(most_bytes - Bytes(text.size())));
+    if (!line) return interrupt.fired() && !asked_to_end() ? std::optional(Message()) : std::nullopt;
+    text += (parts_->goes_on ? "\n" : "") + *line;
+    parts_->goes_on = text.starts_with(kQuotes) && (text.size() < 2 * kQuotes.size() || !text.ends_with(kQuotes));
+  } while (parts_->goes_on);
+  const bool is_quoted = text.starts_with(kQuotes), is_one_line = !is_quoted && !parts_->keyboard.has_pastes();
+  if (is_quoted) {
+    text = text.substr(kQuotes.size(), text.size() - 2 * kQuotes.size());
+    if (text.ends_with('\n')) text.pop_back();
+    if (text.starts_with('\n')) text.erase(0, 1);
+  }
+  return std::optional(Message{std::move(text), is_one_line});
+}
+
+Result<std::optional<std::string>> LineEditor::read_line(Bytes most_bytes) {
+  const InterruptGuard& interrupt = *parts_->interrupt;
+  parts_->keyboard.start_message(most_bytes);
   int size = 0;
   const char* typed = el_gets(parts_->editor, &size);
   if (typed == nullptr || interrupt.fired()) {

@@ -74,7 +74,7 @@ Result<LoadedModel> load(const Arguments& arguments, const Options& options,
   });
 }
 
-Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for) {
+Result<PlannedModel> fetch_planned(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for) {
   const auto fitting_plan = [&](const Model& model) {
     Result<Plan> plan = plan_for(model);
     return plan.ok() && plan->refusal ? *plan->refusal : plan;
@@ -90,16 +90,20 @@ Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(co
   }
   TRY_ASSIGN(const Plan plan, fitting_plan(*model));
   for (const std::string& warning : plan.warnings) warn(warning);
+  return PlannedModel{*model, plan};
+}
 
-  limit_heap(plan.heap);
+Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for) {
+  TRY_ASSIGN(const PlannedModel planned, fetch_planned(arguments, plan_for));
+  limit_heap(planned.plan.heap);
   const InterruptGuard interrupt;
   ProgressLine line;
-  TRY_ASSIGN(Engine engine, Engine::load_planned(*model, plan, [&](Bytes done, Bytes total) {
+  TRY_ASSIGN(Engine engine, Engine::load_planned(planned.model, planned.plan, [&](Bytes done, Bytes total) {
                line.show(fmt::format("Loading {}", total), done.count(), total.count());
                return !interrupt.fired();
              }));
   engine.on_warning(warn);
-  return LoadedModel{*model, std::move(engine)};
+  return LoadedModel{planned.model, std::move(engine)};
 }
 
 }  // namespace plimsoll::cli

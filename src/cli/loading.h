@@ -27,7 +27,13 @@ struct LoadedModel {
   Engine engine;
 };
 
-// `plan_for` is asked before any weight is downloaded, and again before any is read.
+struct PlannedModel {
+  Model model;
+  Plan plan;
+};
+
+// `plan_for` is asked before any weight is downloaded, and again before any is read. load() goes on from the first.
+Result<PlannedModel> fetch_planned(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for);
 Result<LoadedModel> load(const Arguments& arguments, FunctionRef<Result<Plan>(const Model&)> plan_for);
 
 // `guard` may refuse the work once the plan is known, before any weight is downloaded or read.

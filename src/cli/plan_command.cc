@@ -5,9 +5,11 @@
 #include "base/errors.h"
 #include "cli/chat_turn.h"
 #include "cli/commands.h"
+#include "cli/hosting.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/prompt.h"
+#include "cli/quantisations.h"
 #include "cli/reasoning.h"
 #include "cli/terminal.h"
 #include "plimsoll/forecast.h"
@@ -21,6 +23,7 @@ struct Workload {
   Plan plan;
   std::optional<Problem> problem;
   MemoryDecision memory;
+  std::vector<Quantisation> quantisations;
 };
 
 struct Forecast {
@@ -89,6 +92,7 @@ void print_json(const Model& model, const Workload& workload, const Forecast& fo
     json.field("serial", workload.memory.serial);
     write_guards(json.key("reason"), *workload.problem, workload.memory);
   }
+  write_quantisations(json, workload.quantisations);
   if (plan.fits()) write_forecast(json, forecast);
   json.end_line();
 }
@@ -180,6 +184,7 @@ void word_in_flags(Plan& plan) {
 }
 
 Status check_prompt(const Model& model, const Plan& plan, const Arguments& arguments) {
+  if (plan.embeds && !names_prompt(arguments)) return {};
   // The shortest prompt, if none is given.
   if (!names_prompt(arguments)) return check_request(plan, {.prompt = {0}, .max_tokens = arguments.max_tokens});
   return before_loading(plan, [&]() -> Status {
@@ -209,8 +214,11 @@ Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
 }  // namespace
 
 Status plan_command(const Arguments& arguments) {
+  std::vector<Quantisation> quantisations = compare_quantisations(arguments);
+  if (!arguments.json) print_quantisations(quantisations);
   TRY_ASSIGN(const Model model, open_headers(arguments));
   TRY_ASSIGN(Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
+  workload.quantisations = std::move(quantisations);
   word_in_flags(workload.plan);
   TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments.probe));
   (arguments.json ? print_json : print_table)(model, workload, forecast);

@@ -60,7 +60,7 @@ Result<std::string> read_text(const std::string& path) {
     if (opened != stdin) std::fclose(opened);
   };
   const std::unique_ptr<FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-  if (!file) return bad_usage("cannot open the prompt file {}: {}", path, describe_errno(errno));
+  if (!file) return bad_usage("cannot open the file {}: {}", path, describe_errno(errno));
   std::string text;
   std::array<char, 16384> buffer{};
   while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get())) {

@@ -10,6 +10,13 @@
 #include "server/wording.h"
 
 namespace plimsoll::cli {
+namespace {
+
+bool progress_is_hidden = false;
+
+}  // namespace
+
+void hide_progress() { progress_is_hidden = true; }
 
 void tell(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
@@ -25,7 +32,7 @@ std::string bar(double share, int width) {
 void ProgressLine::show(std::string_view activity, uint64_t done, uint64_t total) {
   static const bool on_terminal = isatty(STDERR_FILENO) != 0;
   const double now = stopwatch_.seconds(), pause = !on_terminal ? 5 : on_screen_ ? 0.1 : 0.5;
-  if (total == 0 || now - shown_at_ < pause) return;
+  if (progress_is_hidden || total == 0 || now - shown_at_ < pause) return;
   shown_at_ = now;
   on_screen_ = on_terminal;
   const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));

@@ -10,6 +10,8 @@ namespace plimsoll::cli {
 
 void tell(const std::string& text);
 void warn(std::string_view message);
+// From now on no ProgressLine appears.
+void hide_progress();
 
 // "██████░░░░", `width` characters wide.
 std::string bar(double share, int width);

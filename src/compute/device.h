@@ -65,6 +65,8 @@ class Device {
   virtual std::span<const float> read(DeviceFloats row) = 0;
   // The table's row for each token, from memory if it is resident and else from disk.
   virtual Status look_up(const StoredMatrix& table, DeviceFloats out) = 0;
+  // The same for each token's position, from a table that is among the vectors.
+  virtual void look_up_positions(const StoredMatrix& table, DeviceFloats out) = 0;
   // Starts reading each token's rows of the table, which have reached `out` once an await_ngrams() succeeds.
   virtual void request_ngrams(const NgramTable& table, DeviceFloats out) = 0;
   virtual Status await_ngrams() = 0;

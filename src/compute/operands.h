@@ -69,6 +69,7 @@ struct Attention {
   DeviceFloats out;
   DeviceFloats token_sinks;    // optional: the same, for each row and head
   DistanceBias distance_bias;  // optional
+  bool bidirectional = false;  // a row also sees those after it, so the step must hold its sequence whole
 };
 
 // A causal convolution of each channel with its own taps.

@@ -12,6 +12,7 @@
 namespace plimsoll {
 
 Status check_request(const Plan& plan, const Request& request) {
+  if (plan.embeds) return only_embeds();
   if (request.prompt.empty()) return bad_usage("the prompt is empty");
   if (request.stop_tokens.size() > kMostStopTokens)
     return bad_usage("there may be up to {} stop tokens", kMostStopTokens);

@@ -29,6 +29,10 @@ inline Digest with_arithmetic(Digest model, const ModelSpec& spec, const Plan& p
 Result<Engine> load_engine(const Model& model, const Plan& plan, std::unique_ptr<Disk> disk,
                            const Engine::LoadProgress& progress = {});
 
+// Feeds sequences in as many steps as memory asks for; a bidirectional model's in one. An error leaves them unfinished.
+Status run_chunks(Runner& runner, std::span<const Feed> feeds, StepProgress progress,
+                  const Engine::LogitsHandler& on_logits);
+
 // Refuses if the caller's sequences could not take this many more pages.
 Status check_room_for_caller(Engine::Parts& engine, size_t pages);
 // The same, and then frees their memory.

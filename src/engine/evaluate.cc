@@ -47,12 +47,15 @@ Chunk next_chunk(std::span<const Feed> feeds, std::span<const uint32_t> done, ui
   return chunk;
 }
 
-Status run_span(Runner& runner, std::span<const Work> work, uint32_t chunk, LogitSink sink) {
+Status run_span(Runner& runner, std::span<const Work> work, uint32_t chunk, StepProgress progress, LogitSink sink) {
   TRY_ASSIGN(const std::unique_ptr<Span> span, Span::begin(runner, work, chunk));
-  return span->advance(Bytes(), [](float) { return true; }, [] { return false; }, sink);
+  return span->advance(Bytes(), progress, [] { return false; }, sink);
 }
 
-Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::LogitsHandler& on_logits) {
+}  // namespace
+
+Status run_chunks(Runner& runner, std::span<const Feed> feeds, StepProgress progress,
+                  const Engine::LogitsHandler& on_logits) {
   std::vector<uint32_t> done(feeds.size());
   while (!next_chunk(feeds, done, 1).work.empty()) {
     const MemoryPool& memory = runner.memory();
@@ -61,14 +64,14 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::Log
     const uint32_t rows = span ? span->rows
                                : most_step_rows(memory, runner.chunk(), need_of_rows,
                                                 [&](const MemoryNeed& need) { return memory.can_provide(need); });
-    const Chunk chunk = next_chunk(feeds, done, std::max(rows, 1U));
+    const Chunk chunk = next_chunk(feeds, done, runner.spec().bidirectional ? UINT32_MAX : std::max(rows, 1U));
     bool finite = true;
     const auto sink = [&](size_t item, uint32_t token, std::span<const float> logits) {
       finite = finite && all_finite(logits);
       if (finite && on_logits) on_logits(chunk.feeds[item], done[chunk.feeds[item]] + token, logits);
     };
-    TRY(span ? run_span(runner, chunk.work, span->chunk, sink)
-             : runner.run(chunk.work, Bytes(), [](float) { return true; }, sink));
+    TRY(span ? run_span(runner, chunk.work, span->chunk, progress, sink)
+             : runner.run(chunk.work, Bytes(), progress, sink));
     if (!finite) return not_finite();
     for (size_t item = 0; item < chunk.work.size(); ++item) {
       done[chunk.feeds[item]] += static_cast<uint32_t>(chunk.work[item].tokens.size());
@@ -76,6 +79,8 @@ Status run_chunks(Runner& runner, std::span<const Feed> feeds, const Engine::Log
   }
   return {};
 }
+
+namespace {
 
 // A token for each sequence can be tentative, which spares copying their states. Nothing if it cannot.
 std::optional<Status> run_tentatively(Engine::Parts& engine, std::span<const Feed> feeds,
@@ -111,7 +116,7 @@ Status run_with_checkpoints(Engine::Parts& engine, std::span<const Feed> feeds,
     pages += context.pages_to_append(static_cast<uint32_t>(feed.tokens.size()));
   }
   TRY(check_room_for_caller(engine, pages));
-  Status status = run_chunks(*engine.runner, feeds, on_logits);
+  Status status = run_chunks(*engine.runner, feeds, [](float) { return true; }, on_logits);
   for (size_t i = 0; i < feeds.size() && !status.ok(); ++i)
     feeds[i].sequence.parts().context.roll_back(std::move(checkpoints[i]));
   return status;
@@ -131,6 +136,7 @@ Status check_room_for_caller(Engine::Parts& engine, size_t pages) {
 }
 
 Status Engine::evaluate(std::span<const Feed> feeds, const LogitsHandler& on_logits) {
+  if (plan().embeds) return only_embeds();
   TRY(check_feeds(*parts_, feeds));
   const std::optional<Status> tried = run_tentatively(*parts_, feeds, on_logits);
   TRY(tried ? *tried : run_with_checkpoints(*parts_, feeds, on_logits));

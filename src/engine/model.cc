@@ -1,14 +1,15 @@
 #include "plimsoll/model.h"
-#include "kernels/instruction_set.h"
 
 #include "base/errors.h"
 #include "base/mapping.h"
 #include "engine/default_sampling.h"
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
+#include "kernels/instruction_set.h"
 #include "plan/planner.h"
 #include "plimsoll/settings.h"
 #include "text/builtin_templates.h"
+#include "text/infill.h"
 
 namespace plimsoll {
 namespace {
@@ -28,8 +29,9 @@ Result<ChatTemplate> own_chat_template(const Catalogue& catalogue, const Tokeniz
                    name_of(Setting::kChatTemplate), name_of(Setting::kRawPrompt));
 }
 
-Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions& options) {
+Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions& options, bool embeds = false) {
   TRY_ASSIGN(Tokenizer tokenizer, Tokenizer::load(catalogue));
+  if (embeds) return Vocabulary(std::make_shared<Vocabulary::Parts>(std::move(tokenizer), only_embeds()));
   Result<ChatTemplate> chat_template =
       options.chat_template ? ChatTemplate::read(*options.chat_template, special_tokens(catalogue, tokenizer))
                             : own_chat_template(catalogue, tokenizer);
@@ -41,7 +43,7 @@ Result<Vocabulary> load_vocabulary(const Catalogue& catalogue, const OpenOptions
 // Whatever is wrong with that file, the model runs without it. On the hub it would not be downloaded.
 void add_draft_beside(Catalogue& catalogue, ModelSpec& spec) {
   const std::optional<std::string> path =
-      spec.draft || catalogue.source != local_files() ? std::nullopt : find_draft_beside(catalogue);
+      spec.draft || spec.pooling || catalogue.source != local_files() ? std::nullopt : find_draft_beside(catalogue);
   if (!path) return;
   const Result<Catalogue> file = read_draft_beside(catalogue, *path);
   if (!file.ok()) {
@@ -54,6 +56,8 @@ void add_draft_beside(Catalogue& catalogue, ModelSpec& spec) {
 }
 
 }  // namespace
+
+Error only_embeds() { return bad_usage("this is an embedding model, which writes no text; ask it for embeddings"); }
 
 Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path,
                                    const OpenOptions& options) {
@@ -85,6 +89,23 @@ Result<std::vector<Token>> Vocabulary::templated_prompt(std::string_view text) c
   return tokens;
 }
 
+Result<std::vector<Token>> Vocabulary::infill_prompt(const Infill& infill) const {
+  return plimsoll::infill_prompt(parts_->tokenizer, infill);
+}
+
+Result<std::vector<Token>> Vocabulary::embedding_input(std::string_view text,
+                                                       std::optional<uint32_t> truncate_to) const {
+  TRY_ASSIGN(std::vector<Token> tokens, raw_prompt(text));
+  const std::optional<Token> closing = parts_->tokenizer.closing();
+  if (closing) tokens.push_back(*closing);
+  if (truncate_to > 0U && tokens.size() > *truncate_to) {
+    tokens.resize(*truncate_to);
+    tokens.back() = closing.value_or(tokens.back());
+  }
+  tokens.shrink_to_fit();
+  return tokens;
+}
+
 std::string_view Vocabulary::piece(Token token) const { return parts_->tokenizer.piece(token); }
 std::string Vocabulary::spelling(Token token) const { return parts_->tokenizer.spelling(token); }
 std::optional<Token> Vocabulary::bos() const { return parts_->tokenizer.bos(); }
@@ -99,7 +120,7 @@ Result<Model> open_model(std::shared_ptr<const Source> source, const std::string
   TRY_ASSIGN(Catalogue catalogue, read_catalogue(std::move(source), path));
   TRY_ASSIGN(ModelSpec spec, describe_model(catalogue));
   add_draft_beside(catalogue, spec);
-  TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue, options));
+  TRY_ASSIGN(Vocabulary vocabulary, load_vocabulary(catalogue, options, spec.pooling.has_value()));
   return Model(std::make_shared<Model::Parts>(std::move(catalogue), std::move(spec), std::move(vocabulary)));
 }
 
@@ -109,6 +130,7 @@ Result<Model> Model::open(const std::string& path, const OpenOptions& options) {
 
 std::string_view Model::family() const { return parts_->spec.family; }
 uint32_t Model::vocabulary_size() const { return parts_->spec.vocabulary; }
+uint32_t Model::embedding_size() const { return parts_->spec.pooling ? parts_->spec.width : 0; }
 const Vocabulary& Model::vocabulary() const { return parts_->vocabulary; }
 bool Model::is_local() const { return parts_->catalogue.source == local_files(); }
 Sampling Model::default_sampling() const { return read_sampling_defaults(parts_->catalogue.metadata).sampling; }

@@ -23,6 +23,8 @@ struct Model::Parts {
   std::shared_ptr<ModelFiles> files = watch_files(catalogue);
 };
 
+Error only_embeds();
+
 // Vocabulary::open() and Model::open() on any source of headers.
 Result<Vocabulary> open_vocabulary(std::shared_ptr<const Source> source, const std::string& path,
                                    const OpenOptions& options = {});

@@ -31,9 +31,11 @@ struct TensorInfo {
 struct Catalogue {
   Container container = Container::kGguf;
   std::shared_ptr<const Source> source;
-  std::string path;                 // the folder, or the first GGUF part
-  std::vector<std::string> files;   // the files that hold tensors, or could
-  Metadata metadata;                // GGUF keys; or config.json, with generation_config.json under "generation."
+  std::string path;                // the folder, or the first GGUF part
+  std::vector<std::string> files;  // the files that hold tensors, or could
+  // GGUF keys; or config.json, with generation_config.json under "generation.", and an embedding model's files under
+  // "pooling." and "sentence."
+  Metadata metadata;
   std::vector<TensorInfo> tensors;  // sorted by name, each name once; none in a vocabulary-only GGUF
   Bytes reading_bytes;              // the most heap that reading took besides what is kept here
   // Those of a draft layer that lies beside the model. Nothing that is stored depends on them.

@@ -10,6 +10,7 @@
 #include "formats/json.h"
 #include "formats/json_flattener.h"
 #include "formats/paths.h"
+#include "formats/sentence_modules.h"
 #include "formats/tensor_table.h"
 
 namespace plimsoll {
@@ -131,6 +132,12 @@ Status read_safetensors(const std::string& folder, std::span<const std::string> 
   TRY_ASSIGN(Bytes parsing, add_settings(join_path(folder, kConfigName), "", catalogue));
   if (lists(names, kGenerationConfigName)) {
     TRY_ASSIGN(const Bytes taken, add_settings(join_path(folder, kGenerationConfigName), "generation.", catalogue));
+    parsing = std::max(parsing, taken);
+  }
+  TRY_ASSIGN(const bool pools, lists(names, kModulesName) ? lists_pooling(source, folder) : Result<bool>(false));
+  for (const auto& [name, prefix] : {std::pair{kPoolingConfigName, "pooling."}, {kSentenceConfigName, "sentence."}}) {
+    if (!pools || (name == kSentenceConfigName && !lists(names, name))) continue;
+    TRY_ASSIGN(const Bytes taken, add_settings(join_path(folder, name), prefix, catalogue));
     parsing = std::max(parsing, taken);
   }
   if (needs_index(names)) {

@@ -51,8 +51,7 @@ std::optional<std::string> RepositoryCache::main_commit() const {
   return std::string(without_blanks(*text));
 }
 
-std::vector<std::string> RepositoryCache::snapshot_files(const std::string& commit) const {
-  const fs::path root = snapshot_path(commit);
+std::vector<std::string> files_below(const std::string& root) {
   std::vector<std::string> files;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(root, error), end; !error && entry != end; entry.increment(error)) {
@@ -118,6 +117,33 @@ Status RepositoryCache::save_listing(const std::string& commit, const Repository
 
 Status RepositoryCache::set_main_commit(const std::string& commit) const {
   return replace_file(folder_ + "/refs/main", commit);
+}
+
+Status RepositoryCache::remove(const std::string& commit, std::span<const std::string> files) const {
+  std::error_code error;
+  for (const std::string& file : files) {
+    const std::string own = join_path(snapshot_path(commit), file);
+    std::vector<std::string> doomed;
+    for (const std::string& path : files_below(folder_)) {
+      if (fs::equivalent(own, join_path(folder_, path), error)) doomed.push_back(join_path(folder_, path));
+    }
+    for (const std::string& path : doomed) {
+      if (fs::remove(path, error); error) return cache_error(path, error.value());
+    }
+  }
+  return {};
+}
+
+Status RepositoryCache::remove_if_only(std::span<const std::string_view> names) const {
+  for (const std::string& path : files_below(folder_ + "/snapshots")) {
+    if (std::ranges::count(names, path.substr(path.find('/') + 1)) == 0) return {};
+  }
+  for (const std::string& blob : files_below(folder_ + "/blobs")) {
+    if (!is_hex(blob, kSha1Digits) && !is_hex(blob, kSha256Digits)) return {};
+  }
+  std::error_code error;
+  fs::remove_all(folder_, error);
+  return error ? cache_error(folder_, error.value()) : Status();
 }
 
 Status RepositoryCache::replace_file(const std::string& path, std::string_view text) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,6 @@ class RepositoryCache {
   std::string snapshot_path(const std::string& commit) const;
 
   std::optional<std::string> main_commit() const;
-  // The files that are really there, by path from the snapshot, sorted.
-  std::vector<std::string> snapshot_files(const std::string& commit) const;
   bool holds(const std::string& commit, const std::string& file, uint64_t size) const;
   // All the commit's files, without their hashes, if we or huggingface_hub have kept the list.
   std::optional<Repository::Files> listing(const std::string& commit) const;
@@ -35,6 +34,10 @@ class RepositoryCache {
   Status place(const std::string& commit, const std::string& file, const std::string& hash, bool is_new) const;
   Status save_listing(const std::string& commit, const Repository::Files& files) const;
   Status set_main_commit(const std::string& commit) const;
+  // Deletes these files of a commit, with their blobs and every other link to those.
+  Status remove(const std::string& commit, std::span<const std::string> files) const;
+  // Deletes the whole folder if no download is unfinished, and no snapshot holds a file but those named.
+  Status remove_if_only(std::span<const std::string_view> names) const;
 
  private:
   Status replace_file(const std::string& path, std::string_view text) const;
@@ -44,6 +47,8 @@ class RepositoryCache {
   bool uses_symlinks_;
 };
 
+// The files that are really there, by path from `root`, sorted.
+std::vector<std::string> files_below(const std::string& root);
 // Nothing if there is no such file.
 std::optional<uint64_t> size_on_disk(const std::string& path);
 

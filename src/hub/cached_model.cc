@@ -54,7 +54,7 @@ std::string small_files_in_doubt(const RepositoryCache& cache, const std::string
 
 CachedModel judge_by_snapshot(const HubName& name, const RepositoryCache& cache, const std::string& commit) {
   const std::string snapshot = cache.snapshot_path(commit);
-  const auto selection = select_files(name, *local_files(), snapshot, cache.snapshot_files(commit));
+  const auto selection = select_files(name, *local_files(), snapshot, files_below(snapshot));
   if (!selection.ok()) return {};
   const std::string path = selection->path_under(snapshot);
   if (!read_catalogue(local_files(), path).ok()) return {};

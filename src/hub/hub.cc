@@ -18,13 +18,6 @@ namespace {
 
 using State = CachedModel::State;
 
-Watcher watcher_for(const PullOptions& options) {
-  return {[options] { return options.is_cancelled && options.is_cancelled() ? cancelled() : Status(); },
-          [options](const std::string& message) {
-            if (options.warn) options.warn(message);
-          }};
-}
-
 // What a name stands for: a path in the cache, or else some files on the hub.
 struct Resolution {
   HubName name;
@@ -147,6 +140,13 @@ Status publish_snapshot(const Resolution& model) {
 }
 
 }  // namespace
+
+Watcher watcher_for(const PullOptions& options) {
+  return {[options] { return options.is_cancelled && options.is_cancelled() ? cancelled() : Status(); },
+          [options](const std::string& message) {
+            if (options.warn) options.warn(message);
+          }};
+}
 
 Result<std::string> pull_with(const HubSettings& settings, std::string_view name, const DownloadProgress& progress,
                               const PullOptions& options) {

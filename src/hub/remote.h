@@ -5,10 +5,13 @@
 #include <string_view>
 
 #include "formats/source.h"
+#include "hub/client.h"
 #include "hub/settings.h"
 #include "plimsoll/hub.h"
 
 namespace plimsoll {
+
+Watcher watcher_for(const PullOptions& options);
 
 struct ModelLocation {
   std::shared_ptr<const Source> source;

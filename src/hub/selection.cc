@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "formats/gguf.h"
 #include "formats/paths.h"
+#include "formats/sentence_modules.h"
 #include "hub/text.h"
 
 namespace plimsoll {
@@ -56,7 +57,14 @@ GgufModels models_matching(const GgufModels& models, std::string_view quant, Mat
   return matching;
 }
 
-std::string list_choices(const GgufModels& models) {
+std::pair<GgufModels, Match> best_matches(const GgufModels& models, std::string_view quant) {
+  for (const Match how : {Match::kWholeName, Match::kExact, Match::kVariant}) {
+    if (GgufModels matching = models_matching(models, quant, how); !matching.empty()) return {matching, how};
+  }
+  return {};
+}
+
+std::string listed(const GgufModels& models) {
   std::string text;
   size_t shown = 0;
   for (const auto& [stem, path] : models) {
@@ -69,7 +77,7 @@ std::string list_choices(const GgufModels& models) {
 Result<Selection> select_gguf(const HubName& name, const GgufModels& candidates, bool is_first_choice) {
   if (candidates.size() > 1) {
     return bad_usage("{} has several models that could be meant; write {}:QUANT, where QUANT is the end of one of:{}",
-                     name.label(), name.label(), list_choices(candidates));
+                     name.label(), name.label(), listed(candidates));
   }
   const std::string& entry = candidates.begin()->second;
   Selection selection{{entry}, entry, is_first_choice};
@@ -79,9 +87,12 @@ Result<Selection> select_gguf(const HubName& name, const GgufModels& candidates,
   return selection;
 }
 
-Result<Selection> select_safetensors(const Source& source, const std::string& root,
-                                     std::span<const std::string> names) {
+Result<Selection> select_safetensors(const Source& source, const std::string& root, std::span<const std::string> names,
+                                     std::span<const std::string> paths) {
   Selection selection{.is_first_choice = false};
+  for (const std::string_view path : kSentenceFiles) {
+    if (std::ranges::binary_search(paths, path)) selection.files.emplace_back(path);
+  }
   for (const std::string_view name : kSmallFiles) {
     if (std::ranges::binary_search(names, name)) selection.files.emplace_back(name);
   }
@@ -94,19 +105,17 @@ Result<Selection> choose(const HubName& name, const Source& source, const std::s
                          std::span<const std::string> paths) {
   const GgufModels models = models_by_stem(paths);
   const std::string_view quant = name.quant.empty() ? kDefaultQuant : std::string_view(name.quant);
-  for (const Match how : {Match::kWholeName, Match::kExact, Match::kVariant}) {
-    const GgufModels matching = models_matching(models, quant, how);
-    if (!matching.empty()) return select_gguf(name, matching, how != Match::kVariant);
-  }
+  if (const auto [matching, how] = best_matches(models, quant); !matching.empty())
+    return select_gguf(name, matching, how != Match::kVariant);
   if (!name.quant.empty()) {
     if (models.empty()) return bad_usage("{} has no GGUF files to choose from; leave out :{}", name.label(), quant);
-    return bad_usage("{} has no {}; it has:{}", name.label(), quant, list_choices(models));
+    return bad_usage("{} has no {}; it has:{}", name.label(), quant, listed(models));
   }
 
   std::vector<std::string> top_level;
   std::ranges::copy_if(paths, std::back_inserter(top_level), [](const auto& path) { return file_name(path) == path; });
   if (has_safetensors_weights(top_level) && std::ranges::binary_search(top_level, kConfigName)) {
-    return select_safetensors(source, root, top_level);
+    return select_safetensors(source, root, top_level, paths);
   }
   if (models.empty())
     return bad_model("{} holds neither a GGUF model nor safetensors with a config.json", name.label());
@@ -117,6 +126,23 @@ Result<Selection> choose(const HubName& name, const Source& source, const std::s
 
 std::string Selection::path_under(const std::string& root) const {
   return entry.empty() ? root : join_path(root, entry);
+}
+
+std::vector<std::string> list_quants(std::span<const std::string> paths) {
+  const GgufModels models = models_by_stem(paths);
+  std::vector<std::string> quants;
+  for (const auto& [stem, path] : models) {
+    const auto selects_it = [&](const std::string& quant) {
+      const GgufModels matching = best_matches(models, quant).first;
+      return matching.size() == 1 && matching.contains(stem);
+    };
+    size_t start = stem.size();
+    do {
+      start = start < 2 ? 0 : stem.find_last_of("-./", start - 2) + 1;
+    } while (start > 0 && (!selects_it(stem.substr(start)) || stem.substr(0, start).ends_with("UD-")));
+    quants.push_back(stem.substr(start));
+  }
+  return quants;
 }
 
 Result<Selection> select_files(const HubName& name, const Source& source, const std::string& root,

@@ -29,4 +29,7 @@ struct Selection {
 Result<Selection> select_files(const HubName& name, const Source& source, const std::string& root,
                                std::span<const std::string> paths);
 
+// For each GGUF model among the paths, the shortest end of its name that selects it.
+std::vector<std::string> list_quants(std::span<const std::string> paths);
+
 }  // namespace plimsoll

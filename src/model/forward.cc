@@ -212,14 +212,20 @@ class Pass {
     return {};
   }
 
+  Result<DeviceFloats> apply_head(DeviceFloats states) {
+    const DeviceFloats logits = ScratchArena(BufferId::kBlock, states.rows).take(spec_.vocabulary);
+    TRY(device_.multiply_by_head(states, spec_.output_matrix(), logits));
+    device_.divide(logits, spec_.logit_divisor);
+    if (spec_.logit_cap > 0) device_.soft_cap(logits, spec_.logit_cap);
+    return logits;
+  }
+
   Status deliver_logits(const Residual& readout, LogitSink sink) {
     std::array<uint32_t, kMostLogitRows> segments{}, tokens{};
     uint32_t waiting = 0, first = 0;
     const auto flush = [&]() -> Status {
-      const DeviceFloats logits = ScratchArena(BufferId::kBlock, waiting).take(spec_.vocabulary);
-      TRY(device_.multiply_by_head(passing_.input.take_rows(0, waiting), spec_.output_matrix(), logits));
-      device_.divide(logits, spec_.logit_divisor);
-      if (spec_.logit_cap > 0) device_.soft_cap(logits, spec_.logit_cap);
+      const DeviceFloats states = passing_.input.take_rows(0, waiting);
+      TRY_ASSIGN(const DeviceFloats logits, spec_.pooling ? states : apply_head(states));
       for (uint32_t i = 0; i < waiting; ++i) sink(segments[i], tokens[i], device_.read(logits.take_rows(i, 1)));
       waiting = 0;
       return {};

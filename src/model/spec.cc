@@ -5,6 +5,7 @@
 
 #include "formats/mlx.h"
 #include "model/families/family.h"
+#include "model/families/pooling.h"
 #include "model/families/unsupported.h"
 #include "model/reader/heads.h"
 
@@ -46,7 +47,8 @@ std::vector<Rope> read_ropes(Settings& settings, Tensors& tensors, const Family&
 
 void read_embedding_and_head(Settings& settings, Tensors& tensors, const Family& family, ModelSpec& model) {
   const std::string head = tensors.head_name();
-  const bool tied = settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
+  const bool tied = model.pooling || settings.flag_or({"", "tie_word_embeddings"}, !tensors.has(head));
+  if (model.pooling) tensors.skip(head);
   std::string embedding = tensors.in_trunk({"token_embd.weight", "embed_tokens.weight"});
   if (embedding == "embed_tokens.weight" && tensors.has("embed.weight")) embedding = "embed.weight";
   // Of two tied tensors, safetensors keeps either.
@@ -95,8 +97,9 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
 
   ModelSpec model{.family = std::string(family.gguf_name)};
   model.width = settings.count({"embedding_length", "hidden_size"}, kMostWidth);
-  model.norm_epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
+  model.norm_epsilon = static_cast<float>(settings.positive(family.epsilon));
   model.max_context = std::min(read_rope_context(settings), read_window(settings, family));
+  read_pooling(settings, family, model);
   model.ropes = read_ropes(settings, tensors, family, model.width);
   model.arithmetic_version = has_yarn_attn_factor(settings) ? 1 : 0;
   if (family.read_scales != nullptr) family.read_scales(settings, model);
@@ -122,7 +125,7 @@ Result<ModelSpec> read_model(const Catalogue& catalogue, const Family& family) {
   tensors.refuse_unused();
   TRY(settings.status());
   const auto is_of_draft = [](const TensorInfo& tensor) { return tensor.name.starts_with("mtp."); };
-  if (drafts > 0 || std::ranges::any_of(catalogue.tensors, is_of_draft)) {
+  if (!model.pooling && (drafts > 0 || std::ranges::any_of(catalogue.tensors, is_of_draft))) {
     read_draft(catalogue, catalogue, family, model);
   } else {
     model.why_no_draft = "the model has no MTP layer";

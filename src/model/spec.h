@@ -38,6 +38,9 @@ struct MissingIndexer {
   uint32_t top_k = 0;
 };
 
+// Which of the tokens' last states make a text's embedding.
+enum class TextPooling : uint8_t { kMean, kFirst, kLast };
+
 struct ModelSpec {
   std::string family;  // as GGUF names it
   uint32_t width = 0;
@@ -58,6 +61,10 @@ struct ModelSpec {
   StoredMatrix head;    // not present when it is tied to the embedding
   float logit_divisor = 1;
   float logit_cap = 0;  // if above 0, a logit becomes cap * tanh(logit / cap)
+
+  // Set for an embedding model. It has no head, and gives the readout's rows in place of logits.
+  std::optional<TextPooling> pooling;
+  bool bidirectional = false;  // every token sees the whole text, which must then be one step
 
   std::optional<MissingIndexer> missing_indexer;
   // Above 0 where the first release computed other results from the same files, so that what it stored is not used.

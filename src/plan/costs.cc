@@ -41,7 +41,8 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
-      verify_scratch(scratch(options.draft.value_or(0) + 1).total - least_scratch +
+      least_rows(spec.bidirectional ? spec.max_context : 1),
+      verify_scratch(scratch(std::max(least_rows, options.draft.value_or(0) + 1)).total - least_scratch +
                      StateJournal::bytes_for(
                          journal_shape(spec, options.draft.value_or(0) + 1, options.draft.value_or(0) > 0 ? 1 : 0))),
       expert_floor(ExpertCache::floor_bytes(expert_set(spec, options.pinned_experts))),
@@ -98,7 +99,7 @@ std::vector<PlanItem> Costs::floor_items(uint32_t context, Held held) const {
        {"dense weights (working set)", held == Held::kVectors ? dense.floor_bytes() : Bytes()},
        {"draft weights", draft_weights},
        {"step scratch and sampling", least_scratch + sampling},
-       {"verify scratch", verify_scratch},
+       {spec.bidirectional ? "scratch for a whole text" : "verify scratch", verify_scratch},
        {fmt::format("{} KV ({} tokens)", rows.latent_kv > rows.kv ? "latent" : "context", context), trunk_rows * pages},
        {"indexer keys", rows.indexer_keys * pages},
        {"draft KV", rows.draft_kv * pages},

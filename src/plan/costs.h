@@ -45,7 +45,8 @@ struct Costs {
   DensePolicy dense;
   PageLayout layout;
   Bytes page, least_scratch, sampling, logits;
-  Bytes verify_scratch;  // beyond the least
+  uint32_t least_rows;   // that a step must be able to take
+  Bytes verify_scratch;  // for those or for drafts, beyond the least
   Bytes expert_floor, all_experts;
   // The parts of the weights and of the expert floor that have lines of their own.
   Bytes draft_weights, draft_experts, pinned_experts;

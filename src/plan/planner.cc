@@ -13,7 +13,7 @@ namespace plimsoll {
 namespace {
 
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
-constexpr uint32_t kLongestDefaultContext = 32768;
+constexpr uint32_t kLongestDefaultContext = 32768, kLongestDefaultText = 8192;  // the second is for embeddings
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
 constexpr uint32_t kDefaultChunk = 512, kLongestSpan = 4096;
 constexpr uint32_t kDefaultDrafts = 3;
@@ -105,7 +105,7 @@ uint32_t wanted_chunk(const Options& options, uint32_t context) {
 // Other requests wait while a span goes through one sublayer's experts, so that should take about a second.
 uint32_t wanted_span(const ModelSpec& spec, const Options& options) {
   constexpr uint64_t kProductsPerThread = 100'000'000'000;
-  uint64_t rows = std::min(kLongestSpan, *options.context);
+  uint64_t rows = spec.bidirectional ? 0 : std::min(kLongestSpan, *options.context);
   for (const Sublayer& sublayer : spec.trunk) {
     const Experts* experts = sublayer.block.needs().experts;
     if (experts == nullptr || options.parallel == 1) continue;
@@ -129,7 +129,7 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   const auto buffers_fit = [&](uint32_t rows, uint32_t span) {
     return largest_buffer(costs, rows, span) <= options.max_buffer.value_or(Bytes::max());
   };
-  options.chunk = largest_that(wanted_chunk(options, context), [&](uint32_t rows) {
+  options.chunk = largest_that(std::max(costs.least_rows, wanted_chunk(options, context)), [&](uint32_t rows) {
     return buffers_fit(rows, 0) && costs.scratch(rows).total - costs.least_scratch <= room;
   });
   plan.span = largest_that(wanted_span(costs.spec, options), [&](uint32_t rows) {
@@ -185,8 +185,8 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
   const uint32_t longest = longest_context(spec, options);
   plan.max_context = largest_that(longest, [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
   // The limit must not choose between LongRoPE's rotations, so only a context that was asked for takes the long one.
-  const uint32_t longest_default =
-      std::min(kLongestDefaultContext, spec.long_rope ? spec.long_rope->short_context : longest);
+  const uint32_t longest_default = std::min(spec.pooling ? kLongestDefaultText : kLongestDefaultContext,
+                                            spec.long_rope ? spec.long_rope->short_context : longest);
   const uint32_t shortest = options.context.value_or(std::min({longest, longest_default, kShortestDefaultContext}));
   const uint32_t context = options.context
                                ? *options.context
@@ -209,7 +209,8 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
                       (costs.scratch(rows_for_all).total - costs.least_scratch - costs.verify_scratch);
   plan.heap = costs.headers + costs.heap_reserve(context);
   plan.experts = costs.all_experts;
-  plan.largest_buffer = largest_buffer(costs, 1);
+  plan.largest_buffer = largest_buffer(costs, costs.least_rows);
+  plan.embeds = spec.pooling.has_value();
 
   if (const Status fit = check_fit(plan, costs); fit.ok()) {
     share_the_rest(plan, costs);

@@ -22,64 +22,77 @@ std::string ending_of(const Outcome& outcome) {
 
 }  // namespace
 
-Delivery::Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation,
-                   std::unique_ptr<ReplyWriter> writer, const Log& log)
-    : request_(request), log_(log), generation_(std::move(generation)), writer_(std::move(writer)) {
-  writer_->context.transcript = &generation_->transcript();
+Delivery::Delivery(const HttpRequest& request, std::shared_ptr<void> held, std::vector<Choice> choices, const Log& log)
+    : request_(request), log_(log), held_(std::move(held)), choices_(std::move(choices)) {
+  const ReplyContext* previous = nullptr;
+  for (const auto& [generation, writer] : choices_) {
+    writer->context.transcript = &generation->transcript();
+    writer->context.previous = std::exchange(previous, &writer->context);
+  }
 }
 
 Delivery::~Delivery() {
-  generation_->abandoned = true;
-  while (!generation_->wait_for_end(kDisconnectCheck)) continue;
-  log();
+  for (const Choice& choice : choices_) choice.generation->abandoned = true;
+  for (const Choice& choice : choices_) {
+    while (!choice.generation->wait_for_end(kDisconnectCheck)) continue;
+    log(*choice.generation);
+  }
 }
 
 Status Delivery::wait() {
-  while (!generation_->wait_for_end(kDisconnectCheck)) {
-    if (request_.disconnected()) return cancelled();
+  for (const Choice& choice : choices_) {
+    while (!choice.generation->wait_for_end(kDisconnectCheck)) {
+      if (request_.disconnected()) return cancelled();
+    }
+    if (const std::optional<Error>& error = choice.generation->transcript().outcome.error) return *error;
   }
-  if (const std::optional<Error>& error = generation_->transcript().outcome.error) return *error;
   return {};
 }
 
 void Delivery::write_whole(ByteSink sink) {
   JsonWriter json(sink);
-  const Generation::Scores scores = generation_->scores();
-  writer_->scores = scores.so_far;
-  writer_->whole(json);
+  for (const auto& [generation, writer] : choices_) {
+    const Generation::Scores scores = generation->scores();
+    writer->scores = scores.so_far;
+    writer->whole(json);
+  }
   json.flush();
 }
 
 void Delivery::stream(ByteSink sink, std::chrono::milliseconds keep_alive) {
-  Clock::time_point last_sent;
+  Clock::time_point last_sent = Clock::now();
   const auto send = [&](std::string_view bytes) {
     if (!bytes.empty()) last_sent = Clock::now();
     return sink(bytes);
   };
   JsonWriter json(send);
-  writer_->begin(json);
-  Generation::Cursor cursor;
-  for (bool ended = false; json.flush() && !ended && !request_.disconnected();) {
-    const Part* part = cursor.part;
-    const Generation::News news = generation_->next(cursor, std::min(keep_alive, kDisconnectCheck));
-    write_news(json, part, news);
-    ended = news.ended;
-    if (!ended && json.flush() && Clock::now() - last_sent >= keep_alive) writer_->keep_alive(json);
+  for (const Choice& choice : choices_) {
+    choice.writer->begin(json);
+    Generation::Cursor cursor;
+    bool ended = false;
+    while (json.flush() && !ended && !request_.disconnected()) {
+      const Part* part = cursor.part;
+      const Generation::News news = choice.generation->next(cursor, std::min(keep_alive, kDisconnectCheck));
+      write_news(json, choice, part, news);
+      ended = news.ended;
+      if (!ended && json.flush() && Clock::now() - last_sent >= keep_alive) choice.writer->keep_alive(json);
+    }
+    if (!ended || choice.generation->transcript().outcome.error) return;
   }
 }
 
-void Delivery::write_news(JsonWriter& json, const Part* part, const Generation::News& news) {
-  writer_->scores = news.scores.so_far;
-  const std::optional<Error>& error = generation_->transcript().outcome.error;
-  if (news.ended && error) return writer_->fail(json, Failure::from(*error));
-  if (!news.text.empty()) writer_->delta(json, *part, news.text);
-  if (part != nullptr && (news.new_part != nullptr || news.ended)) writer_->close(json, *part);
-  if (news.new_part != nullptr) writer_->open(json, *news.new_part);
-  if (news.ended) writer_->end(json);
+void Delivery::write_news(JsonWriter& json, const Choice& choice, const Part* part, const Generation::News& news) {
+  ReplyWriter& writer = *choice.writer;
+  writer.scores = news.scores.so_far;
+  const std::optional<Error>& error = choice.generation->transcript().outcome.error;
+  if (news.ended && error) return writer.fail(json, Failure::from(*error));
+  if (!news.text.empty()) writer.delta(json, *part, news.text);
+  if (part != nullptr && (news.new_part != nullptr || news.ended)) writer.close(json, *part);
+  if (news.new_part != nullptr) writer.open(json, *news.new_part);
+  if (news.ended) writer.end(json);
 }
 
-void Delivery::log() const {
-  const Generation& done = *generation_;
+void Delivery::log(const Generation& done) const {
   const Outcome& outcome = done.transcript().outcome;
   std::array<char, 512> line;
   const auto written = fmt::format_to_n(

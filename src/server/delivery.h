@@ -6,28 +6,34 @@
 
 namespace plimsoll::server {
 
-// A generation on its way to its client. Destroying it stops what work is left, and writes the request's log line.
+// A request's replies on their way to its client, one after another. Destroying it stops what work is left, and writes
+// a line of the log for each.
 class Delivery {
  public:
-  Delivery(const HttpRequest& request, std::shared_ptr<Generation> generation, std::unique_ptr<ReplyWriter> writer,
-           const Log& log);
+  struct Choice {
+    std::shared_ptr<Generation> generation;
+    std::unique_ptr<ReplyWriter> writer;
+  };
+
+  // It keeps `held` until its generations have ended.
+  Delivery(const HttpRequest& request, std::shared_ptr<void> held, std::vector<Choice> choices, const Log& log);
   Delivery(const Delivery&) = delete;
   Delivery& operator=(const Delivery&) = delete;
   ~Delivery();
 
-  // Waits for the end of the reply, or for the client to leave.
+  // Waits for the end of the replies, or for the client to leave.
   Status wait();
   void write_whole(ByteSink sink);
   void stream(ByteSink sink, std::chrono::milliseconds keep_alive);
 
  private:
-  void write_news(JsonWriter& json, const Part* part, const Generation::News& news);
-  void log() const;
+  static void write_news(JsonWriter& json, const Choice& choice, const Part* part, const Generation::News& news);
+  void log(const Generation& done) const;
 
   const HttpRequest& request_;
   const Log& log_;
-  std::shared_ptr<Generation> generation_;
-  std::unique_ptr<ReplyWriter> writer_;
+  std::shared_ptr<void> held_;
+  std::vector<Choice> choices_;
 };
 
 }  // namespace plimsoll::server

@@ -1,8 +1,9 @@
 #include "server/dispatcher.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
+#include "server/failure.h"
 
 namespace plimsoll::server {
 
@@ -11,20 +12,24 @@ using namespace std::chrono_literals;
 // What an exception leaves of a step is unknown, so the server ends rather than go on from there.
 Status Dispatcher::run(Engine& engine) try {
   drive(engine);
+  end_all(shutting_down());
   engine.flush();
   return {};
 } catch (const std::exception& exception) {
-  drain_.end_now();
+  commons_.drain.end_now();
   const bool for_memory = dynamic_cast<const std::bad_alloc*>(&exception) != nullptr;
   const Error error = failed("the engine has failed ({}); start the server again",
                              for_memory ? "it needed more heap than the plan has" : exception.what());
-  fail_all(error);
+  end_all(error);
   return error;
 }
 
-void Dispatcher::fail_all(const Error& error) {
+void Dispatcher::end_all(const Error& error) {
   reasoners_.clear();
   std::unique_lock lock(mutex_);
+  closed_ = true;
+  for (Errand* errand : std::exchange(errands_, {})) errand->outcome = error;
+  errand_done_.notify_all();
   while (!unfinished_.empty()) {
     const std::shared_ptr<Generation> generation = unfinished_.front();
     lock.unlock();
@@ -36,17 +41,34 @@ void Dispatcher::fail_all(const Error& error) {
 }
 
 void Dispatcher::drive(Engine& engine) {
+  Drain& drain = commons_.drain;
   while (true) {
     submit_waiting(engine);
     advance_reasoners();
-    const bool stepped = engine.step();
+    const bool stepped = step(engine);
     std::unique_lock lock(mutex_);
-    activity_.engine = engine.statistics();
-    if (drain_.begun() && unfinished_.empty()) return;
+    statistics_ = engine.statistics();
+    if (unfinished_.empty() && (closed_ || (drain.begun() && (admitted_ == 0 || drain.over())))) return;
     // A signal handler cannot notify, so this wakes by itself.
-    if (!stepped) arrived_.wait_for(lock, waiting_.empty() ? 100ms : 5ms, [&] { return !arrivals_.empty(); });
+    const auto has_news = [&] { return !arrivals_.empty() || !errands_.empty() || closed_; };
+    if (!stepped) arrived_.wait_for(lock, waiting_.empty() ? 100ms : 5ms, has_news);
     waiting_.splice(waiting_.end(), arrivals_);
   }
+}
+
+bool Dispatcher::step(Engine& engine) {
+  std::unique_lock turn(commons_.processors, std::defer_lock);
+  if (!is_idle()) turn.lock();
+  std::unique_lock lock(mutex_);
+  Errand* errand = errands_.empty() || !turn ? nullptr : errands_.front();
+  lock.unlock();
+  if (errand == nullptr) return engine.step();
+  Status outcome = errand->work(engine);
+  lock.lock();
+  errand->outcome = std::move(outcome);
+  errands_.pop_front();
+  errand_done_.notify_all();
+  return true;
 }
 
 // Only Markovian RSA needs room before it starts, since it can show nothing until all of its traces are written. Such
@@ -55,10 +77,11 @@ void Dispatcher::drive(Engine& engine) {
 void Dispatcher::submit_waiting(Engine& engine) {
   bool blocked = false;
   waiting_.remove_if([&](const std::shared_ptr<Generation>& generation) {
-    if (generation->abandoned || drain_.over()) {
+    if (generation->abandoned || commons_.drain.over()) {
       end(generation, Reply{.finish = Finish::kCancelled});
       return true;
     }
+    if (const auto earlier = generation->after.lock(); earlier && !earlier->wait_for_end(0ms)) return false;
     if (generation->problem) {
       if (!blocked) generation->traces_room = take_traces_room(*generation->problem);
       blocked = !generation->traces_room;
@@ -70,15 +93,15 @@ void Dispatcher::submit_waiting(Engine& engine) {
 }
 
 Budget::Lease Dispatcher::take_traces_room(const ServedProblem& problem) {
-  const Budget::Lease left_for_others = replies_.try_take(limits_.reply_reserve.count());
-  Budget::Lease room = left_for_others ? replies_.try_take(problem.running_heap().count()) : Budget::Lease();
-  if (!room && reasoners_.empty()) replies_.reclaim();
+  const Budget::Lease left_for_others = commons_.replies.try_take(commons_.limits.reply_reserve.count());
+  Budget::Lease room = left_for_others ? commons_.replies.try_take(problem.running_heap().count()) : Budget::Lease();
+  if (!room && reasoners_.empty()) commons_.replies.reclaim();
   return room;
 }
 
 void Dispatcher::submit(Engine& engine, const std::shared_ptr<Generation>& generation) {
-  generation->relation = history_.add(generation->number, generation->prompt());
-  Request request = generation->start(replies_, [this] { return !drain_.over(); });
+  generation->relation = commons_.ledger.relate(*generation);
+  Request request = generation->start(commons_.replies, [this] { return !commons_.drain.over(); });
   if (generation->problem) {
     reasoners_.emplace_back(engine, generation, std::move(request));
     return;
@@ -99,51 +122,60 @@ void Dispatcher::advance_reasoners() {
   });
 }
 
-// The counts come first, so that a client that has its reply finds it among them.
 void Dispatcher::end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply) {
   if (generation->wait_for_end(0ms)) return;  // an engine that has failed may tell of it twice
-  const Outcome& outcome = generation->settle(reply);
+  commons_.ledger.end(generation, generation->settle(reply));
   const std::lock_guard lock(mutex_);
-  const bool cancelled = outcome.error && outcome.error->kind == ErrorKind::kCancelled;
-  ++(cancelled ? activity_.cancelled : outcome.error ? activity_.failed : activity_.completed);
-  activity_.prompt_tokens += generation->prompt_tokens_done;
-  activity_.cached_tokens += outcome.cached_tokens;
-  activity_.reply_tokens += outcome.reply_tokens;
-  activity_.prefill_seconds += outcome.prefill_seconds;
-  activity_.decode_seconds += outcome.decode_seconds;
-  if (outcome.prefill_seconds > 0 && generation->prompt_tokens > outcome.cached_tokens) {
-    activity_.last_prefill_speed = (generation->prompt_tokens - outcome.cached_tokens) / outcome.prefill_seconds;
-  }
-  last_end_ = Clock::now();
   unfinished_.remove(generation);
-  generation->publish();
 }
 
-bool Dispatcher::enqueue(std::shared_ptr<Generation> generation) {
-  Generations arrival{generation}, unfinished{std::move(generation)};
+void Dispatcher::close() {
   const std::lock_guard lock(mutex_);
-  if (drain_.begun()) return false;
-  if (unfinished_.empty()) last_end_ = Clock::now();
-  arrivals_.splice(arrivals_.end(), arrival);
+  closed_ = true;
+  arrived_.notify_one();
+}
+
+bool Dispatcher::enqueue(Generations generations) {
+  const std::lock_guard lock(mutex_);
+  if (closed_ || commons_.drain.begun()) return false;
+  Generations unfinished = generations;
+  for (const std::shared_ptr<Generation>& generation : generations) commons_.ledger.begin(generation);
+  arrivals_.splice(arrivals_.end(), generations);
   unfinished_.splice(unfinished_.end(), unfinished);
   arrived_.notify_one();
   return true;
 }
 
-Activity Dispatcher::activity() const {
-  const std::lock_guard lock(mutex_);
-  Activity activity = activity_;
-  for (const std::shared_ptr<Generation>& one : unfinished_) {
-    activity.requests.push_back({one->number, one->prompt_tokens, one->prompt_tokens_done, one->reply_tokens});
+std::shared_ptr<void> Dispatcher::admit_errands() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (closed_ || commons_.drain.begun()) return {};
+    ++admitted_;
   }
-  return activity;
+  return {this, [](Dispatcher* self) {
+            const std::lock_guard lock(self->mutex_);
+            --self->admitted_;
+          }};
 }
 
-// The longer nothing has ended, the longer it is likely to take yet.
-std::chrono::seconds Dispatcher::time_between_replies() const {
+Status Dispatcher::run_errand(FunctionRef<Status(Engine&)> work) {
+  Errand errand{work};
+  std::unique_lock lock(mutex_);
+  if (closed_) return shutting_down();
+  errands_.push_back(&errand);
+  arrived_.notify_one();
+  errand_done_.wait(lock, [&] { return errand.outcome.has_value(); });
+  return *errand.outcome;
+}
+
+bool Dispatcher::is_idle() const {
   const std::lock_guard lock(mutex_);
-  if (unfinished_.empty()) return 1s;
-  return std::clamp(std::chrono::ceil<std::chrono::seconds>(Clock::now() - last_end_), 1s, 60s);
+  return unfinished_.empty() && errands_.empty();
+}
+
+Statistics Dispatcher::statistics() const {
+  const std::lock_guard lock(mutex_);
+  return statistics_;
 }
 
 }  // namespace plimsoll::server

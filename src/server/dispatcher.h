@@ -4,68 +4,70 @@
 
 #include "plimsoll/engine.h"
 #include "server/drain.h"
-#include "server/generation.h"
+#include "server/ledger.h"
 #include "server/limits.h"
-#include "server/prompt_history.h"
 #include "server/reasoner.h"
+#include "server/turns.h"
 
 namespace plimsoll::server {
 
-// What the engine has done and is doing.
-struct Activity {
-  struct Progress {
-    uint64_t number;
-    uint32_t prompt_tokens, prompt_tokens_done, reply_tokens;
-  };
+using Generations = std::list<std::shared_ptr<Generation>>;
 
-  Statistics engine;  // as of its last step
-  std::vector<Progress> requests;
-  // Of the requests that have ended.
-  uint64_t completed = 0, cancelled = 0, failed = 0;
-  uint64_t prompt_tokens = 0, cached_tokens = 0, reply_tokens = 0;
-  double prefill_seconds = 0, decode_seconds = 0;
-  double last_prefill_speed = 0;  // in tokens a second
+// What the dispatchers of all models share.
+struct Commons {
+  const Limits& limits;
+  Drain& drain;
+  Budget replies;
+  Ledger ledger;
+  Turns processors;  // each engine has threads for all of them, so one steps at a time
 };
 
-// Carries requests from the connections to the one thread that drives the engine.
+// Carries requests from the connections to the thread that drives one engine.
 class Dispatcher {
  public:
-  Dispatcher(const Limits& limits, Drain& drain, Budget::Reclaim reclaim)
-      : limits_(limits), drain_(drain), replies_((limits.replies + limits.reply_reserve).count(), std::move(reclaim)) {}
+  explicit Dispatcher(Commons& commons) : commons_(commons) {}
 
-  // Returns when it has drained. After an error every request has been ended, and the engine must not be used again.
+  // Returns when it has drained or been closed. After an error every request has been ended, and the engine must not be
+  // used again.
   Status run(Engine& engine);
 
-  // For any thread. False if it is stopping.
-  bool enqueue(std::shared_ptr<Generation> generation);
-  Activity activity() const;
-  // About how long until a place comes free.
-  std::chrono::seconds time_between_replies() const;
+  // The rest are for any thread.
+  void close();
+  // False if it is stopping.
+  bool enqueue(Generations generations);
+  // A drain waits for the errands of whoever holds this. Null if it is stopping.
+  std::shared_ptr<void> admit_errands();
+  // Waits until the engine's thread has done it, between two steps.
+  Status run_errand(FunctionRef<Status(Engine&)> work);
+  bool is_idle() const;
+  Statistics statistics() const;  // as of the last step
 
  private:
-  using Clock = std::chrono::steady_clock;
-  using Generations = std::list<std::shared_ptr<Generation>>;
+  struct Errand {
+    FunctionRef<Status(Engine&)> work;
+    std::optional<Status> outcome;
+  };
 
   void drive(Engine& engine);
-  void fail_all(const Error& error);
+  bool step(Engine& engine);
+  void end_all(const Error& error);
   void submit_waiting(Engine& engine);
   Budget::Lease take_traces_room(const ServedProblem& problem);
   void submit(Engine& engine, const std::shared_ptr<Generation>& generation);
   void advance_reasoners();
   void end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply);
 
-  const Limits& limits_;
-  Drain& drain_;
-  Budget replies_;
-  PromptHistory history_;
-  Generations waiting_;  // for room in `replies_`
+  Commons& commons_;
+  Generations waiting_;  // for room for their replies, or for another to end
   std::list<Reasoner> reasoners_;
 
   mutable std::mutex mutex_;
-  std::condition_variable arrived_;
+  std::condition_variable arrived_, errand_done_;
   Generations arrivals_, unfinished_;
-  Activity activity_;
-  Clock::time_point last_end_;
+  std::list<Errand*> errands_;
+  uint32_t admitted_ = 0;
+  bool closed_ = false;
+  Statistics statistics_;
 };
 
 }  // namespace plimsoll::server

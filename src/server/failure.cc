@@ -24,6 +24,7 @@ constexpr auto kNames = std::to_array<Names>({
     {401, "invalid_api_key", "invalid_request_error", "authentication_error"},
     {403, "forbidden", "invalid_request_error", "permission_error"},
     {404, "not_found", "invalid_request_error", "not_found_error"},
+    {404, "model_not_found", "invalid_request_error", "not_found_error"},
     {405, "method_not_allowed", "invalid_request_error", "invalid_request_error"},
     {413, "context_length_exceeded", "invalid_request_error", "request_too_large"},
     {500, "server_error", "server_error", "api_error"},
@@ -64,6 +65,8 @@ void write_anthropic_error(JsonWriter& json, const Failure& failure) {
   json.field("type", "error").object("error").field("type", names_of(failure).anthropic_type);
   json.field("message", failure.message).end();
 }
+
+void write_ollama_error(JsonWriter& json, const Failure& failure) { json.field("error", failure.message); }
 
 Error overflow(std::string_view excess, uint32_t context) {
   return does_not_fit("prompt is too long: {}. This model's maximum context length is {} tokens.", excess, context);

@@ -9,7 +9,18 @@
 namespace plimsoll::server {
 
 struct Failure {
-  enum class Kind : uint8_t { kInvalid, kOverflow, kKey, kForbidden, kNotFound, kMethod, kTooLarge, kInternal, kBusy };
+  enum class Kind : uint8_t {
+    kInvalid,
+    kOverflow,
+    kKey,
+    kForbidden,
+    kNotFound,
+    kNoModel,
+    kMethod,
+    kTooLarge,
+    kInternal,
+    kBusy
+  };
 
   Kind kind;
   std::string message;
@@ -23,7 +34,9 @@ struct Failure {
 // The members of an error object.
 void write_openai_error(JsonWriter& json, const Failure& failure);
 void write_anthropic_error(JsonWriter& json, const Failure& failure);
+void write_ollama_error(JsonWriter& json, const Failure& failure);
 
+inline Error shutting_down() { return {ErrorKind::kCancelled, "the server is shutting down"}; }
 // Clients look for these very words before they compact their history.
 Error overflow(std::string_view excess, uint32_t context);
 

@@ -4,6 +4,7 @@
 
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "server/failure.h"
 #include "server/limits.h"
 
 namespace plimsoll::server {
@@ -152,7 +153,7 @@ const Outcome& Generation::settle(const Result<Reply>& reply) {
   outcome.cached_tokens = reply->cached_tokens;
   outcome.prefill_seconds = reply->prefill_seconds;
   outcome.decode_seconds = reply->decode_seconds;
-  if (outcome.finish == Finish::kCancelled) outcome.error = {ErrorKind::kCancelled, "the server is shutting down"};
+  if (outcome.finish == Finish::kCancelled) outcome.error = shutting_down();
   if (out_of_room_) outcome.error = {ErrorKind::kBusy, "the server has no memory for this reply now; try again"};
   return outcome;
 }

@@ -62,7 +62,8 @@ class Generation {
   std::atomic<uint32_t> prompt_tokens_done = 0, reply_tokens = 0;
   std::atomic<bool> abandoned = false;
   std::string relation;  // to earlier prompts; set before it starts
-  Budget::Lease place, queue_heap;
+  Budget::Lease queue_heap;
+  std::weak_ptr<Generation> after;  // another reply to the same request, whose place it takes
   // For Markovian RSA. The tokens of the traces that are not shown count as reasoning.
   uint32_t unshown_tokens = 0;
   Budget::Lease traces_room;

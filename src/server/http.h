@@ -70,7 +70,7 @@ struct HttpLimits {
 
   uint32_t connections = 2048;
   uint32_t responders = 1;
-  Bytes buffers = MiB(2);  // heads, small bodies and quick answers, of all connections together
+  Bytes buffers = MiB(8);  // heads, small bodies and quick answers, of all connections together
   Bytes body;
   Bytes bodies;                                    // the larger ones together
   std::chrono::milliseconds silence{120'000};      // after which a connection that waits for its client is closed

@@ -1,18 +1,19 @@
 // What the server admits, and the memory that follows from it.
 #pragma once
 
-#include "base/function_ref.h"
 #include "plimsoll/plan.h"
 #include "server/http.h"
 
 namespace plimsoll::server {
 
 inline constexpr uint32_t kMostJsonDepth = 64;
-inline constexpr size_t kLongestName = 256;  // of a model, a tool or a stop string
+inline constexpr size_t kLongestName = 256;    // of a model, a tool or a stop string
+inline constexpr uint32_t kMostChoices = 128;  // replies to one request
 inline constexpr Bytes kPreprocessorStack = MiB(1);
 
 struct Limits {
-  Limits(uint32_t context_tokens, uint32_t parallel);
+  // A server with an embedding model takes larger bodies, since clients send it whole documents.
+  Limits(uint32_t context_tokens, uint32_t parallel, bool embeds = false);
 
   // What a prepared request holds while it waits and runs.
   static Bytes request_heap(size_t prompt_tokens, bool has_grammar);
@@ -37,7 +38,7 @@ struct Limits {
   Bytes reply_reserve;  // more of the same, which no request can have before it starts
 };
 
-// `options` with the server's memory added, and with the longest context that then fits if none is given.
-Result<Options> serving_options(Options options, FunctionRef<Result<Plan>(const Options&)> plan_for);
+// `options` with the memory added that a server with these limits takes.
+Options with_server(Options options, const Limits& limits);
 
 }  // namespace plimsoll::server

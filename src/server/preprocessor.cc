@@ -26,13 +26,11 @@ Status Preprocessor::start() {
 }
 
 Status Preprocessor::run(FunctionRef<Status()> work) {
+  const std::lock_guard turn(turns_);
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&, ticket = tickets_++] { return turn_ == ticket; });
   work_ = &work;
   changed_.notify_all();
   changed_.wait(lock, [&] { return work_ == nullptr; });
-  ++turn_;
-  changed_.notify_all();
   return std::move(outcome_);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/function_ref.h"
 #include "base/thread.h"
+#include "server/turns.h"
 
 namespace plimsoll::server {
 
@@ -24,9 +25,9 @@ class Preprocessor {
  private:
   void serve();
 
+  Turns turns_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  uint64_t tickets_ = 0, turn_ = 0;
   const FunctionRef<Status()>* work_ = nullptr;
   Status outcome_;
   bool closing_ = false;

@@ -29,10 +29,8 @@ Bytes heap_for_lists(const Request& request) {
 
 Status RequestBuilder::translate(const Api& api, std::string_view body) {
   task.model = &model_;
-  return read_json(body, limits_.list_items, [&](const Field& root) {
-    if (!root["model"].text().empty()) model_name = root["model"].name();
-    api.read(root, task);
-  });
+  if (plan_.embeds) return check_request(plan_, {});
+  return read_json(body, limits_.list_items, [&](const Field& root) { api.read(root, task); });
 }
 
 Status RequestBuilder::tokenize() {
@@ -95,6 +93,14 @@ Status RequestBuilder::take_prompt(std::vector<Token>& tokens) {
   return {};
 }
 
+Status RequestBuilder::take_prompt(const Infill& infill) {
+  size_t size = infill.prefix.size() + infill.suffix.size();
+  for (const auto& [name, text] : infill.other_files) size += name.size() + text.size();
+  if (Bytes(size) > limits_.prompt_text) return too_much_text();
+  TRY_ASSIGN(task.request.prompt, model_.vocabulary().infill_prompt(infill));
+  return {};
+}
+
 Error RequestBuilder::as_overflow(const Error& error) const {
   return error.kind == ErrorKind::kDoesNotFit ? overflow(error.message, limits_.context) : error;
 }
@@ -103,6 +109,7 @@ Error RequestBuilder::too_much_text() const {
   return overflow(fmt::format("more than {} bytes of text", limits_.prompt_text.count()), limits_.context);
 }
 
+// Refuses a prompt that fills the context, and shortens the reply to the room that is left.
 Status RequestBuilder::fit() {
   Request& request = task.request;
   const size_t tokens = request.prompt.size();
@@ -137,28 +144,25 @@ Status RequestBuilder::fit_problem() {
       needed, limits_.replies);
 }
 
-Status RequestBuilder::keep(Status outcome, Budget& queue) {
-  const auto free_prompt = [&] {
-    task.prompt = Conversation();
-    task.constraint.reset();
-    parser_stops_ = {};
-    task.request = {};
-    parser.reset();
-    problem.reset();
-  };
-  if (!outcome.ok()) free_prompt();
-  if (outcome.ok() || outcome.error().kind == ErrorKind::kDoesNotFit) {
-    const Request& request = task.request;
-    const Bytes held = Limits::request_heap(request.prompt.size(), request.grammar != nullptr) +
-                       heap_for_lists(request) + parser_stops_ + task.writer->heap_bytes() +
-                       (problem ? heap_bytes(problem->problem) : Bytes());
-    heap = queue.take(held.count());
-    if (heap) return outcome;
-    free_prompt();
-    outcome = Error{ErrorKind::kBusy, "the queue has no memory for a request of this size now; try again"};
-  }
-  task.writer.reset();
-  return outcome;
+Status RequestBuilder::build(const Api& api, std::string_view body) {
+  Status status = translate(api, body);
+  if (status.ok()) status = tokenize();
+  if (status.ok()) status = fit();
+  if (status.ok()) return status;
+  task.prompt = Conversation();
+  task.constraint.reset();
+  parser_stops_ = {};
+  task.request = {};
+  parser.reset();
+  problem.reset();
+  return status;
+}
+
+Bytes RequestBuilder::heap_bytes() const {
+  const Request& request = task.request;
+  return Limits::request_heap(request.prompt.size(), request.grammar != nullptr) + heap_for_lists(request) +
+         parser_stops_ + (task.writer ? task.writer->heap_bytes() : Bytes()) +
+         (problem ? plimsoll::heap_bytes(problem->problem) : Bytes());
 }
 
 }  // namespace plimsoll::server

@@ -17,16 +17,15 @@ class RequestBuilder {
   Status translate(const Api& api, std::string_view body);
   // Replaces the task's prompt with its request's tokens and grammar.
   Status tokenize();
-  // Refuses a prompt that fills the context, and shortens the reply to the room that is left.
-  Status fit();
-  // Frees what a request with this outcome has no more use for, and takes room for the rest from `queue`.
-  Status keep(Status outcome, Budget& queue);
+  // Both of those, and then it fits the request to the context. After an error, only the task's writer is kept.
+  Status build(const Api& api, std::string_view body);
+  // What it then holds.
+  Bytes heap_bytes() const;
 
   uint32_t scores() const { return task.logprobs ? task.request.top_logprobs + 1 : 0; }
 
   Budget::Lease heap;
   Task task;
-  std::string model_name;  // as the client gave it
   std::optional<ReplyParser> parser;
   std::unique_ptr<ServedProblem> problem;  // if the task is to reason
 
@@ -35,6 +34,8 @@ class RequestBuilder {
   Status take_problem(Conversation chat);
   Status take_prompt(std::string& text);
   Status take_prompt(std::vector<Token>& tokens);
+  Status take_prompt(const Infill& infill);
+  Status fit();
   Status fit_problem();
   Error as_overflow(const Error& error) const;
   Error too_much_text() const;

@@ -4,14 +4,14 @@
 
 #include "base/errors.h"
 #include "server/service.h"
-#include "server/wording.h"
 
 namespace plimsoll::server {
 
 struct Server::Parts {
-  Parts(const Settings& settings, const Plan& plan, const std::atomic<bool>& stop)
+  Parts(const Settings& settings, ServerPlan plan, Host host, const std::atomic<bool>& stop)
       : drain(stop, as_duration(settings.drain_seconds), log),
-        service(settings, plan, drain, log, [this] { return http->drop_slowest_reader(); }) {}
+        service(settings, std::move(plan), std::move(host), drain, log,
+                [this] { return http->drop_slowest_reader(); }) {}
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
   ~Parts() {
@@ -26,9 +26,9 @@ struct Server::Parts {
   std::unique_ptr<HttpServer> http;
 };
 
-Result<Server> Server::start(const Settings& settings, const Plan& plan, const std::atomic<bool>& stop) {
-  auto parts = std::make_unique<Parts>(settings, plan, stop);
-  TRY_ASSIGN(parts->http, HttpServer::bind(settings.host, settings.port, parts->service.limits().http()));
+Result<Server> Server::start(const Settings& settings, ServerPlan plan, Host host, const std::atomic<bool>& stop) {
+  auto parts = std::make_unique<Parts>(settings, std::move(plan), std::move(host), stop);
+  TRY_ASSIGN(parts->http, HttpServer::bind(settings.host, settings.port, parts->service.plan().limits.http()));
   TRY(parts->log.start(STDERR_FILENO));
   TRY(parts->drain.start());
   TRY(parts->service.start());
@@ -43,12 +43,10 @@ Server::~Server() = default;
 
 uint16_t Server::port() const { return parts_->http->port(); }
 
+const ServerPlan& Server::plan() const { return parts_->service.plan(); }
+
 void Server::log(std::string_view line) const { parts_->log.write(line); }
 
-Status Server::run(const Model& model, Engine& engine, Host host) {
-  engine.on_warning(
-      [log = parts_->log](std::string_view message) { log.write("plimsoll: warning: " + in_flags(message)); });
-  return parts_->service.run(model, engine, std::move(host));
-}
+Status Server::run() { return parts_->service.run(); }
 
 }  // namespace plimsoll::server

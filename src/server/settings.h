@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct Settings {
   std::vector<std::string> allowed_origins;  // web pages besides the server's own
   double keep_alive_seconds = 10;
   double drain_seconds = 30;
+  std::optional<double> unload_seconds;  // for which a model may be idle; never, if it is left out
 };
 
 }  // namespace plimsoll::server

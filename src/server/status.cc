@@ -9,19 +9,53 @@
 namespace plimsoll::server {
 namespace {
 
-// The heap and the pool as they are used now. The rest does not change, and stands as planned.
+// The pool as it is used now. The rest does not change, and stands as planned.
+struct Use {
+  Bytes fixed, weights, scratch, context, prefixes, experts;
+
+  void add(const ServedModel& model, const ModelState& state) {
+    if (!state.is_loaded) return;
+    const auto found = std::ranges::find(model.plan.items, "resident weights", &PlanItem::name);
+    const Bytes resident = found == model.plan.items.end() ? Bytes() : found->bytes;
+    fixed += model.share - model.heap - model.plan.pool - resident;
+    weights += resident + state.engine.dense;
+    scratch += state.engine.scratch;
+    context += state.engine.context;
+    prefixes += state.engine.prefixes;
+    experts += state.engine.experts;
+  }
+};
+
 std::vector<PlanItem> live_items(const Snapshot& now) {
-  const Plan& plan = now.plan;
-  const Statistics& engine = now.activity.engine;
-  const auto found = std::ranges::find(plan.items, "resident weights", &PlanItem::name);
-  const Bytes weights = found == plan.items.end() ? Bytes() : found->bytes;
-  return {{"program and stacks", plan.planned - plan.pool - plan.heap - plan.options.reserve - weights},
-          {"heap", now.heap},
-          {"resident weights", weights},
-          {"step scratch", engine.scratch},
-          {"context", engine.context},
-          {"cached prefixes", engine.prefixes},
-          {"cached experts", engine.experts}};
+  Use use{.fixed = now.plan.own - now.plan.own_heap - now.plan.reserve};
+  for (size_t i = 0; i < now.models.size(); ++i) use.add(now.plan.models[i], now.models[i]);
+  return {{"program and stacks", use.fixed}, {"heap", now.heap},       {"resident weights", use.weights},
+          {"step scratch", use.scratch},     {"context", use.context}, {"cached prefixes", use.prefixes},
+          {"cached experts", use.experts}};
+}
+
+Statistics all_engines(const Snapshot& now) {
+  Statistics total = now.past;
+  for (const ModelState& state : now.models) {
+    add_counts(state.engine, total);
+    total.running += state.engine.running;
+  }
+  return total;
+}
+
+void write_models(JsonWriter& json, const Snapshot& now) {
+  json.list("models");
+  for (size_t i = 0; i < now.models.size(); ++i) {
+    const ServedModel& model = now.plan.models[i];
+    const ModelState& state = now.models[i];
+    Use use;
+    use.add(model, state);
+    json.object().field("name", model.file.name).field("context", model.context()).field("chats", model.details.chats);
+    json.field("state", state.is_loaded ? "loaded" : state.is_loading ? "loading" : "unloaded");
+    json.field("share_bytes", model.share);
+    json.field("used_bytes", use.fixed + use.weights + use.scratch + use.context + use.prefixes + use.experts).end();
+  }
+  json.end();
 }
 
 uint64_t reply_tokens(const Activity& activity) {
@@ -37,7 +71,7 @@ void write_items(JsonWriter& json, const std::vector<PlanItem>& items) {
 }
 
 void write_live(JsonWriter& json, const Snapshot& now) {
-  const Statistics& engine = now.activity.engine;
+  const Statistics engine = all_engines(now);
   write_items(json.object("live").field("peak_bytes", peak_resident_bytes()), live_items(now));
   json.field("computed_tokens", engine.computed_tokens).field("reply_tokens", reply_tokens(now.activity));
   json.field("expert_demands", engine.expert_demands).field("expert_hits", engine.expert_hits);
@@ -72,20 +106,24 @@ class Metrics {
 }  // namespace
 
 void write_plan(JsonWriter& json, const Snapshot& now) {
-  const Plan& plan = now.plan;
-  json.object().field("schema_version", 1).field("model", now.model).field("context", now.limits.context);
-  json.field("parallel", plan.options.parallel).field("limit_bytes", plan.limit).field("planned_bytes", plan.planned);
+  const ServerPlan& plan = now.plan;
+  json.object().field("schema_version", 1).field("model", plan.is_single ? plan.models.front().file.name : "");
+  json.field("context", plan.limits.context)
+      .field("parallel", plan.parallel)
+      .field("limit_bytes", plan.limit)
+      .field("planned_bytes", plan.planned);
   write_items(json, plan.items);
-  json.object("limits").field("body_bytes", now.limits.body).field("prompt_text_bytes", now.limits.prompt_text);
-  json.field("json_depth", kMostJsonDepth).field("list_items", now.limits.list_items);
-  json.field("requests", now.limits.places).field("connections", now.limits.http().connections).end();
+  json.object("limits").field("body_bytes", plan.limits.body).field("prompt_text_bytes", plan.limits.prompt_text);
+  json.field("json_depth", kMostJsonDepth).field("list_items", plan.limits.list_items);
+  json.field("requests", plan.limits.places).field("connections", plan.limits.http().connections).end();
+  write_models(json, now);
   write_live(json, now);
   json.end();
 }
 
 std::string metrics_text(const Snapshot& now) {
   const Activity& activity = now.activity;
-  const Statistics& engine = activity.engine;
+  const Statistics engine = all_engines(now);
   const size_t running = std::min<size_t>(engine.running, activity.requests.size());
   Metrics out;
   out.family("requests_total", "Requests by how they ended.");

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/json_writer.h"
-#include "server/dispatcher.h"
+#include "server/loaded_models.h"
 
 namespace plimsoll::server {
 
 struct Snapshot {
-  std::string_view model;
-  const Plan& plan;
-  const Limits& limits;
+  const ServerPlan& plan;
+  std::vector<ModelState> models;  // as the plan lists them
+  Statistics past;                 // of engines that have been unloaded
   Activity activity;
   Bytes heap;  // in use
   uint64_t refused;

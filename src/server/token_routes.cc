@@ -31,7 +31,7 @@ Error too_much_text(const char* field, const Limits& limits) {
 
 }  // namespace
 
-Result<TokenAnswer> tokenize(const Model& model, const Limits& limits, std::string_view body) {
+Result<SmallAnswer> tokenize(const Model& model, const Limits& limits, std::string_view body) {
   std::string text;
   bool add_special = false, parse_special = true, with_pieces = false;
   TRY(read_json(body, 0, [&](const Field& root) {
@@ -49,7 +49,7 @@ Result<TokenAnswer> tokenize(const Model& model, const Limits& limits, std::stri
   };
   TRY_ASSIGN(std::vector<Token> tokens, encode());
   const Bytes heap(tokens.capacity() * sizeof(Token));
-  return TokenAnswer{heap, [&vocabulary, with_pieces, kept = std::move(tokens)](JsonWriter& json) {
+  return SmallAnswer{heap, [&vocabulary, with_pieces, kept = std::move(tokens)](JsonWriter& json) {
                        json.object().list("tokens");
                        for (const Token token : kept) {
                          with_pieces ? write_piece(json, token, text_of(vocabulary, token)) : void(json.value(token));
@@ -58,7 +58,7 @@ Result<TokenAnswer> tokenize(const Model& model, const Limits& limits, std::stri
                      }};
 }
 
-Result<TokenAnswer> detokenize(const Model& model, const Limits& limits, std::string_view body) {
+Result<SmallAnswer> detokenize(const Model& model, const Limits& limits, std::string_view body) {
   std::vector<Token> tokens;
   TRY(read_json(body, 0, [&](const Field& root) { tokens = root["tokens"].required().tokens(); }));
   std::string text;
@@ -70,7 +70,7 @@ Result<TokenAnswer> detokenize(const Model& model, const Limits& limits, std::st
     if (Bytes(text.size()) > limits.prompt_text) return too_much_text("tokens", limits);
   }
   const Bytes heap(text.capacity());
-  return TokenAnswer{heap, [kept = std::move(text)](JsonWriter& json) { json.object().field("content", kept).end(); }};
+  return SmallAnswer{heap, [kept = std::move(text)](JsonWriter& json) { json.object().field("content", kept).end(); }};
 }
 
 }  // namespace plimsoll::server

@@ -15,7 +15,7 @@
 
 namespace plimsoll {
 
-// Byte-level BPE or SentencePiece, from GGUF metadata or tokenizer.json. Safe to share between threads.
+// Byte-level BPE, SentencePiece or WordPiece, from GGUF metadata or tokenizer.json. Safe to share between threads.
 class Tokenizer {
  public:
   static Result<Tokenizer> load(const Catalogue& catalogue);
@@ -36,13 +36,15 @@ class Tokenizer {
   std::string_view piece(Token token) const;
   // How a token is written in a template, such as "<|im_end|>".
   std::string spelling(Token token) const;
+  std::optional<Token> find(std::string_view spelling) const;
 
   uint32_t size() const;
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
-  bool adds_bos() const;               // whether a raw prompt starts with BOS
-  bool adds_space_prefix() const;      // whether encoding puts a space first, which decoding then drops
-  bool ends_reply(Token token) const;  // EOS, or the end of a turn, a message or a file
+  std::optional<Token> closing() const;  // what follows a text that is embedded
+  bool adds_bos() const;                 // whether a raw prompt starts with BOS
+  bool adds_space_prefix() const;        // whether encoding puts a space first, which decoding then drops
+  bool ends_reply(Token token) const;    // EOS, or the end of a turn, a message or a file
 
   // The heap that it holds, and the most that loading it took. Both depend on the model's files alone.
   Bytes heap_bytes() const;

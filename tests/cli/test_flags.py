@@ -50,3 +50,29 @@ def test_drafts_are_accepted_and_change_no_bit(plimsoll, models):
     assert drafting.peak_bytes <= drafting.json["planned_bytes"]
     assert "MTP" in plimsoll("run", models / "llama.gguf", *request, "--draft", 1).stderr
     assert "--draft" in plimsoll("run", models / "predictable.gguf", *request, "--draft", 64, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        (["rnu", "x"], "run"),
+        (["lst"], "list"),
+        (["run", "x", "--memroy", "1GiB", "Hi"], "--memory"),
+        (["run", "x", "--temp=0"], "--temperature"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(plimsoll, words, meant):
+    assert f"did you mean {meant}?" in plimsoll(*words, status=2).stderr
+
+
+def test_no_command_gives_the_help(plimsoll):
+    assert plimsoll().stdout == plimsoll("--help").stdout != ""
+    assert "see --help" in plimsoll("frobnicate", status=2).stderr
+
+
+@pytest.mark.parametrize("raw", [[], ["--raw"]])
+def test_a_schema_holds_the_answer_and_quiet_leaves_only_that(plimsoll, models, tmp_path, raw):
+    (tmp_path / "schema.json").write_text('{"enum": [[7]]}')
+    for schema in ('{"enum": [[7]]}', tmp_path / "schema.json"):
+        done = plimsoll("run", models / "llama.gguf", "Hi", "--schema", schema, "--quiet", *raw)
+        assert (done.json, done.stderr) == ([7], "")

@@ -8,9 +8,11 @@ import signal
 import subprocess
 import termios
 import threading
+from pathlib import Path
 
 import pytest
-from modelgen.chat_models import write_random
+from modelgen.chat_models import write_random, write_scripted
+from server_process import wait_until
 
 REQUEST = ["--max-tokens", "1", "--json"]
 
@@ -26,15 +28,15 @@ class Chat:
         self.settings = termios.tcgetattr(self.device)
         command = [program, "run", model, *REQUEST, *flags]
         self.process = subprocess.Popen(command, stdin=self.device, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        self.prompts = threading.Semaphore(0)
+        self.screen, self.prompts = b"", threading.Semaphore(0)
         threading.Thread(target=self.watch, daemon=True).start()
 
     def watch(self):
-        screen, seen = b"", 0
+        seen = 0
         with contextlib.suppress(OSError):
             while more := os.read(self.terminal, 65536):
-                screen += more
-                while seen < screen.count(b"\n> "):
+                self.screen += more
+                while seen < self.screen.count(b"\n> ") + self.screen.count(b"\n. "):
                     seen += 1
                     self.prompts.release()
 
@@ -46,6 +48,11 @@ class Chat:
     def say(self, keys):
         self.type(keys)
         return json.loads(self.process.stdout.readline())
+
+    def leave(self):
+        """Gives all that it has told."""
+        self.type(b"/bye\r")
+        return self.process.stderr.read().decode()
 
     def __enter__(self):
         return self
@@ -66,6 +73,7 @@ MESSAGES = {
     "a line past the terminal's own limit": (b"word " * 1000 + b"end\r", "word " * 1000 + "end"),
     "a marked paste between typed words": (b"See " + marked(LINES) + b" ok\r", f"See {LINES} ok"),
     "a paste from a terminal that marks none": (b"one\rtwo\rthree\r", "one\ntwo\nthree"),
+    "a path, which is no command": (b"/etc/hosts is what?\r", "/etc/hosts is what?"),
     "editing keys": ("bé\x7fc\x01a\r".encode(), "abc"),
 }
 
@@ -79,6 +87,71 @@ def test_what_is_typed_or_pasted_is_one_whole_message(plimsoll, program, model, 
     assert (reply["prompt_tokens"], reply["logprobs"]) == (expected["prompt_tokens"], expected["logprobs"])
 
 
+def test_quotes_make_one_message_of_several_lines(plimsoll, program, model):
+    with Chat(program, model) as chat:
+        for keys in (b'"""\r', b"/clear\r", b"\r"):
+            chat.type(keys)
+        reply = chat.say(b'  end"""\r')
+    assert reply["logprobs"] == plimsoll("run", model, *REQUEST, "/clear\n\n  end").json["logprobs"]
+
+
+def test_ctrl_c_clears_the_line_and_the_history_brings_one_back(program, model):
+    with Chat(program, model) as chat:
+        first = chat.say(b"Hello\r")
+        chat.type(b"/undo\r")
+        for keys in (b"half a line", b"another"):
+            chat.type(keys)
+            wait_until(lambda keys=keys: keys in chat.screen)
+            chat.process.send_signal(signal.SIGINT)
+        again = chat.say(b"\x10\x10\r")
+        assert again["logprobs"] == first["logprobs"] and again["cached_tokens"] > 0
+        assert f"{again['cached_tokens']} cached" in chat.leave()
+
+
+def test_a_saved_chat_goes_on_with_its_system_message(plimsoll, program, model, tmp_path):
+    saved, other = tmp_path / "my chat.json", tmp_path / "notes.txt"
+    other.write_text("mine")
+    with Chat(program, model) as chat:
+        chat.type(b"/system Be brief\r")
+        assert (
+            chat.say(b"One\r")["logprobs"]
+            == plimsoll("run", model, *REQUEST, "--system", "Be brief", "One").json["logprobs"]
+        )
+        for command in (f"/save {saved}", f"/save {saved}", f"/save {other}", f"/load {other}", "/hlep", "/help"):
+            chat.type(f"{command}\r".encode())
+        expected = chat.say(b"Two\r")["logprobs"]
+        told = chat.leave()
+    assert told.count("no saved chat") == 2 and "did you mean /help?" in told and "/undo" in told
+    assert other.read_text() == "mine" and saved.stat().st_mode & 0o077 == 0
+    with Chat(program, model) as chat:
+        chat.type(f"/load {saved}\r".encode())
+        assert chat.say(b"Two\r")["logprobs"] == expected
+
+
+def test_a_chat_that_version_1_saved_loads(program, model):
+    with Chat(program, model) as chat:
+        chat.type(f"/load {Path(__file__).parent.parent / 'data' / 'saved_chat_1.json'}\r".encode())
+        assert "Loaded 2 turns" in chat.leave()
+
+
+def test_a_full_context_offers_a_way_on(plimsoll, program, model):
+    with Chat(program, model, "--context", "128") as chat:
+        chat.say(b"1" * 70 + b"\r")
+        chat.type(b"2" * 70 + b"\r")
+        assert chat.say(b"/trim\r")["logprobs"] == plimsoll("run", model, *REQUEST, "2" * 70).json["logprobs"]
+        assert "The context is full. /trim" in chat.leave()
+
+
+def test_thinking_is_switched_by_a_flag_or_a_command(plimsoll, program, tmp_path):
+    thinker = write_scripted(tmp_path / "thinker.gguf", ["<think>", "Hm", "</think>", "Yes"])
+    for flag, thinks in (("--think", True), ("--think=high", True), ("--no-think", False), ("--think=off", False)):
+        assert ("Hm" in plimsoll("run", thinker, flag, "Hello").stdout) == thinks
+    with Chat(program, thinker, "--max-tokens", "9") as chat:
+        assert "Hm" in chat.say(b"Hello\r")["text"]
+        chat.type(b"/think off\r")
+        assert "Hm" not in chat.say(b"Hello\r")["text"]
+
+
 def test_a_paste_that_is_too_long_is_refused_and_the_chat_goes_on(plimsoll, program, model):
     with Chat(program, model, "--context", "256") as chat:
         chat.type(marked("x1 " * 2_000_000) + b"\r")
@@ -87,12 +160,12 @@ def test_a_paste_that_is_too_long_is_refused_and_the_chat_goes_on(plimsoll, prog
         assert b"was pasted" in chat.process.stderr.read()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, b"\x04", b"/bye\r"])
 def test_the_terminal_is_left_as_it_was_found(program, model, ending):
     with Chat(program, model) as chat:
         chat.say(b"Hello\r")
-        chat.type(b"" if ending else b"\x04")
-        if ending:
+        chat.type(b"" if ending == signal.SIGTERM else ending)
+        if ending == signal.SIGTERM:
             chat.process.send_signal(ending)
         assert chat.process.wait(60) == (-ending if ending == signal.SIGTERM else 0)
         assert termios.tcgetattr(chat.device) == chat.settings

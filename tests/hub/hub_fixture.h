@@ -73,7 +73,7 @@ class Hub : public testing::Test {
                    {"tokenizer_config.json", ""}};
   }
 
-  std::vector<std::string> snapshot() const { return cache_.snapshot_files(*cache_.main_commit()); }
+  std::vector<std::string> snapshot() const { return files_below(cache_.snapshot_path(*cache_.main_commit())); }
   std::string leave_partial(const std::string& bytes, const std::string& mark = "") const {
     return home_.write(std::string(kFolder) + "/blobs/" + hash_ + mark + ".incomplete", bytes);
   }

@@ -6,7 +6,6 @@
 
 #include "engine/engine_parts.h"
 #include "server/client.h"
-#include "server/limits.h"
 #include "server/server.h"
 #include "support/faulty_disk.h"
 #include "support/test_engine.h"
@@ -41,9 +40,20 @@ Plan streaming_plan(const Model& model) {
   return must(plan_for(tight(model, must(serving_options({.context = 128, .parallel = 3, .threads = 1}, plan_for)))));
 }
 
+// Its model is `engine`'s, which it takes when it runs.
+Server start(const Settings& settings, const Model& model, Engine& engine, const std::atomic<bool>& stop) {
+  Host host{.open = [&](const ServedModel&) -> Result<Model> { return model; },
+            .load = [&](const Model&, const Plan&, const Engine::LoadProgress&) -> Result<Engine> {
+              return std::move(engine);
+            }};
+  return must(Server::start(settings, plan_for_one({"tiny"}, model, engine.plan()), std::move(host), stop));
+}
+
 TEST(Server, SaysThatItIsLoadingUntilItRuns) {
   const std::atomic<bool> stop = false;
-  const Server server = must(Server::start({.port = 0}, streaming_plan(tiny_model("quantized.gguf")), stop));
+  const Model model = tiny_model("quantized.gguf");
+  const Server server =
+      must(Server::start({.port = 0}, plan_for_one({"tiny"}, model, streaming_plan(model)), {}, stop));
   Client health(server.port(), "GET /health");
   EXPECT_TRUE(health.receives(" 503 ") && health.receives("loading"));
   Client chat(server.port(), "POST /v1/chat/completions", "{}");
@@ -58,9 +68,8 @@ TEST(Server, KeepsEventsComingOnEveryApiWhileAnExpertReadStalls) {
   Engine engine = must(load_engine(model, plan, std::move(owned_disk)));
   disk.armed = true;
   std::atomic<bool> stop = false;
-  Server server = must(Server::start({.port = 0, .keep_alive_seconds = 0.005}, plan, stop));
-  const std::jthread driver(
-      [&] { EXPECT_TRUE(server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}).ok()); });
+  Server server = start({.port = 0, .keep_alive_seconds = 0.005}, model, engine, stop);
+  const std::jthread driver([&] { EXPECT_TRUE(server.run().ok()); });
   while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
 
   const std::string body =
@@ -90,9 +99,8 @@ TEST(Server, ReportsEachFailedReadAndGoesOn) {
   auto disk = std::make_unique<FaultyDisk>(must(open_disk(model.parts().catalogue.files)), faults);
   Engine engine = must(load_engine(model, plan, std::move(disk)));
   std::atomic<bool> stop = false;
-  Server server = must(Server::start({.port = 0}, plan, stop));
-  const std::jthread driver(
-      [&] { EXPECT_TRUE(server.run(model, engine, {.heap_in_use = [] { return Bytes(); }}).ok()); });
+  Server server = start({.port = 0}, model, engine, stop);
+  const std::jthread driver([&] { EXPECT_TRUE(server.run().ok()); });
   while (!Client(server.port(), "GET /health").receives(" 200 ")) continue;
 
   int failures = 0, answers = 0;
@@ -124,8 +132,8 @@ TEST(Server, TellsEveryClientOfAnExceptionInTheEngineAndEnds) {
   };
   must(engine.submit({.prompt = {1}, .max_tokens = 1, .keep_going = throw_when_released}, [](const Result<Reply>&) {}));
   const std::atomic<bool> stop = false;
-  Server server = must(Server::start({.port = 0}, plan, stop));
-  const std::jthread driver([&] { EXPECT_FALSE(server.run(model, engine, {}).ok()); });
+  Server server = start({.port = 0}, model, engine, stop);
+  const std::jthread driver([&] { EXPECT_FALSE(server.run().ok()); });
   stalled.acquire();
 
   const Client client(server.port(), "POST /v1/completions", R"({"stream":true,"prompt":"Hi"})");
@@ -145,7 +153,7 @@ void drain_with_a_stalled_engine() {
   };
   must(engine.submit({.prompt = {1}, .max_tokens = 1, .keep_going = stall}, [](const Result<Reply>&) {}));
   const std::atomic<bool> stop = true;
-  EXPECT_TRUE(must(Server::start({.port = 0, .drain_seconds = 0}, plan, stop)).run(model, engine, {}).ok());
+  EXPECT_TRUE(start({.port = 0, .drain_seconds = 0}, model, engine, stop).run().ok());
 }
 
 TEST(ServerDeathTest, EndsTheProcessWhenTheEngineOutlastsTheDrain) {

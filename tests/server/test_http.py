@@ -2,6 +2,7 @@
 
 import http.client
 import itertools
+import json
 import os
 import socket
 
@@ -101,18 +102,19 @@ def test_a_side_request_passes_a_long_prefill_and_a_retry_resumes_it(serve):
     assert usage["prompt_tokens_details"]["cached_tokens"] == 1000
 
 
-def test_a_full_queue_says_when_to_come_back(serve):
+def test_behind_a_full_queue_a_request_waits_until_the_server_stops(serve):
     server = serve("--parallel", 1, "--context", 131072)
     places = server.json("/plan")["limits"]["requests"]
-    waiting = [server.request("/v1/completions", ENDLESS | {"stream": True}) for _ in range(places)]
-    with pytest.raises(anthropic.InternalServerError) as caught:
-        server.anthropic().messages.create(model="any", messages=HELLO, max_tokens=1)
-    assert caught.value.body["error"]["type"] == "overloaded_error"
-    assert 1 <= int(caught.value.response.headers["Retry-After"]) <= 60
-    assert server.request("/health").status == 200
-    for response in waiting:
+    ahead = [server.request("/v1/completions", ENDLESS | {"stream": True}) for _ in range(places)]
+    waiting = server.send("/v1/messages", {"messages": HELLO, "max_tokens": 1})
+    assert len(server.requests_in_progress()) == places
+    server.process.terminate()
+    response = waiting.getresponse()
+    assert (response.status, json.load(response)["error"]["type"]) == (503, "overloaded_error")
+    assert 1 <= int(response.headers["Retry-After"]) <= 60
+    for response in ahead:
         response.close()
-    wait_until(lambda: server.request("/v1/completions", SHORT).status == 200)
+    assert server.process.wait(60) == 0
 
 
 def test_keep_alives_are_events_that_leave_the_reply_intact(serve):

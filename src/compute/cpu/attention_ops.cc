@@ -82,6 +82,7 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
     const RowPlace& place = places_[row];
     Query& query = queries[count++];
     query = {values.at(row, head), out.at(row, head), place.position, place.row + 1};
+    if (attention.bidirectional) query = {query.values, query.out, kNoPosition - 1, place.context->rows()};
     if (sinks != nullptr) query.sink = sinks[head];
     if (attention.token_sinks.size > 0) query.sink = host(attention.token_sinks)[row][head];
     if (table.values != nullptr) {

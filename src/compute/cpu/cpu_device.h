@@ -37,6 +37,7 @@ class CpuDevice final : public Device {
   void write(std::span<const float> values, DeviceFloats row) override;
   std::span<const float> read(DeviceFloats row) override { return {host(row).data, row.size}; }
   Status look_up(const StoredMatrix& table, DeviceFloats out) override;
+  void look_up_positions(const StoredMatrix& table, DeviceFloats out) override;
   void request_ngrams(const NgramTable& table, DeviceFloats out) override;
   Status await_ngrams() override;
 

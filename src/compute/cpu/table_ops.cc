@@ -31,6 +31,16 @@ Status CpuDevice::look_up(const StoredMatrix& table, DeviceFloats out) {
   return {};
 }
 
+void CpuDevice::look_up_positions(const StoredMatrix& table, DeviceFloats out) {
+  const HostRows results = host(out);
+  const float* rows = weights_.floats(table);
+  for_rows(out, [&](uint32_t row) {
+    const auto position = static_cast<size_t>(places_[row].position);
+    CHECK(position < table.rows);
+    std::copy_n(rows + position * table.columns, table.columns, results[row]);
+  });
+}
+
 void CpuDevice::request_ngrams(const NgramTable& table, DeviceFloats out) {
   CHECK(scratch_.ngram_rows.count > 0 && out.size == table.heads.size() * table.row_size());
   ngrams_.emplace(disk_, table, std::span(places_, rows_), scratch_.ngram_rows, host(out));

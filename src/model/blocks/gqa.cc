@@ -126,7 +126,8 @@ Attention Gqa::finish_projections(const Step& step, const Scratch& scratch) cons
           .values = finish_values(step, *this, scratch),
           .score_scale = score_scale,
           .sinks = sinks,
-          .out = scratch.attended.as_heads(head_size)};
+          .out = scratch.attended.as_heads(head_size),
+          .bidirectional = bidirectional};
 }
 
 void Gqa::project_results(const Step& step, const Scratch& scratch) const {

@@ -15,6 +15,7 @@ struct Gqa {
   float score_scale = 0;
   uint32_t window = 0;  // how many rows a token sees, its own included, or 0 for all
   uint32_t rope = 0;
+  bool bidirectional = false;
   // If so, `query` gives each head's query and then its gate, whose sigmoid multiplies the head's result.
   bool gated = false;
   bool normed_values = false;            // each head by an RMS norm without gains

@@ -9,7 +9,7 @@ namespace plimsoll::modeling {
 extern const Family kLlama, kMistral, kMixtral, kQwen2, kQwen3, kQwen3Moe, kOlmoe, kGraniteMoe, kGraniteMoeShared,
     kDeepseekV2, kDeepseekV3, kKimiK2, kGlm4MoeLite, kDeepseekV32, kGlmDsa, kGlm4Moe, kQwen35, kQwen35Moe, kGptOss,
     kGemma3, kGemma4, kGemma4Unified, kZaya, kZaya1, kGranite, kPhi3, kQwen4Exp, kQwen4Moe, kQwen4, kQwen3Next,
-    kMiniMaxM2, kGlm5Next, kLing3, kDeepseekV4, kLaguna, kMuseGlimmer, kInkling2Loop;
+    kMiniMaxM2, kGlm5Next, kLing3, kDeepseekV4, kLaguna, kMuseGlimmer, kInkling2Loop, kBert;
 
 namespace {
 
@@ -25,7 +25,7 @@ constexpr std::array kFamilies{&kLlama,         &kMistral,     &kMixtral,
                                &kQwen4Moe,      &kQwen4,       &kQwen3Next,
                                &kMiniMaxM2,     &kGlm5Next,    &kLing3,
                                &kDeepseekV4,    &kLaguna,      &kMuseGlimmer,
-                               &kInkling2Loop};
+                               &kInkling2Loop,  &kBert};
 
 // Empty where it has none.
 std::array<std::string_view, 2> names_of(const Family& family, bool gguf) {

@@ -21,6 +21,8 @@ struct Family {
   std::string_view multimodal_type;  // the model_type of a folder that holds it beside a vision model
   bool has_gguf = true;              // if not, `gguf_name` is only what the family is called
   bool has_mlx = true;               // whether mlx-lm has it, so that the layout of its MLX folders is known
+  bool bidirectional = false;
+  Name epsilon{"attention.layer_norm_rms_epsilon", "rms_norm_eps"};
   RopeOptions rope;
   bool slides_by_default = false;  // whether config.json's sliding_window counts without use_sliding_window
   bool reads_windows = false;      // whether read_layer does; if not, a window limits the context
@@ -33,7 +35,7 @@ struct Family {
   Sublayers (*read_layer)(const Layer&) = nullptr;
   std::vector<Rope> (*read_ropes)(Settings&, Tensors&, uint32_t width) = nullptr;  // if it has several
   void (*read_scales)(Settings&, ModelSpec&) = nullptr;                            // optional
-  void (*read_streams)(Settings&, Tensors&, ModelSpec&) = nullptr;  // if it has several: their count and readout
+  void (*read_streams)(Settings&, Tensors&, ModelSpec&) = nullptr;  // optional: their count, and the readout
   void (*read_rest)(Settings&, Tensors&, ModelSpec&) = nullptr;     // optional: once the trunk has been read
   // Given the layer after the trunk's last. Without this, a family with no state takes it as read_layer does.
   DraftSpec (*read_draft)(const Layer&) = nullptr;

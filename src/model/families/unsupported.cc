@@ -49,7 +49,8 @@ void refuse_features(const Metadata& metadata, Settings& settings, const Family&
     if (unset || std::ranges::count(values, neutral) == std::ssize(values)) continue;
     settings.refuse("{} asks for {}, which is not supported", settings.key(name), what);
   }
-  if (constexpr Name kCausal{"attention.causal", "is_causal"}; !settings.flag_or(kCausal, true)) {
+  if (constexpr Name kCausal{"attention.causal", "is_causal"};
+      !family.bidirectional && !settings.flag_or(kCausal, true)) {
     settings.refuse("{} is false, but only causal attention is supported", settings.key(kCausal));
   }
   const auto require_off = [&](Name name, std::string_view what) {

@@ -44,6 +44,11 @@ std::string trunk_of(const Catalogue& catalogue) {
   if (catalogue.container == Container::kGguf) return "";
   // DeepSeek V4's makers put nothing before the layers.
   if (catalogue.find("embed.weight") != nullptr && catalogue.find("norm.weight") != nullptr) return "";
+  // Nor does a checkpoint without a head, as embedding models are.
+  for (const char* name : {"embed_tokens.weight", "embeddings.word_embeddings.weight"}) {
+    if (catalogue.find(name) != nullptr) return "";
+  }
+  if (catalogue.find("bert.embeddings.word_embeddings.weight") != nullptr) return "bert.";
   if (catalogue.find(fmt::format("{}norm.weight", kMlxTrunk)) != nullptr) return std::string(kMlxTrunk);
   if (catalogue.find("model.llm.norm.weight") != nullptr) return "model.llm.";
   constexpr std::string_view kMultimodal = "model.language_model.";

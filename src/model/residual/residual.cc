@@ -49,6 +49,17 @@ void WeightedResidual::write(const Step& step) const {
   step.device.add(step.output, output_scale, step.streams);
 }
 
+void PostNormResidual::needs(Needs& needs) const { needs.add_vectors({gains, bias}); }
+
+void PostNormResidual::read(const Step& step) const { step.device.copy(step.streams, step.input); }
+
+void PostNormResidual::write(const Step& step) const {
+  step.device.add(step.output, 1, step.streams);
+  step.device.subtract_mean(step.streams);
+  step.device.rms_norm(step.streams, gains, step.epsilon, step.streams);
+  step.device.add_bias(step.streams, bias);
+}
+
 Needs needs_of(const Residual& residual) {
   Needs needs;
   std::visit([&](const auto& kind) { kind.needs(needs); }, residual);

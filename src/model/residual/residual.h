@@ -58,6 +58,15 @@ struct WeightedResidual {
   void write(const Step& step) const;
 };
 
+// stream = layer_norm(stream + block(stream))
+struct PostNormResidual {
+  StoredMatrix gains, bias;
+
+  void needs(Needs& needs) const;
+  void read(const Step& step) const;
+  void write(const Step& step) const;
+};
+
 // For a block that works on the streams themselves.
 struct NoResidual {
   void needs(Needs& /*needs*/) const {}
@@ -65,8 +74,8 @@ struct NoResidual {
   void write(const Step& /*step*/) const {}
 };
 
-using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, GatedStreams,
-                              MixedStreams, DepthResidual, NoResidual>;
+using Residual = std::variant<PlainResidual, RescaledResidual, SandwichResidual, WeightedResidual, PostNormResidual,
+                              GatedStreams, MixedStreams, DepthResidual, NoResidual>;
 
 Needs needs_of(const Residual& residual);
 void measure(const Residual& residual, ScratchArena& arena);

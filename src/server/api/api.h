@@ -23,12 +23,16 @@ struct ReplyContext {
   std::string id;  // unique, with no prefix
   std::string model;
   int64_t created = 0;
+  uint32_t choice = 0, choices = 1;  // which of the request's replies it is
+  bool repeats_prompt = false;       // of the one before
+  double load_seconds = 0;           // that it waited for its model
   uint32_t prompt_tokens = 0;
   uint32_t scores = 0;  // for each token
   const Vocabulary* vocabulary = nullptr;
   Preprocessor* preprocessor = nullptr;
   const Transcript* transcript = nullptr;  // of which only what is final may be read
   const ServedProblem* problem = nullptr;  // if the request is for Markovian RSA
+  const ReplyContext* previous = nullptr;  // of the choice before, which has ended
 };
 
 // Writes one reply: either whole(), or begin(), each part's open(), delta()s and close(), and then end() or fail().
@@ -66,15 +70,27 @@ class ReplyWriter {
   static bool is_cut(const Part& part) { return part.kind == Part::Kind::kCall && !part.whole; }
   // A stop token can cut a call too.
   bool ended_early() const { return outcome().finish == Finish::kLength || std::ranges::any_of(parts(), is_cut); }
+  // The text of all parts of a kind.
+  std::string joined(Part::Kind kind) const {
+    size_t size = 0;
+    for (const Part& part : parts()) size += part.kind == kind ? part.text.size() : 0;
+    std::string text;
+    text.reserve(size);
+    for (const Part& part : parts()) text += part.kind == kind ? part.text : std::string_view();
+    return text;
+  }
   std::string id_of(const char* prefix, const Part& part) const {
-    return prefix + context.id + "_" + std::to_string(part.index);
+    const std::string choice = context.choice > 0 ? "_" + std::to_string(context.choice) : "";
+    return prefix + context.id + choice + "_" + std::to_string(part.index);
   }
 };
 
 // The one internal request.
 struct Task {
   const Model* model = nullptr;  // for its readers to check token ids against
-  std::variant<Conversation, std::string, std::vector<Token>> prompt;
+  std::variant<Conversation, std::string, std::vector<Token>, Infill> prompt;
+  // A body is read once for each of its choices: every prompt's replies in turn.
+  uint32_t choice = 0, choices = 1, replies = 1;
   // These three are for a prompt that is no conversation. Of `constraint`, only the response's form counts.
   std::optional<Conversation> constraint;
   bool adds_bos = true;
@@ -91,8 +107,9 @@ struct Api {
   void (*read)(const Field& body, Task& task);
   void (*write_error)(JsonWriter& json, const Failure& failure);
   bool streams_overflow = false;  // to a client that streams, an overflow is a failed stream and no HTTP error
+  const char* stream_type = "text/event-stream; charset=utf-8";
 };
 
-extern const Api kChatApi, kCompletionsApi, kResponsesApi, kMessagesApi;
+extern const Api kChatApi, kCompletionsApi, kResponsesApi, kMessagesApi, kInfillApi, kOllamaChatApi, kOllamaGenerateApi;
 
 }  // namespace plimsoll::server

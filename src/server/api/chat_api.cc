@@ -60,15 +60,6 @@ class ChatWriter final : public ChoiceWriter {
     return json.object("function").field("name", call.name).field("arguments", call.text).end();
   }
 
-  std::string joined(Part::Kind kind) const {
-    size_t size = 0;
-    for (const Part& part : parts()) size += part.kind == kind ? part.text.size() : 0;
-    std::string text;
-    text.reserve(size);
-    for (const Part& part : parts()) text += part.kind == kind ? part.text : std::string_view();
-    return text;
-  }
-
   bool shows_reasoning_;
   uint32_t calls_ = 0;
 };
@@ -102,17 +93,6 @@ void read_history(const Field& body, Conversation& chat) {
   history.finish(body, is_prefix);
 }
 
-void read_tools(const Field& body, Conversation& chat) {
-  if (body["functions"].size() > 0) body["functions"].refuse("is not supported; use tools");
-  if (body["web_search_options"].present()) body["web_search_options"].refuse("is not supported; search in a tool");
-  body["tools"].for_each([&](const Field& tool) {
-    if (tool["type"].present() && tool["type"].text() != "function") tool["type"].refuse_value("use function");
-    const Field function = tool["function"];
-    add_tool(function, function["name"].name(), function["parameters"].json(), chat);
-  });
-  read_openai_tool_choice(body, [](const Field& named) { return named["function"]["name"].name(); }, chat);
-}
-
 bool shows_reasoning(const Field& body) {
   const Field format = body["reasoning_format"];
   if (format.text() == "none" || format.text() == "raw" || format.text() == "deepseek-legacy") {
@@ -129,6 +109,7 @@ void read_reason(const Field& reason, const Conversation& chat, Task& task) {
       {!chat.tools.empty(), "tools"},
       {chat.response_schema || chat.response_pattern || !chat.response_choices.empty(), "response_format or the like"},
       {task.logprobs, "logprobs"},
+      {task.choices > 1, "n"},
       {!task.request.logit_bias.empty(), "logit_bias"},
       {!task.request.stop_tokens.empty(), "stop_token_ids"},
       {chat.thinking_budget.has_value(), "a thinking budget"},
@@ -141,13 +122,14 @@ void read_reason(const Field& reason, const Conversation& chat, Task& task) {
 void read_chat(const Field& body, Task& task) {
   Conversation& chat = task.prompt.emplace<Conversation>();
   read_history(body, chat);
-  read_tools(body, chat);
+  read_function_tools(body, chat);
   read_chat_settings(body, chat);
   body["modalities"].for_each([](const Field& modality) {
     if (modality.text() != "text") modality.refuse_value("this server writes only text");
   });
 
   if (body["reason"].present()) task.request.sampling = never_greedy(task.request.sampling);
+  read_choices(body, 1, task);
   read_settings(body, 1, task);
   read_logprobs(body, task);
   read_reason(body["reason"], chat, task);

@@ -125,6 +125,17 @@ void read_openai_tool_choice(const Field& body, FunctionRef<std::string(const Fi
   }
 }
 
+void read_function_tools(const Field& body, Conversation& chat) {
+  if (body["functions"].size() > 0) body["functions"].refuse("is not supported; use tools");
+  if (body["web_search_options"].present()) body["web_search_options"].refuse("is not supported; search in a tool");
+  body["tools"].for_each([&](const Field& tool) {
+    if (tool["type"].present() && tool["type"].text() != "function") tool["type"].refuse_value("use function");
+    const Field function = tool["function"];
+    add_tool(function, function["name"].name(), function["parameters"].json(), chat);
+  });
+  read_openai_tool_choice(body, [](const Field& named) { return named["function"]["name"].name(); }, chat);
+}
+
 void ProviderTools::add(const Field& type) {
   for (const char* needed : {"apply_patch", "bash", "browser", "code_", "computer", "file_search", "local_shell", "mcp",
                              "memory", "shell", "text_editor"}) {

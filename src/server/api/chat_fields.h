@@ -16,6 +16,9 @@ ToolChoice read_tool_choice(const Field& choice);
 // OpenAI's tool_choice and parallel_tool_calls. `name_of` gives the tool that an object in them names.
 void read_openai_tool_choice(const Field& body, FunctionRef<std::string(const Field&)> name_of, Conversation& chat);
 
+// Tools in the form of chat completions, with those two.
+void read_function_tools(const Field& body, Conversation& chat);
+
 // Tools that only their provider's models know. Agents add some unasked, such as web search, and work without them.
 class ProviderTools {
  public:

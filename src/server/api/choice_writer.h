@@ -4,7 +4,7 @@
 
 namespace plimsoll::server {
 
-// What chat completions and text completions share: one choice in an envelope, whole or in chunks.
+// What chat completions and text completions share: choices in an envelope, whole or in chunks.
 class ChoiceWriter : public ReplyWriter {
  public:
   struct Names {
@@ -30,7 +30,9 @@ class ChoiceWriter : public ReplyWriter {
 
  private:
   JsonWriter& open_envelope(JsonWriter& json, const char* object);
-  void close_choice(JsonWriter& json, std::optional<const char*> reason);
+  bool is_last() const { return context.choice + 1 == context.choices; }
+  void end_choice(JsonWriter& json, std::optional<const char*> reason);
+  void close_choice(JsonWriter& json, std::optional<const char*> reason);  // and the list that it is in
   void close_last_choice(JsonWriter& json);
   void write_usage(JsonWriter& json) const;
   const char* finish_reason() const;

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "server/api/lacking_fields.h"
+#include "server/limits.h"
 
 namespace plimsoll::server {
 namespace {
@@ -26,10 +27,8 @@ void read_sampling(const Field& body, Sampling& sampling) {
   adopt(body["frequency_penalty"], sampling.frequency_penalty);
   if (const auto top_k = body["top_k"].integer(-1, UINT32_MAX)) sampling.top_k = std::max<int64_t>(*top_k, 0);
   // Some clients send -1 for no seed.
-  if (const int64_t seed = body["seed"].integer(INT64_MIN, INT64_MAX).value_or(-1); seed != -1) {
+  if (const int64_t seed = body["seed"].integer(INT64_MIN, INT64_MAX).value_or(-1); seed != -1)
     sampling.seed = static_cast<uint64_t>(seed);
-    sampling.stream = 0;
-  }
   if (body["do_sample"].flag() == false) sampling.temperature = 0;
   const std::optional<int64_t> window = body["repeat_last_n"].integer(-1, UINT32_MAX);
   if (window) sampling.repeat_window = std::max<int64_t>(*window, 0);
@@ -149,11 +148,23 @@ class Constraint {
 
 }  // namespace
 
+void read_choices(const Field& body, size_t prompts, Task& task) {
+  task.replies = (body["n"] | body["n_cmpl"]).integer(1, kMostChoices).value_or(1);
+  if (prompts * task.replies > kMostChoices)
+    return body["prompt"].refuse("and n come to more than " + std::to_string(kMostChoices) + " replies; send fewer");
+  task.choices = prompts * task.replies;
+}
+
 void read_settings(const Field& body, uint32_t fewest_tokens, Task& task) {
   Request& request = task.request;
   task.stream = body["stream"].flag().value_or(false);
   request.ignore_eos = body["ignore_eos"].flag().value_or(false);
   read_sampling(body, request.sampling);
+  request.sampling.stream = task.choice % task.replies;
+  for (const char* key : {"n", "n_cmpl", "best_of"}) {
+    if (body[key].integer(1, INT32_MAX) > task.replies)
+      body[key].refuse("is supported only as n, in chat and text completions");
+  }
   read_max_tokens(body, fewest_tokens, request);
   read_logit_bias(body["logit_bias"], *task.model, request.logit_bias);
   read_stop_tokens(body["stop_token_ids"], *task.model, request.stop_tokens);

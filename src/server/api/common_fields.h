@@ -5,6 +5,8 @@
 
 namespace plimsoll::server {
 
+// n, for the APIs that have it. It comes before read_settings().
+void read_choices(const Field& body, size_t prompts, Task& task);
 // stream, sampling, biases, stop tokens, and the longest reply, which is `fewest_tokens` or more.
 void read_settings(const Field& body, uint32_t fewest_tokens, Task& task);
 std::vector<std::string> read_stops(const Field& body);

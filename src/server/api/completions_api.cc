@@ -72,12 +72,15 @@ class CompletionWriter final : public ChoiceWriter {
   size_t tokens_ = 0, characters_ = 0, echo_bytes_ = 0;  // whose offsets have been written
 };
 
-void read_prompt(Field prompt, Task& task) {
-  if (const Field first = prompt.at(0); first.is_text() || first.is_list()) {
-    if (prompt.size() > 1) prompt.refuse("holds several prompts; send a request for each");
-    prompt = first;
-  }
-  if (prompt.is_list()) {
+void read_prompt(const Field& body, Task& task) {
+  const Field all = body["prompt"];
+  const bool are_several = all.at(0).is_text() || all.at(0).is_list();
+  read_choices(body, are_several ? all.size() : 1, task);
+  const Field prompt = are_several ? all.at(task.choice / task.replies) : all;
+  if (const std::string_view suffix = body["suffix"].text(); !suffix.empty()) {
+    if (body["echo"].is_set()) body["suffix"].refuse("does not go with echo; leave out one or the other");
+    task.prompt = Infill{std::string(prompt.required().text()), std::string(suffix)};
+  } else if (prompt.is_list()) {
     task.prompt = prompt.tokens();
   } else {
     task.prompt = std::string(prompt.required().text());
@@ -85,8 +88,7 @@ void read_prompt(Field prompt, Task& task) {
 }
 
 void read_completion(const Field& body, Task& task) {
-  read_prompt(body["prompt"], task);
-  if (!body["suffix"].text().empty()) body["suffix"].refuse("is not supported; spell the model's infill in the prompt");
+  read_prompt(body, task);
   task.adds_bos = body["add_special_tokens"].flag().value_or(true);
   if (!read_constraint(body, task.constraint.emplace())) task.constraint.reset();
   task.request.max_tokens = kDefaultMaxTokens;

@@ -76,9 +76,6 @@ void refuse_samplers(const Field& body, const Sampling& sampling) {
 }  // namespace
 
 void refuse_what_is_lacking(const Field& body, const Sampling& sampling) {
-  for (const char* key : {"n", "n_cmpl", "best_of"}) {
-    if (body[key].integer(1, INT32_MAX) > 1) body[key].refuse("must be 1; send a request for each reply");
-  }
   refuse_samplers(body, sampling);
   refuse_if_set(body, {"grammar", "guided_grammar", "ebnf", "structural_tag", "guided_whitespace_pattern"},
                 kOtherConstraints);

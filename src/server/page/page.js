@@ -1,203 +1,177 @@
-// Text from the model or the server enters the document only as text nodes.
-"use strict";
+import { listChats, loadChat, newChat, removeChat, saveChat } from "./chats.js";
+import { button, byId, call, copyButton, element, explain, showNotice } from "./common.js";
+import { chunksOf, ReplyView } from "./reply.js";
+import { describe, showStatus } from "./status.js";
 
 const POLL_MS = 500;
-const RATE_SAMPLES = 6;
+const SAMPLING = [...document.querySelectorAll("#settings input")];
 
-const byId = (id) => document.getElementById(id);
-const messages = [];
-const samples = [];
-let key = "";
-let prefillStart = null;
+let chat;
 let turn = null; // the reply in progress
+let plan = null;
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+// Showing a chat
+
+function keepInView(change) {
+  const log = byId("chat");
+  const following = log.scrollHeight - log.scrollTop - log.clientHeight < 60;
+  change();
+  if (following) log.scrollTop = log.scrollHeight;
 }
 
-function size(bytes) {
-  if (bytes >= 2 ** 30) return `${(bytes / 2 ** 30).toFixed(2)} GiB`;
-  return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+function startEditing(article, index) {
+  const box = element("textarea");
+  box.value = chat.messages[index].content;
+  box.ariaLabel = "Edited message";
+  const send = button("Send", () => box.value.trim() && ask(box.value, index));
+  article.classList.add("editing");
+  article.replaceChildren(box, element("footer", button("Cancel", showChat), send));
+  box.focus();
 }
 
-async function call(path, options = {}) {
-  const response = await fetch(path, { ...options, headers: key ? { Authorization: `Bearer ${key}` } : {} });
-  byId("unlock").hidden = response.status !== 401;
-  if (!response.ok) throw new Error((await response.json()).error.message);
-  return response;
+function articleOf(message, index) {
+  if (message.role === "user") {
+    const article = element("article.user", element("div.plain", message.content));
+    article.append(element("footer", button("Edit", () => startEditing(article, index))));
+    return article;
+  }
+  const view = new ReplyView(message, keepInView);
+  view.footer.append(copyButton(() => message.content), button("Regenerate", () => ask(chat.messages[index - 1].content, index - 1)));
+  if (turn?.message === message) turn.view = view;
+  return view.article;
 }
 
-// Status
-
-function fillTable(id, items) {
-  const row = (item) => element("tr", element("td", item.name), element("td", size(item.bytes)));
-  byId(id).replaceChildren(...items.map(row));
+function showChat() {
+  byId("chat").replaceChildren(...chat.messages.map(articleOf));
+  byId("chat").scrollTop = byId("chat").scrollHeight;
+  showTurn();
 }
 
-function showMemory(plan) {
-  const { items, peak_bytes } = plan.live;
-  const segment = (item) => {
-    const made = element("div");
-    made.style.width = `${(100 * item.bytes) / plan.limit_bytes}%`;
-    return made;
+function showTurn() {
+  document.body.classList.toggle("busy", Boolean(turn));
+  byId("send").textContent = turn ? "Stop" : "Send";
+  const row = (saved) => {
+    const title = saved.messages[0].content.slice(0, 80);
+    const remove = button("×", () => {
+      if (!confirm(`Delete the chat "${title}"?`)) return;
+      if (saved.id === chat.id) open(newChat(chat));
+      removeChat(saved.id);
+      showTurn();
+    });
+    remove.ariaLabel = "Delete";
+    return element(saved.id === chat.id ? "li.current" : "li", button(title, () => open(loadChat(saved.id) ?? saved)), remove);
   };
-  byId("used").textContent = `${size(items.reduce((sum, item) => sum + item.bytes, 0))} of ${size(plan.limit_bytes)}`;
-  byId("gauge").replaceChildren(...items.map(segment));
-  fillTable("live", items);
-  fillTable("planned", plan.items);
-  fillTable("totals", [
-    { name: "peak resident", bytes: peak_bytes },
-    { name: "planned", bytes: plan.planned_bytes },
-    { name: "limit", bytes: plan.limit_bytes },
-  ]);
+  byId("chats").replaceChildren(...listChats().map(row));
 }
 
-// Of a long prompt while it is read, and otherwise of the last one. Counting starts past what was cached.
-function prefillSpeed(now) {
-  const reading = now.requests.find((request) => request.reply_tokens === 0 && request.prompt_tokens_done > 0);
-  if (!reading) return now.last_prefill_tps;
-  if (prefillStart?.id !== reading.id) prefillStart = { ...reading, seconds: now.seconds };
-  return (reading.prompt_tokens_done - prefillStart.prompt_tokens_done) / (now.seconds - prefillStart.seconds);
+function open(opened) {
+  endTurn();
+  chat = opened;
+  history.replaceState(null, "", `#${chat.id}`);
+  byId("system").value = chat.system;
+  for (const input of SAMPLING) input.value = chat.sampling[input.id] ?? "";
+  showModels();
+  showChat();
 }
 
-// Rates over the last few seconds. While nothing runs, those of the last work stay.
-function showSpeed(live) {
-  const now = { ...live, seconds: performance.now() / 1000 };
-  const prefill = prefillSpeed(now);
-  if (prefill > 0) byId("prefill").textContent = prefill.toFixed(1);
-  if (live.requests.length === 0) samples.length = 0;
-  else samples.push(now);
-  if (samples.length > RATE_SAMPLES) samples.shift();
-  if (samples.length < 2) return;
-
-  const gained = (counter) => now[counter] - samples[0][counter];
-  const rate = (counter) => gained(counter) / gained("seconds");
-  if (gained("reply_tokens") > 0) byId("decode").textContent = rate("reply_tokens").toFixed(1);
-  if (gained("expert_demands") > 0) {
-    byId("hits").textContent = `${((100 * gained("expert_hits")) / gained("expert_demands")).toFixed(0)}%`;
-  }
-  byId("disk").textContent = `${size(rate("read_bytes"))}/s`;
-}
-
-function describe(request) {
-  if (request.reply_tokens > 0) return [`writing, ${request.reply_tokens} tokens so far`];
-  const bar = element("progress");
-  bar.max = request.prompt_tokens;
-  bar.value = request.prompt_tokens_done;
-  return [`reading, ${request.prompt_tokens_done} of ${request.prompt_tokens} tokens`, bar];
-}
-
-function showRequests(requests) {
-  byId("requests").replaceChildren(...requests.map((request) => element("li", `#${request.id} `, ...describe(request))));
-  const own = requests.find((request) => request.id === turn?.id);
-  if (own) turn.footer.replaceChildren(...describe(own));
-}
-
-async function poll() {
-  try {
-    const plan = await (await call("plan")).json();
-    byId("model").textContent = `${plan.model} · context ${plan.context.toLocaleString("en")}`;
-    showMemory(plan);
-    showSpeed(plan.live);
-    showRequests(plan.live.requests);
-  } catch (error) {
-    byId("model").textContent = error instanceof TypeError ? "the server does not answer" : error.message;
-  }
-  setTimeout(poll, POLL_MS);
-}
-
-// Chat
-
-async function* chunksOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let pending = "", read; !(read = await reader.read()).done; ) {
-    const events = (pending + read.value).split("\n\n");
-    pending = events.pop();
-    for (const data of events.map((event) => event.slice("data: ".length))) {
-      if (data === "[DONE]") return;
-      yield JSON.parse(data);
-    }
-  }
-  throw new Error("the connection closed before the reply ended");
-}
-
-function addArticle(role, ...children) {
-  const article = element("article", ...children);
-  article.className = role;
-  byId("chat").append(article);
-  article.scrollIntoView({ block: "nearest" });
-  return article;
-}
-
-function startTurn() {
-  const [reasoning, answer, footer] = [element("div"), element("div"), element("footer")];
-  const thoughts = element("details", element("summary", "Reasoning"), reasoning);
-  thoughts.hidden = true;
-  answer.className = "answer";
-  addArticle("assistant", thoughts, answer, footer);
-  return { thoughts, reasoning, answer, footer, controller: new AbortController(), id: null };
-}
-
-function showDelta(own, delta) {
-  const chat = byId("chat");
-  const following = chat.scrollHeight - chat.scrollTop - chat.clientHeight < 40;
-  if (delta.reasoning_content) {
-    own.thoughts.hidden = false;
-    own.reasoning.append(delta.reasoning_content);
-  }
-  if (delta.content) own.answer.append(delta.content);
-  if (following) chat.scrollTop = chat.scrollHeight;
-}
+// Asking
 
 // Gives the line that goes under the reply.
 async function receive(own) {
-  const body = JSON.stringify({ messages, stream: true });
-  const response = await call("v1/chat/completions", { method: "POST", body, signal: own.controller.signal });
+  const { message, controller } = own;
+  const earlier = chat.messages.slice(0, -1).map(({ role, content, reasoning_content }) => ({ role, content, reasoning_content }));
+  const messages = [...(chat.system ? [{ role: "system", content: chat.system }] : []), ...earlier];
+  const body = { model: byId("model").value, messages, stream: true, ...chat.sampling };
+  const response = await call("v1/chat/completions", body, controller.signal);
   own.id = Number(response.headers.get("X-Request-Id"));
   let summary = "";
-  for await (const { error, choices, usage } of chunksOf(response)) {
+  for await (const { error, model, choices, usage } of chunksOf(response)) {
     if (error) throw new Error(error.message);
-    showDelta(own, choices[0].delta);
+    message.content += choices[0].delta.content ?? "";
+    message.reasoning_content += choices[0].delta.reasoning_content ?? "";
+    own.view.update();
     if (!usage) continue;
     const cut = choices[0].finish_reason === "length" ? ", cut short at the limit" : "";
     const cached = usage.prompt_tokens_details.cached_tokens;
-    summary = `prompt ${usage.prompt_tokens} tokens, ${cached} cached · reply ${usage.completion_tokens} tokens${cut}`;
+    summary = `${model} · prompt ${usage.prompt_tokens} tokens, ${cached} cached · reply ${usage.completion_tokens} tokens${cut}`;
   }
   return summary;
 }
 
-async function ask(text) {
-  const question = { role: "user", content: text };
-  messages.push(question);
-  addArticle("user", text);
-  const own = (turn = startTurn());
-  byId("send").textContent = "Stop";
-  try {
-    own.footer.textContent = await receive(own);
-  } catch (error) {
-    const stopped = own.controller.signal.aborted;
-    own.footer.textContent = stopped ? "stopped" : error.message;
-    own.footer.classList.toggle("error", !stopped);
-  }
+// A turn that brought nothing leaves the chat as it was, and gives a new text back.
+function endTurn(note = "stopped", failed = false) {
+  if (!turn) return;
+  const { message, controller, view, before, text } = turn;
   turn = null;
-  byId("send").textContent = "Send";
-  if (messages.at(-1) !== question) return; // a new chat has begun
-  if (own.answer.textContent || own.reasoning.textContent) {
-    messages.push({ role: "assistant", content: own.answer.textContent, reasoning_content: own.reasoning.textContent });
-  } else {
-    messages.pop();
-    byId("prompt").value ||= text;
+  controller.abort();
+  Object.assign(message, { note, failed });
+  const isEmpty = failed || note === "stopped" ? !message.content && !message.reasoning_content : false;
+  if (isEmpty) {
+    chat.messages = before;
+    if (!before.some((earlier) => earlier.content === text)) byId("prompt").value ||= text;
   }
+  saveChat(chat);
+  if (failed) showNotice(note);
+  view.update();
+  (isEmpty ? showChat : showTurn)();
 }
+
+// The message at `index` and all after it are replaced.
+async function ask(text, index = chat.messages.length) {
+  const message = { role: "assistant", content: "", reasoning_content: "", note: "", failed: false };
+  const own = (turn = { message, text, before: chat.messages, controller: new AbortController() });
+  chat.messages = [...chat.messages.slice(0, index), { role: "user", content: text }, message];
+  chat.model = byId("model").value;
+  showNotice("");
+  if (index === own.before.length) saveChat(chat);
+  showChat();
+  const [note, failed] = await receive(own).then(
+    (summary) => [summary, false],
+    (error) => [explain(error), true],
+  );
+  if (turn === own) endTurn(note, failed);
+}
+
+// The server's state
+
+function showModels() {
+  const names = plan?.models.filter((model) => model.chats).map((model) => model.name) ?? [];
+  const picker = byId("model");
+  if ([...picker.options].map((option) => option.value).join("\n") !== names.join("\n")) {
+    picker.replaceChildren(...names.map((name) => new Option(name, name)));
+  }
+  if (names.includes(chat.model) && picker.value !== chat.model) picker.value = chat.model;
+  const context = plan?.models.find((model) => model.name === picker.value)?.context;
+  if (plan) byId("state").textContent = context ? `context ${context.toLocaleString("en")}` : "no model chats";
+}
+
+function showProgress() {
+  const own = plan.live.requests.find((request) => request.id === turn.id);
+  const isLoading = plan.models.some((model) => model.name === chat.model && model.state === "loading");
+  turn.view.note.replaceChildren(...(own ? describe(own) : [isLoading ? "loading the model" : "waiting"]));
+  if (turn.message.content || turn.message.reasoning_content) saveChat(chat);
+}
+
+async function poll() {
+  try {
+    plan = await (await call("plan")).json();
+    showStatus(plan);
+    showModels();
+    if (turn) showProgress();
+  } catch (error) {
+    byId("state").textContent = explain(error);
+  }
+  setTimeout(poll, POLL_MS);
+}
+
+// Controls
 
 byId("ask").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (turn) return turn.controller.abort();
-  const text = byId("prompt").value.trim();
+  if (turn) return endTurn();
+  const text = byId("prompt").value;
   byId("prompt").value = "";
-  if (text) ask(text);
+  if (text.trim()) ask(text);
 });
 
 byId("prompt").addEventListener("keydown", (event) => {
@@ -206,15 +180,30 @@ byId("prompt").addEventListener("keydown", (event) => {
   if (!turn) byId("ask").requestSubmit();
 });
 
-byId("clear").addEventListener("click", () => {
-  turn?.controller.abort();
-  messages.length = 0;
-  byId("chat").replaceChildren();
+byId("settings").addEventListener("input", () => {
+  const given = SAMPLING.filter((input) => input.value !== "");
+  chat.sampling = Object.fromEntries(given.map((input) => [input.id, input.valueAsNumber]));
+  chat.system = byId("system").value;
+  saveChat(chat);
 });
+
+byId("model").addEventListener("change", () => {
+  chat.model = byId("model").value;
+  saveChat(chat);
+  showModels();
+});
+
+byId("clear").addEventListener("click", () => open(newChat(chat)));
 
 byId("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
-  key = byId("key").value.trim();
+  sessionStorage.setItem("plimsoll.key", byId("key").value.trim());
+  showChat();
 });
 
+addEventListener("pagehide", () => endTurn());
+// Another tab has gone on with this chat.
+addEventListener("storage", ({ key }) => (!turn && key?.endsWith(chat.id) ? open(loadChat(chat.id) ?? newChat(chat)) : showTurn()));
+
+open(loadChat(location.hash.slice(1)) ?? newChat(listChats()[0]));
 poll();

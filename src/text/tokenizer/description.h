@@ -58,6 +58,11 @@ struct MergeOptions {
   std::optional<Token> unknown;    // without it, a character that the vocabulary cannot spell is left out
 };
 
+struct WordPieceOptions {
+  bool lowercases = true, strips_accents = true, splits_ideographs = true;
+  Token unknown = 0;
+};
+
 struct Description {
   Alphabet alphabet = Alphabet::kBytes;
   bool byte_fallback = false;
@@ -72,11 +77,13 @@ struct Description {
 
   Normalizer normalizer;
   std::vector<PreTokenizerStep> steps;
+  std::optional<WordPieceOptions> word_pieces;  // in place of those two, and of merging
 
   std::optional<Token> bos;
   std::optional<Token> eos;
   std::vector<Token> other_endings;
   bool adds_bos = false;
+  std::optional<Token> closing;  // what follows a text that is embedded
 
   Bytes reading_heap_bytes;  // the most that reading took beyond the members above
 };

@@ -30,13 +30,17 @@ class GgufReader {
   Result<Description> read() && {
     const std::optional<std::string_view> model = metadata_.text(full_key("model"));
     if (!model) return bad_model("the file has no tokenizer.ggml.model");
-    if (model != "gpt2" && model != "llama" && model != "gemma4") {
+    if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
       return bad_model(
-          "the tokenizer model {:?} is not supported; byte-level BPE (gpt2), SentencePiece (llama) and gemma4 are",
+          "the tokenizer model {:?} is not supported; byte-level BPE (gpt2), SentencePiece (llama), gemma4 and bert "
+          "are",
           model->substr(0, 80));
     }
     TRY(read_tokens());
-    TRY(model == "gpt2" ? read_byte_level() : model == "llama" ? read_sentencepiece() : read_gemma4());
+    TRY(model == "gpt2"    ? read_byte_level()
+        : model == "llama" ? read_sentencepiece()
+        : model == "bert"  ? read_word_pieces()
+                           : read_gemma4());
     TRY(read_id("bos_token_id", out_.bos));
     TRY(read_id("eos_token_id", out_.eos));
     for (const std::string_view key : {"eot_token_id", "eom_token_id"}) {
@@ -45,6 +49,7 @@ class GgufReader {
       if (ending) out_.other_endings.push_back(*ending);
     }
     TRY(read_further_endings());
+    if (!out_.closing && metadata_.flag(full_key("add_eos_token")) == true) out_.closing = out_.eos;
     // Early files of Gemma 4 say that it takes no BOS, and it writes nonsense without one.
     out_.adds_bos = model == "gemma4" || metadata_.flag(full_key("add_bos_token")).value_or(out_.adds_bos);
     const Bytes token_types = heap_block(out_.kinds.size() * sizeof(double));
@@ -196,6 +201,25 @@ class GgufReader {
     }
     TRY_ASSIGN(out_.merges, strings("merges", kMostMerges));
     return {};
+  }
+
+  Status read_word_pieces() {
+    const auto spelled = [&](std::string_view text) {
+      const auto found = std::ranges::find(out_.added, text, &AddedToken::text);
+      return found == out_.added.end() ? std::nullopt : std::optional(found->id);
+    };
+    std::optional<Token> unknown = spelled("[UNK]");
+    TRY(read_id("unknown_token_id", unknown));
+    if (!unknown) return bad_model("the file has no {}", full_key("unknown_token_id"));
+    const bool lowercases = metadata_.flag(full_key("normalizer.lowercase")).value_or(true);
+    out_.alphabet = Alphabet::kCharacters;
+    out_.word_pieces = {.lowercases = lowercases,
+                        .strips_accents = metadata_.flag(full_key("normalizer.strip_accents")).value_or(lowercases),
+                        .unknown = *unknown};
+    out_.adds_bos = true;
+    out_.bos = spelled("[CLS]");
+    out_.closing = spelled("[SEP]");
+    return read_id("seperator_token_id", out_.closing);  // as GGUF spells it
   }
 
   void score_by_id() {

@@ -17,10 +17,18 @@ Result<bool> has_file(const Catalogue& catalogue, std::string_view name) {
   return std::ranges::binary_search(names, name);
 }
 
+// Older files do not name the type.
+bool is_word_piece(const JsonNode& model) {
+  return (model.text("type") == "WordPiece" || model.text("type").empty()) &&
+         model.text("continuing_subword_prefix") == "##" && model.integer("max_input_chars_per_word") == 100;
+}
+
 Status check_model(const JsonNode& model) {
   const std::string_view type = model.text("type");
+  if (is_word_piece(model)) return {};
   if (type != "BPE" && !type.empty()) {
-    return bad_model("tokenizer.json holds a {:?} model, which is not supported; BPE is", type.substr(0, 80));
+    return bad_model("tokenizer.json holds a {:?} model, which is not supported; BPE is, and BERT's WordPiece",
+                     type.substr(0, 80));
   }
   for (const std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model.text(key).empty()) return bad_model("tokenizer.json sets {}, which is not supported", key);
@@ -68,7 +76,7 @@ Status read_added_tokens(const JsonNode& root, const Metadata& config, std::vect
 }
 
 // Puts the vocabulary and the added tokens in order of id. An id that neither has is unused.
-Status lay_out_tokens(const JsonFile& file, Description& out) {
+Status lay_out_tokens(const JsonFile& file, bool word_pieces, Description& out) {
   if (file.ids.empty()) return bad_model("tokenizer.json has no model.vocab");
   Token last = std::ranges::max(file.ids);
   for (const AddedToken& token : out.added) last = std::max(last, token.id);
@@ -90,9 +98,12 @@ Status lay_out_tokens(const JsonFile& file, Description& out) {
   }
   size_t total = 0;
   for (const std::string_view spelling : spellings) total += spelling.size();
-  out.spellings.text.reserve(total);
+  out.spellings.text.reserve(total + (word_pieces ? kSpaceMark.size() * spellings.size() : 0));
   out.spellings.ends.reserve(spellings.size());
-  for (const std::string_view spelling : spellings) {
+  for (std::string_view spelling : spellings) {
+    // As in a GGUF, the pieces that start a word are marked, and not those that go on.
+    if (word_pieces && out.kinds[out.spellings.size()] == TokenKind::kOrdinary)
+      spelling.starts_with("##") ? spelling.remove_prefix(2) : void(out.spellings.text += kSpaceMark);
     out.spellings.text += spelling;
     out.spellings.ends.push_back(static_cast<uint32_t>(out.spellings.text.size()));
   }
@@ -118,6 +129,36 @@ std::optional<Token> leading_token(const JsonNode& processor, const Description&
     if (const std::optional<Token> token = leading_token(processor["processors"][i], description)) return token;
   }
   return id_spelled(processor.text("single.0.SpecialToken.id"), description);
+}
+
+std::optional<Token> trailing_token(const JsonNode& processor, const Description& description) {
+  for (size_t i = 0; processor["processors"][i].exists(); ++i) {
+    if (const std::optional<Token> token = trailing_token(processor["processors"][i], description)) return token;
+  }
+  const size_t text = processor["single"][size_t{0}]["Sequence"].exists() ? 0 : 1;
+  return id_spelled(processor["single"][text + 1].text("SpecialToken.id"), description);
+}
+
+// transformers lets tokenizer_config.json overrule the normalizer.
+Status read_word_pieces(const JsonNode& root, const JsonNode& config, Description& out) {
+  const JsonNode normalizer = root["normalizer"];
+  if (normalizer.text("type") != "BertNormalizer" || normalizer.flag("clean_text") == false ||
+      root["pre_tokenizer"].text("type") != "BertPreTokenizer") {
+    return bad_model("tokenizer.json holds a WordPiece model without BERT's normalizer and pre-tokenizer");
+  }
+  const std::optional<Token> unknown = id_spelled(root["model"].text("unk_token"), out);
+  if (!unknown) return bad_model("tokenizer.json's WordPiece model has no token for unknown words");
+  const auto setting = [&](const char* key, const char* own_key, bool otherwise) {
+    return config.flag(key).value_or(normalizer.flag(own_key).value_or(otherwise));
+  };
+  const bool lowercases = setting("do_lower_case", "lowercase", true);
+  out.alphabet = Alphabet::kCharacters;
+  out.word_pieces = {lowercases, setting("strip_accents", "strip_accents", lowercases),
+                     setting("tokenize_chinese_chars", "handle_chinese_chars", true), *unknown};
+  if (!out.bos) out.bos = id_spelled("[CLS]", out);
+  if (!out.closing) out.closing = id_spelled("[SEP]", out);
+  out.adds_bos = true;
+  return {};
 }
 
 // The ids under `key` in generation_config.json and config.json. Those often keep defaults that are no token.
@@ -182,10 +223,11 @@ Result<Description> describe_json(const Catalogue& catalogue) {
   const JsonNode model = root["model"];
   TRY(check_model(model));
   TRY(read_added_tokens(root, config.settings, out.added));
-  TRY(lay_out_tokens(file, out));
-  TRY(read_pipeline(root, out));
+  TRY(lay_out_tokens(file, is_word_piece(model), out));
   TRY(read_bos(catalogue, root, JsonNode(config.settings), JsonNode(names.settings), out));
   TRY(read_endings(catalogue, JsonNode(config.settings), JsonNode(names.settings), out));
+  out.closing = config.settings.flag("add_eos_token") == true ? out.eos : trailing_token(root["post_processor"], out);
+  TRY(is_word_piece(model) ? read_word_pieces(root, JsonNode(config.settings), out) : read_pipeline(root, out));
   out.merges = std::move(file.merges);
   out.byte_fallback = out.alphabet == Alphabet::kCharacters && model.flag("byte_fallback").value_or(false);
   out.merge_options = {.whole_words_first = model.flag("ignore_merges").value_or(false),

@@ -10,6 +10,7 @@
 #include "text/tokenizer/html_tokens.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/word_encoder.h"
+#include "text/tokenizer/word_pieces.h"
 
 namespace plimsoll {
 namespace tokenizing {
@@ -66,10 +67,12 @@ struct Tokenizer::Parts {
   MergeOptions merge_options;
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
+  std::optional<WordPieceOptions> word_pieces;
   AddedTokens raw_added;
   AddedTokens normalized_added;
   std::optional<Token> bos;
   std::optional<Token> eos;
+  std::optional<Token> closing;
   std::vector<Token> endings;  // sorted
   bool adds_bos = false;
   Bytes loading_heap_bytes;
@@ -92,6 +95,8 @@ Status Tokenizer::Parts::build(Description description) {
   normalized_added = AddedTokens::for_normalized_text(description.added, normalizer);
   bos = description.bos;
   eos = description.eos;
+  closing = description.closing;
+  word_pieces = description.word_pieces;
   endings = endings_of(description, vocabulary);
   adds_bos = description.adds_bos && bos;
 
@@ -115,7 +120,9 @@ Result<std::vector<Token>> Tokenizer::Parts::encode(std::string_view text, const
       std::string storage;
       const std::string_view normalized = normalizer.apply(raw, storage);
       return encode_around(normalized_added, normalized, {}, tokens, [&](std::string_view plain, bool plain_is_first) {
-        return pre_tokenizer.split(plain, raw_is_first && plain_is_first, searcher, encode_word);
+        if (!word_pieces) return pre_tokenizer.split(plain, raw_is_first && plain_is_first, searcher, encode_word);
+        append_word_pieces(vocabulary, *word_pieces, plain, tokens);
+        return Status();
       });
     }));
   }
@@ -178,6 +185,8 @@ std::string Tokenizer::spelling(Token token) const {
 uint32_t Tokenizer::size() const { return static_cast<uint32_t>(parts_->vocabulary.size()); }
 std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
+std::optional<Token> Tokenizer::closing() const { return parts_->closing; }
+std::optional<Token> Tokenizer::find(std::string_view spelling) const { return parts_->vocabulary.find(spelling); }
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
 bool Tokenizer::adds_space_prefix() const {
   return parts_->normalizer.prefixes_mark || parts_->pre_tokenizer.adds_space_prefix();
