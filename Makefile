@@ -9,6 +9,8 @@ export PATH := $(TOOLCHAIN)/bin:$(PATH)
 
 TOOL_FILES = $(shell find tools -name '*.py') $(wildcard tests/data/layouts/*)
 CHAT_MODEL = hf:HuggingFaceTB/SmolLM2-135M-Instruct
+EMBEDDING_MODEL = hf:sentence-transformers/all-MiniLM-L6-v2
+OTHER_EMBEDDING_MODEL = hf:intfloat/e5-small-v2
 LARGER_MODEL = hf:HuggingFaceTB/SmolLM2-1.7B
 LLAMA_CPP_LIBS ?= $(LLAMA_CPP)/build/bin
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
@@ -38,6 +40,8 @@ check-oracles: all $(ORACLE_ENV)/.created
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/tokenizer_check.py build/plimsoll "$$chat" "$$moe" && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/perplexity_check.py build/plimsoll "$$chat" "$$moe"
 	"$(ORACLE_ENV)/bin/python" tools/oracles/hub_check.py build/plimsoll $(CHAT_MODEL)
+	one=$$(build/plimsoll pull $(EMBEDDING_MODEL)) && other=$$(build/plimsoll pull $(OTHER_EMBEDDING_MODEL)) && \
+	  "$(ORACLE_ENV)/bin/python" tools/oracles/embeddings.py --llama-cpp "$(LLAMA_CPP)" "$$one" "$$other"
 	cmake --build build -j $(JOBS) --target all_logits
 	dense=$$(build/plimsoll pull $(LARGER_MODEL)) && moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  "$(ORACLE_ENV)/bin/python" tools/oracles/divergence.py build/all_logits "$(LLAMA_CPP)" "$(LLAMA_CPP_LIBS)" \
@@ -55,8 +59,12 @@ check-file-systems: all build/test-models/.created $(BTRFS_ENV)/.created
 	@test $$(id -u) = 0 || { echo "Only root may mount the file systems."; exit 1; }
 	PATH="$$PATH:$(BTRFS_ENV)/bin:$(BTRFS_ENV)/sbin" pytest -rs tests/cli/test_file_systems.py
 
-check-clients: all build/test-models/.created $(CLIENTS)/.created
+check-clients: all build/test-models/.created $(CLIENTS)/.created $(ORACLE_ENV)/.created
 	"$(CLIENTS)/bin/python" tools/server_page.py build/plimsoll
+	"$(CLIENTS)/bin/python" tools/server_retrieval.py build/plimsoll $(MOE_MODEL) $(EMBEDDING_MODEL)
+	chat=$$(build/plimsoll pull $(CHAT_MODEL)) && \
+	  "$(ORACLE_ENV)/bin/python" tools/oracles/harness_check.py build/plimsoll "$$chat"
+	python tools/server_swaps.py build/plimsoll $(CHAT_MODEL) $(MOE_MODEL) $(LARGER_MODEL) --memory 1GiB
 	python tools/server_load.py build/plimsoll build/test-models/qwen3moe.gguf
 	moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  python tools/server_agent.py build/plimsoll "$$moe" --codex "$(CLIENTS)/bin/codex"

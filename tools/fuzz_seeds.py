@@ -47,12 +47,13 @@ def safetensors(models: Path) -> Iterator[bytes]:
         yield b"".join(without_weights(path) for path in files)
 
 
-def tokenizers(_: Path) -> Iterator[bytes]:
+def tokenizers(models: Path) -> Iterator[bytes]:
     rest = packed("config.json", b'{"eos_token_id": [1, 2]}') + packed("model.safetensors", b"{}")
     rest += packed("text", TEXT)
     yield rest + b"".join(packed(name, json.dumps(file).encode()) for name, file in VOCABULARY.json_files().items())
     for name in ("bytes.json", "pieces.json"):
         yield rest + packed("tokenizer.json", (DATA / "tokenizers" / name).read_bytes())
+    yield rest + packed("tokenizer.json", (models / "embedders" / "bert" / "tokenizer.json").read_bytes())
     model = json.loads((DATA / "tokenizers" / "sentencepiece.json").read_bytes())
     pieces = {"model": "llama", "tokens": model["tokens"], "token_type": model["token_type"]}
     pieces["scores"] = [int(score) for score in model["scores"]]
@@ -177,6 +178,14 @@ def lark_grammars(_: Path) -> Iterator[bytes]:
     yield b'start: item~3\nitem: A | B\nA.1: /a+/i\nB: "b" A?\n'
 
 
+def markdown(_: Path) -> Iterator[bytes]:
+    yield b"# A\n\n- [x] *b* ~~c~~\n\n```js\n<img>\n```\n"
+    yield b"| ![a](data:b) | <img src=c> |\n|:-|-:|\n| [d][e] | www.f.g |\n\n[e]: javascript:h"
+    yield b"<script>\n\n> [![a](https://b)](mailto:c) <!-- d -->"
+    yield b"1h30m0.5s"
+    yield b"-500ms"
+
+
 @dataclass(frozen=True)
 class Corpus:
     target: str
@@ -209,5 +218,6 @@ CORPORA = {
         Corpus("request_fuzz", requests, 2 << 10),
         Corpus("http_fuzz", http, 1 << 10),
         Corpus("lark_fuzz", lark_grammars, 1 << 10),
+        Corpus("markdown_fuzz", markdown, 1 << 10),
     )
 }

@@ -1,7 +1,7 @@
 # Only headers are wanted, and those come without Boost's own CMake package.
 find_path(BOOST_INCLUDE_DIR boost/beast/version.hpp REQUIRED)
 find_package(OpenSSL REQUIRED)
-pkg_check_modules(cmark REQUIRED IMPORTED_TARGET libcmark-gfm)
+pkg_check_modules(cmark REQUIRED IMPORTED_TARGET GLOBAL libcmark-gfm)
 
 file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_sources})

@@ -81,7 +81,7 @@ void Dispatcher::submit_waiting(Engine& engine) {
       end(generation, Reply{.finish = Finish::kCancelled});
       return true;
     }
-    if (const auto earlier = generation->after.lock(); earlier && !earlier->wait_for_end(0ms)) return false;
+    if (const auto earlier = generation->after.lock(); earlier && !earlier->has_ended()) return false;
     if (generation->problem) {
       if (!blocked) generation->traces_room = take_traces_room(*generation->problem);
       blocked = !generation->traces_room;
@@ -123,7 +123,7 @@ void Dispatcher::advance_reasoners() {
 }
 
 void Dispatcher::end(const std::shared_ptr<Generation>& generation, const Result<Reply>& reply) {
-  if (generation->wait_for_end(0ms)) return;  // an engine that has failed may tell of it twice
+  if (generation->has_ended()) return;  // an engine that has failed may tell of it twice
   commons_.ledger.end(generation, generation->settle(reply));
   const std::lock_guard lock(mutex_);
   unfinished_.remove(generation);

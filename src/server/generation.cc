@@ -185,7 +185,7 @@ Generation::News Generation::next(Cursor& cursor, std::chrono::milliseconds pati
 
 bool Generation::wait_for_end(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, patience, [&] { return ended_; });
+  return changed_.wait_for(lock, patience, [&] { return has_ended(); });
 }
 
 }  // namespace plimsoll::server

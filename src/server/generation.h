@@ -52,6 +52,7 @@ class Generation {
 
   // For the connection's thread.
   News next(Cursor& cursor, std::chrono::milliseconds patience);
+  bool has_ended() const { return ended_; }  // for any thread
   bool wait_for_end(std::chrono::milliseconds patience);
   Scores scores();
   // What has been announced as final may be read without a lock.
@@ -93,7 +94,7 @@ class Generation {
   std::condition_variable changed_;
   Transcript transcript_;
   std::shared_ptr<ScoreBlock> score_block_;
-  bool ended_ = false;
+  std::atomic<bool> ended_ = false;
 };
 
 }  // namespace plimsoll::server

@@ -42,6 +42,12 @@ Result<Candidate> plan_shares(const ModelFile& file, const Model& model, Options
     return make_plan(model, within);
   };
   TRY_ASSIGN(const Plan whole, plan_in(room));
+  if (whole.min_memory > room) {
+    return does_not_fit(
+        "too little memory: {} needs {} beside the server's own {}, and the limit is {}; raise --memory, or lower "
+        "--context",
+        file.name, whole.min_memory, server.own, server.limit);
+  }
   if (whole.refusal) return *whole.refusal;
   options.context = whole.options.context;
   const Bytes wanted = std::max(whole.resident_memory, Bytes(room.count() / count));
@@ -128,15 +134,8 @@ Result<ServerPlan> plan_for_several(std::span<const ModelFile> files, Options op
     const Result<Model> model = open(file.path, room + server.own_heap);
     Result<Candidate> candidate =
         model.ok() ? plan_shares(file, *model, options, server, room, files.size()) : model.error();
-    if (candidate.ok()) {
-      candidates.push_back(*std::move(candidate));
-    } else {
-      Error error = candidate.error();
-      if (error.kind == ErrorKind::kDoesNotFit)
-        error =
-            does_not_fit("{}, with {} left beside the server's own {}: {}", file.name, room, server.own, error.message);
-      TRY(leave_out(file, error));
-    }
+    if (!candidate.ok()) TRY(leave_out(file, candidate.error()));
+    if (candidate.ok()) candidates.push_back(*std::move(candidate));
   }
   choose_shares(candidates, room, server);
   Bytes shares;

@@ -65,7 +65,7 @@ def test_a_bad_line_gives_an_error_line_and_loses_no_other(plimsoll, model, tmp_
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_it_resumes_after_being_stopped(plimsoll, program, model, tmp_path, ending):
     path, output = write(tmp_path, [line(i, 2 if i < 4 else 600) for i in range(24)]), tmp_path / "in.results.jsonl"
-    with subprocess.Popen([program, "batch", model, path, "--parallel", "1"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([program, "batch", model, path, "--parallel", "1"]) as process:
         wait_until(lambda: output.exists() and output.read_bytes().count(b"\n") >= 2)
         process.send_signal(signal.SIGSTOP)
         assert "another batch" in plimsoll("batch", model, path, status=1).stderr

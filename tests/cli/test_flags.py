@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-COMMANDS = ["plan", "run", "reason", "serve", "bench", "tokenize", "perplexity", "pull"]
+COMMANDS = ["plan", "run", "reason", "serve", "batch", "bench", "tokenize", "perplexity", "pull", "list", "show", "rm"]
 
 
 def test_the_version_and_the_list_of_commands(plimsoll):

@@ -25,7 +25,10 @@ class Hub(BaseHTTPRequestHandler):
         elif words[2] == "tree":
             facts = {name: {"oid": hashlib.sha256(data).hexdigest(), "size": len(data)} for name, data in files.items()}
             body = json.dumps(
-                [{"type": "file", "path": name, "size": lfs["size"], "lfs": lfs} for name, lfs in facts.items()]
+                [
+                    {"type": "file", "path": name, "oid": COMMIT, "size": lfs["size"], "lfs": lfs}
+                    for name, lfs in facts.items()
+                ]
             ).encode()
         else:
             whole = files[words[4]]

@@ -145,11 +145,11 @@ def test_a_full_context_offers_a_way_on(plimsoll, program, model):
 def test_thinking_is_switched_by_a_flag_or_a_command(plimsoll, program, tmp_path):
     thinker = write_scripted(tmp_path / "thinker.gguf", ["<think>", "Hm", "</think>", "Yes"])
     for flag, thinks in (("--think", True), ("--think=high", True), ("--no-think", False), ("--think=off", False)):
-        assert ("Hm" in plimsoll("run", thinker, flag, "Hello").stdout) == thinks
+        assert ("Hm\n" in plimsoll("run", thinker, flag, "Hello").stdout) == thinks
     with Chat(program, thinker, "--max-tokens", "9") as chat:
-        assert "Hm" in chat.say(b"Hello\r")["text"]
+        assert "Hm\n" in chat.say(b"Hello\r")["text"]
         chat.type(b"/think off\r")
-        assert "Hm" not in chat.say(b"Hello\r")["text"]
+        assert "Hm\n" not in chat.say(b"Hello\r")["text"]
 
 
 def test_a_paste_that_is_too_long_is_refused_and_the_chat_goes_on(plimsoll, program, model):

@@ -36,3 +36,7 @@ target_sources(http_fuzz PRIVATE
   ${PROJECT_SOURCE_DIR}/src/server/http/request_parser.cc ${PROJECT_SOURCE_DIR}/src/server/budget.cc)
 target_include_directories(http_fuzz SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_sources(lark_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/api/lark.cc)
+target_sources(markdown_fuzz PRIVATE
+  ${PROJECT_SOURCE_DIR}/src/server/markdown.cc ${PROJECT_SOURCE_DIR}/src/server/json_input.cc)
+target_include_directories(markdown_fuzz PRIVATE ${PROJECT_BINARY_DIR}/src/server/generated)
+target_link_libraries(markdown_fuzz PRIVATE PkgConfig::cmark)

@@ -14,7 +14,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 def test_models_give_the_planned_window(server):
     [model] = server.openai().models.list()
     assert (model.id, model.context_length, model.max_model_len) == ("chat", 4096, 4096)
-    assert server.openai().models.retrieve("any").id == "any"
+    assert server.openai().models.retrieve("any").id == "chat"
     assert [model.id for model in server.anthropic().models.list()] == ["chat"]
 
 
@@ -147,7 +147,7 @@ def image(kind):
         ("chat/completions", {"messages": []}, "message"),
         ("chat/completions", {"messages": [5]}, "messages[0] must be an object"),
         ("chat/completions", {"messages": [{"role": "robot"}]}, "'robot'"),
-        ("chat/completions", {"messages": HELLO, "n": 2}, "n must be 1"),
+        ("chat/completions", {"messages": HELLO, "n": 0}, "n must be a whole number from 1 to 128"),
         ("chat/completions", {"messages": HELLO, "max_tokens": 0}, "max_tokens must be"),
         ("chat/completions", {"messages": HELLO, "temperature": -1}, "temperature"),
         ("chat/completions", {"messages": HELLO, "top_logprobs": 21}, "from 0 to 20"),
@@ -155,7 +155,7 @@ def image(kind):
         ("chat/completions", {"messages": HELLO, "stop": ["x"] * 257}, "256 strings at most"),
         ("chat/completions", {"messages": HELLO, "tool_choice": {"function": {"name": "absent"}}}, "tool"),
         ("chat/completions", {"messages": HELLO * 4000}, "list items"),
-        ("completions", {"prompt": ["a", "b"]}, "several prompts"),
+        ("completions", {"prompt": ["a", 5]}, "must be a string"),
         ("completions", {"prompt": [10**6]}, "vocabulary"),
         ("completions", {"prompt": [-1]}, "token ids"),
         ("completions", {"prompt": ""}, "empty"),

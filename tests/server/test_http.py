@@ -47,7 +47,7 @@ def test_web_pages_cannot_drive_it(serve):
 
 
 def test_unknown_routes_and_methods(server):
-    assert server.json("/v1/embeddings", {}, status=404)["error"]["code"] == "not_found"
+    assert server.json("/v1/images/generations", {}, status=404)["error"]["code"] == "not_found"
     assert server.json("/v1/messages", status=405)["type"] == "error"
 
 
@@ -72,11 +72,11 @@ def test_a_taken_port_is_refused(server, plimsoll, chat_model):
 
 @pytest.mark.measures_memory
 def test_plan_serve_is_the_plan_that_it_runs_with(serve, plimsoll, chat_model):
-    flags = ("--memory", "110MiB", "--threads", 1)
+    flags = ("--memory", "125MiB", "--threads", 1)
     expected = plimsoll("plan", chat_model, "--serve", "--json", *flags).json
     plan = serve(*flags).json("/plan")
     assert (plan["items"], plan["context"], plan["parallel"]) == (expected["items"], expected["context"], 4)
-    assert sum(item["bytes"] for item in plan["live"]["items"]) <= plan["planned_bytes"] <= 110 << 20
+    assert sum(item["bytes"] for item in plan["live"]["items"]) <= plan["planned_bytes"] <= 125 << 20
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -51,7 +51,7 @@ def test_models_that_do_not_fit_together_take_turns_and_keep_their_bits(serve, m
 
 
 def test_a_swap_waits_for_a_running_reply_and_is_not_starved_by_new_ones(serve, copies):
-    server = room_for(serve, copies, 0.45, "--context", 65536, "--parallel", 2)
+    server = room_for(serve, copies, 0.8, "--context", 65536, "--parallel", 2)
     running = server.request("/v1/completions", ENDLESS | {"model": "a"})
     waiting = server.send("/v1/completions", SHORT | {"model": "b"})
     events = events_of(running)
