@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(plimsoll VERSION 0.1.0 LANGUAGES CXX)
 
 option(PLIMSOLL_TESTS "Build the tests" ON)
+option(PLIMSOLL_PYTHON "Build the Python module" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,7 +22,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Each layer includes and links only those before it, which tools/check_layers.py checks.
-foreach(layer base io formats text kernels store compute model plan engine reason hub server cli)
+foreach(layer base io formats text kernels store compute model plan engine reason hub server cli python)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()
@@ -30,7 +31,7 @@ foreach(layer base io formats text kernels store compute model plan engine reaso
   endif()
 endforeach()
 
-if(TARGET plimsoll)
+if(TARGET plimsoll AND NOT SKBUILD)
   include(cmake/install.cmake)
 endif()
 

@@ -31,7 +31,7 @@ demo: all
 	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
 
 # The checks that are too slow for CI, or need the network.
-check-long: check-published check-oracles check-file-systems check-clients check-install check-arm64 sanitize-all
+check-long: check-published check-oracles check-file-systems check-clients check-install check-wheel check-arm64 sanitize-all
 
 check-oracles: all $(ORACLE_ENV)/.created
 	$(require_llama_cpp)
@@ -78,7 +78,7 @@ clean:
 build/build.ninja: $(TOOLCHAIN)/.created
 	rm -rf build
 	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(TOOLCHAIN)" \
-	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++"
+	  -DCMAKE_CXX_COMPILER="$(TOOLCHAIN)/bin/g++" -DPLIMSOLL_PYTHON=ON
 
 build/test-models/.created: $(TOOL_FILES) $(TOOLCHAIN)/.created | build/build.ninja
 	rm -rf build/test-models

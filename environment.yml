@@ -25,6 +25,13 @@ dependencies:
   - xxhash=0.8
   - libhwloc=2.15
   - cmark-gfm=0.29
+  # The Python module
+  - nanobind=2.12
+  - scikit-build-core=1.1
+  - pip
+  - wheel
+  - auditwheel=6.6
+  - patchelf
   # Tests
   - gtest=1.17.0
   - rapidcheck=2023.4.13

@@ -1,5 +1,5 @@
 # What is made from an install.
-.PHONY: examples archive check-install
+.PHONY: examples archive wheel check-install check-wheel
 
 TINY_MODEL = build/test-models/qwen3moe.gguf
 
@@ -23,6 +23,20 @@ archive: all
 	  python tools/bundled_licenses.py "$(TOOLCHAIN)" build/archive/$$name && \
 	  tar -C build/archive --owner=0 --group=0 --numeric-owner -czf build/archive/$$name.tar.gz $$name
 	@ls build/archive/*.tar.gz
+
+# auditwheel copies the libraries in under names of their own, so that they cannot clash with those of another package.
+wheel: $(TOOLCHAIN)/.created
+	rm -rf build/wheel
+	CXX="$(TOOLCHAIN)/bin/g++" CMAKE_PREFIX_PATH="$(TOOLCHAIN)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  pip wheel --quiet --no-build-isolation --no-deps -C build-dir=build-wheel --wheel-dir build/wheel/plain .
+	LD_LIBRARY_PATH="$(TOOLCHAIN)/lib" auditwheel repair --wheel-dir build/wheel/repaired build/wheel/plain/*.whl
+	wheel unpack --dest build/wheel/unpacked build/wheel/repaired/*.whl
+	python tools/bundled_licenses.py "$(TOOLCHAIN)" build/wheel/unpacked/*
+	wheel pack --dest-dir build/wheel build/wheel/unpacked/*
+	rm -rf build/wheel/*/
+
+check-wheel: wheel
+	packaging/check-wheel.sh build/wheel/*.whl "$(TOOLCHAIN)" $(CHAT_MODEL)
 
 check-install: archive
 	packaging/check-install.sh build/archive/*.tar.gz "$(TOOLCHAIN)" $(CHAT_MODEL)

@@ -22,7 +22,7 @@ endfunction()
 precompile(standard)
 get_property(folders DIRECTORY PROPERTY SUBDIRECTORIES)
 list(FILTER folders INCLUDE REGEX "/src/[^/]+$")
-list(FILTER folders EXCLUDE REGEX "/(kernels|server)$") # these have flags of their own
+list(FILTER folders EXCLUDE REGEX "/(kernels|server|python)$") # these have flags of their own
 foreach(folder ${folders})
   reuse_headers(standard ${folder})
 endforeach()

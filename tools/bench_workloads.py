@@ -3,10 +3,12 @@
 
 turns    the first token of a conversation's next turn: cold, cached in memory, and after a restart
 batch    four sequences decoding together, against one
+bulk     `plimsoll batch` on 128 requests, against one request at a time
 traces   eight reasoning traces together, against the same eight one after another
 context  a short chat with a long --context, against a short one
 draft    the default speculation, against none, on free prose
 rewrite  the same, when a trained model rewrites a file of 100 lines with one change
+python   decoding through the Python module in build/python, against the command line
 start    from starting the program to the first token
 
 Flags that are not listed here, such as --memory, go to Plimsoll.
@@ -114,6 +116,35 @@ def batch(bench: Bench) -> None:
         bench.compare("tok/s", {"one": lambda: speed(1), "four": lambda: speed(4)})
 
 
+def bulk(bench: Bench) -> None:
+    def speed(requests: int, *flags: object) -> float:
+        rng = random.Random(1)
+        with tempfile.TemporaryDirectory() as folder, Path(folder, "in.jsonl").open("w") as file:
+            for i in range(requests):
+                prompt = [rng.randrange(30_000) for _ in range(16)]
+                body = {"prompt": prompt, "max_tokens": bench.tokens, "ignore_eos": True, "seed": i}
+                print(json.dumps({"custom_id": str(i), "url": "/v1/completions", "body": body}), file=file, flush=True)
+            done = bench.command("batch", *flags, prompt=file.name)
+        return float(done["reply_tokens"] / done["seconds"])
+
+    bench.compare("tok/s", {"one at a time": lambda: speed(4, "--parallel", 1), "wide": lambda: speed(128)})
+
+
+def python(bench: Bench) -> None:
+    script = f"""
+import plimsoll, time
+with plimsoll.load({bench.model!r}, **dict(zip({[flag[2:] for flag in bench.flags[::2]]}, {bench.flags[1::2]}))) as llm:
+    stream = llm.chat({PROMPT!r}, temperature=1, ignore_eos=True, max_tokens={bench.tokens}, seed=0, stream=True)
+    times = [time.monotonic() for _ in stream.events()]
+    print((len(stream.reply.tokens) - 1) / (time.monotonic() - times[0]))
+"""
+
+    def through_python() -> float:
+        return float(subprocess.check_output([sys.executable, "-c", script], cwd=Path(bench.program).parent / "python"))
+
+    bench.compare("tok/s", {"command line": bench.decode_speed, "Python": through_python})
+
+
 def traces(bench: Bench) -> None:
     def seconds(width: int) -> float:
         flags = ("--rounds", 1, "--parallel", 8, "--chunk-tokens", bench.tokens, "--width", width, "--subsample", 1)
@@ -156,7 +187,8 @@ def start(bench: Bench) -> None:
 
 
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (turns, batch, traces, context, draft, rewrite, start)}
+    every = (turns, batch, bulk, traces, context, draft, rewrite, python, start)
+    workloads = {workload.__name__: workload for workload in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )

@@ -1,12 +1,14 @@
-"""Copies into an install the licences of the conda packages whose code it carries."""
+"""Copies into an install, or an unpacked wheel, the licences of the conda packages whose code it carries."""
 
 import argparse
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
 
 COMPILED_IN = {"cli11", "libboost-headers", "nlohmann_json"}
+ALSO_IN_A_WHEEL = {"libstdcxx", "nanobind"}
 
 
 def main() -> None:
@@ -16,12 +18,16 @@ def main() -> None:
     arguments = parser.parse_args()
 
     bundled = {f"lib/{library.name}" for library in arguments.install.glob("lib*/plimsoll/*")}
-    folder = arguments.install / "share/doc/plimsoll/licenses"
+    folder, compiled_in = arguments.install / "share/doc/plimsoll/licenses", COMPILED_IN
+    for record in arguments.install.glob("*.dist-info"):
+        renamed = arguments.install.glob("plimsoll.libs/*")
+        bundled = {"lib/" + re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name) for library in renamed}
+        folder, compiled_in = record / "licenses/bundled", COMPILED_IN | ALSO_IN_A_WHEEL
     folder.mkdir()
     index = []
     for record in sorted(arguments.environment.glob("conda-meta/*.json")):
         package = json.loads(record.read_text())
-        if package["name"] not in COMPILED_IN and bundled.isdisjoint(package["files"]):
+        if package["name"] not in compiled_in and bundled.isdisjoint(package["files"]):
             continue
         index.append(f"{package['name']} {package['version']} ({package['build']}): {package['license']}\n")
         unpacked = Path(package["extracted_package_dir"])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 PUBLIC = "plimsoll"
 # These are written on the public API, as a user's program is.
-CLIENTS = ("reason", "server", "cli")
+CLIENTS = ("reason", "server", "cli", "python")
 FRONT_ENDS = ("server", "cli")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">/]+)/[^">]*[">]')

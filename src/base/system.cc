@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/auxv.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -57,6 +58,8 @@ bool peer_hung_up(int socket) {
   pollfd state{.fd = socket, .events = POLLRDHUP};
   return poll(&state, 1, 0) > 0;
 }
+
+int open_event_counter() { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
 
 void configure_malloc() {
   mallopt(M_ARENA_MAX, 1);

@@ -36,6 +36,9 @@ int accept_connection(int listener);
 // Whether the other end has stopped sending, even if some of its bytes are still unread.
 bool peer_hung_up(int socket);
 
+// A counter that never blocks, is readable while above zero, and is closed on exec; or -1.
+int open_event_counter();
+
 // Makes malloc hand freed memory back, and keep one arena whatever the number of threads.
 void configure_malloc();
 void trim_malloc();

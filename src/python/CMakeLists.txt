@@ -1,0 +1,35 @@
+if(NOT PLIMSOLL_PYTHON)
+  return()
+endif()
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 2.12 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_native PRIVATE plimsoll_reason plimsoll_hub)
+target_compile_definitions(_native PRIVATE PLIMSOLL_VERSION="${PROJECT_VERSION}")
+target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
+
+if(SKBUILD)
+  # A program may have loaded an older C++ runtime before it imports this.
+  foreach(target _native plimsoll)
+    target_link_options(${target} PRIVATE -static-libstdc++)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endforeach()
+  install(TARGETS _native DESTINATION plimsoll)
+  install(TARGETS plimsoll DESTINATION plimsoll/bin)
+  return()
+endif()
+
+# For the tests, the package is put together in python/ of the build folder.
+set(package ${PROJECT_BINARY_DIR}/python/plimsoll)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/bin)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/plimsoll ${package}/bin/plimsoll SYMBOLIC)
+file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/plimsoll/*.py)
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
