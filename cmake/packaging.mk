@@ -25,11 +25,13 @@ archive: all
 	@ls build/archive/*.tar.gz
 
 # auditwheel copies the libraries in under names of their own, so that they cannot clash with those of another package.
+# The toolchain's start-up code asks for x86-64-v2, which no wheel's tag can say, so docs/install.md does.
 wheel: $(TOOLCHAIN)/.created
 	rm -rf build/wheel
 	CXX="$(TOOLCHAIN)/bin/g++" CMAKE_PREFIX_PATH="$(TOOLCHAIN)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  pip wheel --quiet --no-build-isolation --no-deps -C build-dir=build-wheel --wheel-dir build/wheel/plain .
-	LD_LIBRARY_PATH="$(TOOLCHAIN)/lib" auditwheel repair --wheel-dir build/wheel/repaired build/wheel/plain/*.whl
+	LD_LIBRARY_PATH="$(TOOLCHAIN)/lib" auditwheel repair --disable-isa-ext-check --wheel-dir build/wheel/repaired \
+	  build/wheel/plain/*.whl
 	wheel unpack --dest build/wheel/unpacked build/wheel/repaired/*.whl
 	python tools/bundled_licenses.py "$(TOOLCHAIN)" build/wheel/unpacked/*
 	wheel pack --dest-dir build/wheel build/wheel/unpacked/*
