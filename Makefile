@@ -15,7 +15,7 @@ LARGER_MODEL = hf:HuggingFaceTB/SmolLM2-1.7B
 LLAMA_CPP_LIBS ?= $(LLAMA_CPP)/build/bin
 MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 
-.PHONY: all configure test demo check-long check-oracles check-published check-file-systems check-clients clean
+.PHONY: all configure test demo check-long check-oracles check-published check-file-systems check-clients check-gpu clean
 
 all: configure
 	cmake --build build -j $(JOBS) --target plimsoll plimsoll_library
@@ -31,7 +31,7 @@ demo: all
 	build/plimsoll run $(CHAT_MODEL) --memory 512MiB --temperature 0 "What is the capital of France?"
 
 # The checks that are too slow for CI, or need the network.
-check-long: check-published check-oracles check-file-systems check-clients check-install check-wheel check-arm64 sanitize-all
+check-long: check-published check-oracles check-file-systems check-clients check-gpu check-install check-wheel check-arm64 sanitize-all
 
 check-oracles: all $(ORACLE_ENV)/.created
 	$(require_llama_cpp)
@@ -68,6 +68,9 @@ check-clients: all build/test-models/.created $(CLIENTS)/.created $(ORACLE_ENV)/
 	python tools/server_load.py build/plimsoll build/test-models/qwen3moe.gguf
 	moe=$$(build/plimsoll pull $(MOE_MODEL)) && \
 	  python tools/server_agent.py build/plimsoll "$$moe" --codex "$(CLIENTS)/bin/codex"
+
+check-gpu: all
+	pytest tests/cli/check_gpu_demo.py
 
 include $(wildcard cmake/*.mk)
 

@@ -25,6 +25,8 @@ dependencies:
   - xxhash=0.8
   - libhwloc=2.15
   - cmark-gfm=0.29
+  - libvulkan-headers=1.4
+  - shaderc=2026.3
   # The Python module
   - nanobind=2.12
   - scikit-build-core=1.1
@@ -43,6 +45,9 @@ dependencies:
   - anthropic=1.4
   - ollama-python=0.6
   - jsonschema=4.26
+  - libvulkan-loader=1.4
+  - mesa-lavapipe=26.2
+  - vulkan-validation-layers=1.4
   # Linters
   - clang-format=22.1
   - clang-tools=22.1

@@ -1,6 +1,14 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+function(add_test_program name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock_main rapidcheck)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${name} PRIVATE -O0) # The tests' own code takes longer to optimise than to run.
+  target_compile_definitions(${name} PRIVATE PLIMSOLL_TEST_DATA="tests/data" PLIMSOLL_TEST_MODELS="build/test-models")
+endfunction()
+
 # Each folder named after a layer becomes the program LAYER_test.
 get_property(layer_folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
 foreach(folder ${layer_folders})
@@ -9,12 +17,7 @@ foreach(folder ${layer_folders})
   if(NOT sources)
     continue()
   endif()
-  add_executable(${layer}_test ${sources})
-  target_link_libraries(${layer}_test PRIVATE plimsoll_${layer} GTest::gmock_main rapidcheck)
-  target_include_directories(${layer}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_options(${layer}_test PRIVATE -O0) # The tests' own code takes longer to optimise than to run.
-  target_compile_definitions(${layer}_test PRIVATE
-    PLIMSOLL_TEST_DATA="tests/data" PLIMSOLL_TEST_MODELS="build/test-models")
+  add_test_program(${layer}_test plimsoll_${layer} ${sources})
   foreach(shard RANGE 3) # The engine's tests take longer than all the others together.
     add_test(NAME ${layer}.${shard} COMMAND ${layer}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${layer}.${shard} PROPERTIES
@@ -25,6 +28,9 @@ endforeach()
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench EXCLUDE_FROM_ALL)
   add_subdirectory(fuzz)
+  if(TARGET plimsoll_engine)
+    add_subdirectory(gpu)
+  endif()
 endif()
 # The examples are a project of their own. This shows them to clang-tidy.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cc)

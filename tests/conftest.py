@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -56,3 +57,10 @@ def program():
 @pytest.fixture(scope="session")
 def models():
     return ROOT / "build" / "test-models"
+
+
+@pytest.fixture
+def lavapipe(monkeypatch):
+    """Makes Mesa's software device the only one."""
+    monkeypatch.setenv("VK_DRIVER_FILES", f"{sys.prefix}/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json")
+    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(ROOT / "build" / "shader-cache"))

@@ -17,5 +17,6 @@ set(ENV{PKG_CONFIG_LIBDIR} ${debian_libraries}/pkgconfig)
 set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
 set(PKG_CONFIG_ARGN --dont-define-prefix)
 
+set(VULKAN_INCLUDE_DIR ${CMAKE_SYSROOT}/usr/include CACHE PATH "")
 set(fmt_DIR ${CMAKE_CURRENT_LIST_DIR} CACHE PATH "")
 set(hwy_DIR ${CMAKE_CURRENT_LIST_DIR} CACHE PATH "")

@@ -37,7 +37,10 @@ struct Statistics {
   uint32_t waiting = 0;
   // The pool as it is used now. A page that the prefix cache shares counts as context.
   Bytes context, prefixes, scratch, experts;
-  Bytes dense;  // only if the plan pools them
+  Bytes dense;       // only if the plan pools them
+  Bytes gpu_memory;  // allocated there, without the driver's own
+  uint64_t gpu_launches = 0, gpu_submissions = 0;
+  uint64_t gpu_experts = 0;  // times that one was computed there
 
   // The share of demands that took no read; 1 if there were none.
   double expert_hit_rate() const {
@@ -68,7 +71,7 @@ class Engine {
 
   const Plan& plan() const;
   Statistics statistics() const;
-  // The instruction set and the way of reading the disk, for people.
+  // Any GPU, the instruction set and the way of reading the disk, for people.
   std::string method() const;
   // Told of trouble that fails no request, such as a cache_dir whose disk is full, from step() or flush().
   void on_warning(WarningHandler handler);

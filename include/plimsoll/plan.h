@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -41,7 +42,9 @@ struct Options {
   uint32_t prefix_entries = 64;
   std::optional<std::string> cache_dir;  // where prefixes are also kept on disk
   std::optional<Bytes> cache_dir_size;   // what the folder was last given, or 16 GiB
-  std::optional<Bytes> gpu_memory;       // refused: there is no GPU back end
+  // With neither of these, no GPU is used.
+  std::optional<Bytes> gpu_memory;  // its limit; 90% of what it has free, or half of `memory` if it shares that
+  std::optional<std::string> gpu;   // its index in list_gpus(), or a part of its name; the best that is no software
   // The calling program's own memory, to be counted within the limit: as lines, and as more heap reserve.
   std::vector<PlanItem> host_items;
   Bytes host_heap;
@@ -51,10 +54,12 @@ struct Options {
 };
 
 struct Plan {
+  struct GpuParts;
+
   // Why the workload cannot run, and which settings would fit. The items are then those of its smallest form.
   std::optional<Error> refusal;
   std::vector<std::string> warnings;
-  Options options;  // as given, with memory, context, chunk and threads filled in
+  Options options;  // as given, with memory, context, chunk, threads and any GPU filled in
 
   std::vector<PlanItem> items;  // they sum to `planned`
   Bytes planned;
@@ -80,10 +85,17 @@ struct Plan {
   uint32_t span = 0;        // while weights stream, up to this many tokens of a prompt share one reading of them
   uint32_t drafts = 0;      // the most tokens that the MTP layer guesses in a step; with none, it is not loaded
 
+  std::string gpu_name;             // empty if none is used
+  std::vector<PlanItem> gpu_items;  // they sum to `gpu_planned`
+  Bytes gpu_planned;
+  std::vector<std::string> left_to_cpu;
+  std::shared_ptr<const GpuParts> gpu_parts;  // for Plimsoll's own layers
+
   bool fits() const { return !refusal; }
 };
 
-// An error means options that make no sense; a workload that does not fit is a plan with a refusal.
+// An error means options that make no sense; a workload that does not fit is a plan with a refusal. A GPU
+// that the options ask for is opened and tested, and then stays open.
 Result<Plan> make_plan(const Model& model, const Options& options);
 
 // In tokens, whatever the memory.

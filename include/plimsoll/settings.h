@@ -25,6 +25,7 @@ enum class Setting : uint8_t {
   kPrefixEntries,
   kCacheDir,
   kCacheDirSize,
+  kGpu,
   kGpuMemory,
   kDenseAttention,
   kMaxTokens,

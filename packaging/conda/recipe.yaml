@@ -23,6 +23,7 @@ requirements:
     - cmake
     - ninja
     - pkg-config
+    - shaderc
   host:
     - cli11 2.7.*
     - cmark-gfm 0.29.*
@@ -34,6 +35,7 @@ requirements:
     - libhwy 1.4.*
     - liburing 2.*
     - libutf8proc 2.11.*
+    - libvulkan-headers 1.4.*
     - nlohmann_json 3.12.*
     - openssl 3.*
     - pcre2 10.*

@@ -45,6 +45,7 @@ class Plan:
     warnings: list[str]
     options: Options
     items: list[PlanItem]
+    gpu_items: list[PlanItem]
     planned: Bytes
     limit: Bytes
     min_memory: Bytes

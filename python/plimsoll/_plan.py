@@ -27,12 +27,14 @@ class Options(TypedDict, total=False):
     prefix_cache: Size
     cache_dir: AnyPath | None
     cache_dir_size: Size
+    gpu: int | str | None
+    gpu_memory: Size | None
     dense_attention: bool
     chat_template: AnyPath
 
 
 _PARALLEL = 8
-_SIZES = ("memory", "machine_memory", "expert_cache", "reserve", "prefix_cache", "cache_dir_size")
+_SIZES = ("memory", "machine_memory", "expert_cache", "reserve", "prefix_cache", "cache_dir_size", "gpu_memory")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +46,7 @@ class Plan:
     refusal: str | None
     warnings: list[str]
     items: dict[str, int]
+    gpu_items: dict[str, int]
     planned: int
     limit: int
     min_memory: int  # the least limit that would run
@@ -66,6 +69,7 @@ class Plan:
             "least that holds everything": self.resident_memory,
             "read from disk for a token": self.read_per_token,
         }
+        sizes |= {f"GPU: {name}": size for name, size in self.gpu_items.items()}
         rows = [(name, str(_native.Bytes.parse(str(size)))) for name, size in sizes.items()]
         notes = [f"Refused: {self.refusal}"] * (not self.fits) + [f"Warning: {each}" for each in self.warnings]
         return f"{self.name} ({self.family}), context {self.context}", rows, notes
@@ -89,6 +93,7 @@ def plan_of(planned: _native.Planned) -> Plan:
         refusal=in_keywords(plan.refusal.message) if plan.refusal else None,
         warnings=[in_keywords(warning) for warning in plan.warnings],
         items={item.name: item.bytes.count for item in plan.items},
+        gpu_items={item.name: item.bytes.count for item in plan.gpu_items},
         planned=plan.planned.count,
         limit=plan.limit.count,
         min_memory=plan.min_memory.count,
@@ -126,6 +131,8 @@ def make_plan(engine: Engine, model: AnyPath, options: Options) -> _native.Plann
             given[name] = _native.Bytes.parse(str(value)) if name in _SIZES else value
         except ValueError as error:
             raise BadUsage(f"{name}: {error}") from None
+        if name == "gpu":
+            given[name] = str(value)
         if name in ("cache_dir", "chat_template") and isinstance(value, str | os.PathLike):
             given[name] = path_text(value)
     opening = filled(_native.OpenOptions(), chat_template=given.pop("chat_template", None))

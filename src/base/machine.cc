@@ -213,6 +213,8 @@ Result<MachineLimits> read_machine_limits(const std::string& root) {
   return limits;
 }
 
+Bytes resident_bytes() { return own_status("VmRSS:"); }
+
 // Not getrusage, whose peak survives exec and so can be that of the parent.
 Bytes peak_resident_bytes() { return own_status("VmHWM:"); }
 

@@ -18,6 +18,7 @@ struct MachineLimits {
 // root, `available` also keeps within what RLIMIT_AS and RLIMIT_DATA leave.
 Result<MachineLimits> read_machine_limits(const std::string& root = "/");
 
+Bytes resident_bytes();
 // The most memory this process has had resident since it was executed.
 Bytes peak_resident_bytes();
 

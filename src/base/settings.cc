@@ -46,6 +46,8 @@ std::string_view name_of(Setting setting) {
       return "Options::cache_dir";
     case Setting::kCacheDirSize:
       return "Options::cache_dir_size";
+    case Setting::kGpu:
+      return "Options::gpu";
     case Setting::kGpuMemory:
       return "Options::gpu_memory";
     case Setting::kDenseAttention:

@@ -70,6 +70,11 @@ void configure_malloc() {
 
 void trim_malloc() { malloc_trim(0); }
 
+Bytes malloc_bytes() {
+  const struct mallinfo2 facts = mallinfo2();
+  return Bytes(facts.uordblks + facts.hblkhd);
+}
+
 size_t malloc_cost(void* block) {
   constexpr size_t kChunkHeaderBytes = 8;
   return malloc_usable_size(block) + kChunkHeaderBytes;

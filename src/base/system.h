@@ -8,6 +8,8 @@
 #include <ctime>
 #include <string>
 
+#include "plimsoll/bytes.h"
+
 namespace plimsoll {
 
 // Stops the kernel from reading ahead in a file.
@@ -42,6 +44,8 @@ int open_event_counter();
 // Makes malloc hand freed memory back, and keep one arena whatever the number of threads.
 void configure_malloc();
 void trim_malloc();
+// What malloc has handed out.
+Bytes malloc_bytes();
 // What a block from malloc really takes.
 size_t malloc_cost(void* block);
 

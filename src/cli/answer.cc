@@ -95,6 +95,7 @@ void ReplyPrinter::write_figures(JsonWriter& json, const Engine& engine, const R
       .field("expert_hit_rate", statistics.expert_hit_rate())
       .field("drafted_tokens", statistics.drafted)
       .field("accepted_tokens", statistics.accepted)
+      .field("gpu_launches", statistics.gpu_launches)
       .field("read_bytes", statistics.read)
       .field("limit_bytes", engine.plan().limit)
       .field("planned_bytes", engine.plan().planned)

@@ -197,6 +197,8 @@ Parser::Parser() {
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
 
   add_library_commands();
+  CLI::App* devices = add_command("devices", devices_command, "List the GPUs", {"--json"});
+  devices->remove_option(devices->get_option("MODEL"));
 }
 
 void Parser::add_library_commands() {
@@ -264,7 +266,10 @@ void Parser::add_memory_flags(CLI::App* command) {
       ->type_name("KEYS[,VALUES]");
   command->add_flag("--dense-attention", o.dense_attention,
                     "Without indexer weights, attend to every token past index_topk");
-  add_size(command, "--gpu-memory", o.gpu_memory, "Refused: Plimsoll runs on the CPU only");
+  command->add_option("--gpu", o.gpu, "Use this GPU from `plimsoll devices` (none; with --gpu-memory, the best)")
+      ->type_name("NAME|INDEX");
+  add_size(command, "--gpu-memory", o.gpu_memory,
+           "The GPU's limit (90% of what it has free; if integrated, half of --memory)");
   command->add_option("--cache-dir", o.cache_dir, "Keep computed prefixes in this folder too")->type_name("DIR");
   add_size(command, "--cache-dir-size", o.cache_dir_size, "Bound that folder (as it was last bound, or 16GiB)");
   add_size(command, "--max-buffer", o.max_buffer, "Bound every working buffer");
@@ -359,6 +364,8 @@ Status Parser::resolve_sizes() {
   TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
   std::ranges::stable_partition(sizes_, [](const GivenSize& size) { return size.flag == "--machine-memory"; });
   for (const GivenSize& given : sizes_) {
+    if (given.flag == "--gpu-memory" && given.text.ends_with('%'))
+      return bad_usage("--gpu-memory takes a size such as 8GiB; `plimsoll devices` shows what each GPU has");
     const Result<Bytes> size = parse_size(given.text, arguments_.options.machine_memory.value_or(machine.total));
     if (!size.ok()) return bad_usage("{}: {}", given.flag, size.error().message);
     given.store(*size);
@@ -397,6 +404,8 @@ Status Parser::resolve_models(const CLI::App& command) {
     arguments_.model = named.front().source;
     arguments_.model_name = named.front().name;
   } else if (command.get_name() == "serve") {
+    if (arguments_.options.gpu || arguments_.options.gpu_memory)
+      return bad_usage("a GPU serves one model; name just one, or leave out --gpu and --gpu-memory");
     arguments_.served = std::move(named);
     if (command.count("--unload-after") == 0) arguments_.server.unload_seconds = kUnloadSeconds;
   }

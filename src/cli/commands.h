@@ -16,5 +16,6 @@ Status pull_command(const Arguments& arguments);
 Status list_command(const Arguments& arguments);
 Status show_command(const Arguments& arguments);
 Status rm_command(const Arguments& arguments);
+Status devices_command(const Arguments& arguments);
 
 }  // namespace plimsoll::cli

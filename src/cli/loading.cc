@@ -37,8 +37,8 @@ Result<std::string> download(const std::string& name, bool check_headers) {
 }
 
 Options process_options(Options options) {
-  options.host_items.insert(options.host_items.begin(),
-                            {"program and libraries", mapped_code_bytes() + kUncountedHeap});
+  static const Bytes code = mapped_code_bytes();  // before a GPU's driver comes, which has a line of its own
+  options.host_items.insert(options.host_items.begin(), {"program and libraries", code + kUncountedHeap});
   return options;
 }
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -37,7 +38,8 @@ Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe)
   if (!probe || !plan.fits()) return forecast;
   TRY_ASSIGN(forecast.machine, probe_machine(model, plan));
   const bool disk_unknown = forecast.machine->disk_bytes == 0 && forecast.traffic.disk_bytes.high > 0;
-  if (!disk_unknown) forecast.decode_speed = forecast_decode_speed(forecast.traffic, *forecast.machine);
+  if (!disk_unknown && plan.gpu_name.empty())
+    forecast.decode_speed = forecast_decode_speed(forecast.traffic, *forecast.machine);
   return forecast;
 }
 
@@ -62,15 +64,24 @@ void write_forecast(JsonWriter& json, const Forecast& forecast) {
       .end();
 }
 
+void write_items(JsonWriter& json, std::string_view name, const std::vector<PlanItem>& items) {
+  json.list(name);
+  for (const PlanItem& item : items) json.object().field("name", item.name).field("bytes", item.bytes).end();
+  json.end();
+}
+
 void print_json(const Model& model, const Workload& workload, const Forecast& forecast) {
   const Plan& plan = workload.plan;
   JsonWriter json = json_printer();
   json.object().field("schema_version", 1).field("fits", plan.fits()).field("family", model.family());
   if (plan.refusal) json.field("refusal", plan.refusal->message);
-  json.field("limit_bytes", plan.limit).field("planned_bytes", plan.planned).list("items");
-  for (const PlanItem& item : plan.items) json.object().field("name", item.name).field("bytes", item.bytes).end();
-  json.end()
-      .field("headroom_bytes", plan.limit - plan.planned)
+  write_items(json.field("limit_bytes", plan.limit).field("planned_bytes", plan.planned), "items", plan.items);
+  if (!plan.gpu_name.empty()) {
+    json.field("gpu", plan.gpu_name).field("gpu_limit_bytes", *plan.options.gpu_memory);
+    write_items(json.field("gpu_planned_bytes", plan.gpu_planned), "gpu_items", plan.gpu_items);
+    json.list_of("left_to_cpu", plan.left_to_cpu);
+  }
+  json.field("headroom_bytes", plan.limit - plan.planned)
       .field("machine_bytes", plan.machine)
       .field("left_to_os_bytes", plan.machine - plan.planned)
       .field("min_memory_bytes", plan.min_memory)
@@ -173,6 +184,11 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
   print_line("least that holds everything", to_string(plan.resident_memory));
   print_line("longest context that fits", std::to_string(plan.max_context), "tokens");
   print_line("largest single buffer", to_string(plan.largest_buffer));
+  if (!plan.gpu_items.empty()) {
+    fmt::print("\nOn {}\n\n", plan.gpu_name);
+    print_items(plan.gpu_items, plan.gpu_planned, *plan.options.gpu_memory);
+    fmt::print("\nLeft to the CPU: {}.\n", fmt::join(plan.left_to_cpu, "; "));
+  }
   if (workload.problem) print_reasoning(*workload.problem, workload.memory);
   if (plan.fits()) print_forecast(plan, forecast);
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);

@@ -62,7 +62,7 @@ class Device {
 
   // One row each. What read() gives is valid until the next operation.
   virtual void write(std::span<const float> values, DeviceFloats row) = 0;
-  virtual std::span<const float> read(DeviceFloats row) = 0;
+  virtual Result<std::span<const float>> read(DeviceFloats row) = 0;
   // The table's row for each token, from memory if it is resident and else from disk.
   virtual Status look_up(const StoredMatrix& table, DeviceFloats out) = 0;
   // The same for each token's position, from a table that is among the vectors.

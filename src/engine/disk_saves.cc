@@ -37,7 +37,7 @@ DiskSaves::~DiskSaves() {
 
 void DiskSaves::add(const PageTable& context, LastPage last_page, const SavedLogits& logits,
                     std::span<const uint32_t> boundaries) {
-  if (context.rows() == 0) return;
+  if (context.rows() == 0 || !context.fetch().ok()) return;
   collect();
   const auto is_full = [&] {
     uint64_t tokens = context.rows();

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <numeric>
+
+#include "compute/vulkan/gpu_device.h"
 #include "engine/engine_parts.h"
 #include "engine/model_files.h"
 #include "engine/sampler.h"
@@ -48,7 +51,8 @@ Result<Engine> Engine::load_planned(const Model& model, const Plan& plan, const 
   Options chosen = plan.options;
   chosen.draft = plan.options.draft.value_or(plan.drafts);
   TRY_ASSIGN(Plan derived, make_plan(model, chosen));
-  if (derived.heap != plan.heap || derived.experts != plan.experts) {
+  // A GPU's driver, and so its heap, grows with the kernels of other models.
+  if ((derived.heap != plan.heap && !plan.gpu_parts) || derived.experts != plan.experts) {
     return bad_usage("the plan is another model's, or has been changed; make it again with make_plan()");
   }
   if (!plan.options.draft) {  // the engine still drafts only as far as that pays, and could do without
@@ -82,6 +86,7 @@ Statistics Engine::statistics() const {
   const PagePool& pages = memory.pages();
   const uint32_t running = parts_->batcher.running();
   const DiskTier* disk_tier = parts_->batcher.disk_tier();
+  const GpuCounters gpu = runner.gpu() != nullptr ? runner.gpu()->counters() : GpuCounters();
   return {.expert_demands = runner.experts().counters().demands,
           .expert_hits = runner.experts().counters().hits,
           .read = runner.read_bytes(),
@@ -97,10 +102,17 @@ Statistics Engine::statistics() const {
           .prefixes = pages.page_bytes() * (pages.pages() - pages.in_use()) + memory.prefixes().logits_bytes(),
           .scratch = memory.scratch_bytes(),
           .experts = runner.experts().bytes(),
-          .dense = runner.dense().bytes()};
+          .dense = runner.dense().bytes(),
+          .gpu_memory = runner.gpu() != nullptr ? runner.gpu()->allocated() : Bytes(),
+          .gpu_launches = std::reduce(gpu.launches.begin(), gpu.launches.end()),
+          .gpu_submissions = gpu.submissions,
+          .gpu_experts = gpu.experts};
 }
 
-std::string Engine::method() const { return fmt::format("{}; {}", instruction_set(), parts_->runner->disk().method()); }
+std::string Engine::method() const {
+  const std::string& gpu = plan().gpu_name;
+  return fmt::format("{}{}; {}", gpu.empty() ? "" : gpu + " and ", instruction_set(), parts_->runner->disk().method());
+}
 
 void Engine::on_warning(WarningHandler handler) { parts_->batcher.on_warning(std::move(handler)); }
 

@@ -8,6 +8,7 @@
 #include "engine/model_parts.h"
 #include "model/forward.h"
 #include "model/inventory.h"
+#include "plan/gpu_plan.h"
 
 namespace plimsoll {
 namespace {
@@ -26,7 +27,7 @@ class PoolModel {
       : spec_(spec),
         plan_(plan),
         layout_(spec, plan.options.kv_types),
-        dense_(plan.pools_dense ? dense_set(spec) : DenseSet()),
+        dense_(plan.pools_dense ? dense_set(as_planned(spec, plan)) : DenseSet()),
         expert_floor_(ExpertCache::floor_bytes(expert_set(spec, plan.options.pinned_experts))) {}
 
   Bytes taken(uint32_t tokens, uint32_t chunk, uint32_t span) const {

@@ -6,6 +6,7 @@
 #include "engine/model_parts.h"
 #include "engine/sampler.h"
 #include "kernels/instruction_set.h"
+#include "plan/gpu_plan.h"
 #include "plan/planner.h"
 #include "plimsoll/settings.h"
 #include "text/builtin_templates.h"
@@ -148,7 +149,11 @@ Result<Plan> make_plan(const Model& model, const Options& options) {
                       .opening = others + std::max(text.tokenizer.loading_heap_bytes(),
                                                    text.tokenizer.heap_bytes() + ChatTemplate::probing_heap_bytes()),
                       .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
-  TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine));
+  std::optional<TestedGpu> gpu;
+  if (options.gpu || options.gpu_memory) {
+    TRY_ASSIGN(gpu, open_and_test_gpu(options.gpu, kernel_needs(model.parts().spec)));
+  }
+  TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine, gpu ? &*gpu : nullptr));
   const SamplingDefaults defaults = read_sampling_defaults(model.parts().catalogue.metadata);
   plan.warnings.insert(plan.warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
   if (!fuses_products()) {

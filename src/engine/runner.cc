@@ -1,7 +1,8 @@
 #include "engine/runner.h"
 
-#include "compute/cpu/cpu_device.h"
+#include "compute/vulkan/gpu_device.h"
 #include "model/inventory.h"
+#include "plan/gpu_plan.h"
 
 namespace plimsoll {
 namespace {
@@ -9,8 +10,8 @@ namespace {
 // Empty where the plan runs the model as it was described, which spares a copy.
 std::optional<ModelSpec> changed_for(const ModelSpec& spec, const Plan& plan) {
   const bool long_rope = uses_long_rope(spec, plan.options.context.value_or(0));
-  if (plan.drafts == 0 && !long_rope) return std::nullopt;
-  ModelSpec changed = plan.drafts > 0 ? with_draft_layer(spec) : spec;
+  if (plan.drafts == 0 && !long_rope && !plan.gpu_parts) return std::nullopt;
+  ModelSpec changed = as_planned(plan.drafts > 0 ? with_draft_layer(spec) : spec, plan);
   if (long_rope) changed.ropes.front() = spec.long_rope->rope;
   return changed;
 }
@@ -48,10 +49,21 @@ Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std:
 Status Runner::load_weights(const Engine::LoadProgress& progress) {
   const ResidentList resident =
       plan_.pools_dense ? list_beside_dense(spec()) : resident_list(spec(), plan_.all_resident);
-  device_ = std::make_unique<CpuDevice>(weights_, dense_, experts_, dispatcher_, *threads_);
+  Bytes for_gpu;
+  if (plan_.gpu_parts) {
+    const GpuLoad& load = plan_.gpu_parts->load;
+    auto gpu = std::make_unique<GpuDevice>(load, weights_, dense_, experts_, dispatcher_, *threads_);
+    TRY(gpu->allocate());
+    gpu_ = gpu.get();
+    device_ = std::move(gpu);
+    for_gpu = GpuWeights::bytes_for(load.weights, load.largest);
+  } else {
+    device_ = std::make_unique<CpuDevice>(weights_, dense_, experts_, dispatcher_, *threads_);
+  }
   memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, dense_, experts_, *device_);
+  if (gpu_ != nullptr) memory_->pages().set_copies(gpu_->page_copies());
   TRY(memory_->provide({}));
-  const Bytes total = ResidentWeights::bytes_for(resident) + dense_.kept_bytes() +
+  const Bytes total = ResidentWeights::bytes_for(resident) + for_gpu + dense_.kept_bytes() +
                       (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : experts_.bytes());
   Bytes done;
   const auto advance = [&](Bytes arrived) { return !progress || progress(std::min(done += arrived, total), total); };
@@ -60,6 +72,7 @@ Status Runner::load_weights(const Engine::LoadProgress& progress) {
     return advance(arrived);
   };
   TRY_ASSIGN(weights_, ResidentWeights::load(resident, dispatcher_, advance_resident, threads_.get()));
+  if (gpu_ != nullptr) TRY(gpu_->load_weights(advance_resident));
   TRY(dense_.fill(advance));
   return plan_.all_resident ? experts_.fill(advance) : experts_.touch(advance);
 }

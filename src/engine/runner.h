@@ -11,6 +11,8 @@
 
 namespace plimsoll {
 
+class GpuDevice;
+
 // Tokens that a step adds to a sequence.
 struct Work {
   PageTable* context;
@@ -57,6 +59,7 @@ class Runner {
   const DenseCache& dense() const { return dense_; }
   const ExpertCache& experts() const { return experts_; }
   const Disk& disk() const { return *disk_; }
+  const GpuDevice* gpu() const { return gpu_; }
   MemoryPool& memory() { return *memory_; }
   const MemoryPool& memory() const { return *memory_; }
   Bytes read_bytes() const { return loaded_ + dense_.read() + experts_.counters().read; }
@@ -79,6 +82,7 @@ class Runner {
   ExpertCache experts_;
   DenseCache dense_;  // after the experts, whose reads are the more urgent
   std::unique_ptr<Device> device_;
+  GpuDevice* gpu_ = nullptr;  // the same, if the plan has a GPU
   std::unique_ptr<MemoryPool> memory_;
   std::vector<Segment> segments_;
   Bytes loaded_;

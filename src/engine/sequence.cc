@@ -31,7 +31,7 @@ Status prepare_edit(Sequence::Parts& sequence, std::span<const size_t> pages) {
   const auto copies = std::ranges::count_if(pages, [&](size_t page) { return is_shared(context.pages()[page]); });
   if (copies > 0) TRY(make_room_for_caller(sequence.engine, static_cast<size_t>(copies)));
   for (const size_t page : pages) TRY(context.own(page));
-  return {};
+  return context.fetch();
 }
 
 Status reposition(Sequence::Parts& sequence, Positions range, FunctionRef<int64_t(int64_t)> moved) {

@@ -236,6 +236,7 @@ Result<SavedLayout> check_header(const StateHeader& header, const Engine::Parts&
 Status Sequence::save(std::ostream& out) const {
   const PageTable& context = parts_->context;
   const Runner& runner = *parts_->engine.runner;
+  TRY(context.fetch());
   const SavedLayout saved = trunk_layout(runner);
   TRY_ASSIGN(const Digest model, model_digest(parts_->engine, kVersion));
   StateHeader header{

@@ -44,6 +44,11 @@ void add_products_simd(const float* values, const float* factors, uint32_t count
   }
 }
 
+float exponential_simd(float value) {
+  const hn::CappedTag<float, 1> one;
+  return hn::GetLane(hn::Exp(one, hn::Set(one, value)));
+}
+
 float sum_of_products_simd(const float* a, const float* b, uint32_t count) { return dot_product(a, b, count); }
 
 void clamp_simd(float* values, uint32_t count, float least, float most) {
@@ -68,6 +73,7 @@ HWY_EXPORT(clamped_swiglu_simd);
 HWY_EXPORT(clamped_swiglu_of_pairs_simd);
 HWY_EXPORT(rescale_simd);
 HWY_EXPORT(add_products_simd);
+HWY_EXPORT(exponential_simd);
 HWY_EXPORT(sum_of_products_simd);
 HWY_EXPORT(clamp_simd);
 HWY_EXPORT(multiply_by_simd);
@@ -96,6 +102,12 @@ void rescale(float* values, const float* bias, const float* scale, uint32_t coun
 
 void add_products(const float* values, const float* factors, uint32_t count, float* total) {
   HWY_DYNAMIC_DISPATCH(add_products_simd)(values, factors, count, total);
+}
+
+float exponential(float value) {
+  if (std::isnan(value)) return value;
+  if (value < -87 || value > 88) return value < 0 ? 0 : INFINITY;
+  return HWY_DYNAMIC_DISPATCH(exponential_simd)(value);
 }
 
 float sum_of_squares(const float* values, uint32_t count) { return sum_of_products(values, values, count); }

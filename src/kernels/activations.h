@@ -30,6 +30,8 @@ void rescale(float* values, const float* bias, const float* scale, uint32_t coun
 // total += values * factors
 void add_products(const float* values, const float* factors, uint32_t count, float* total);
 
+// As the kernels compute it, but never subnormal.
+float exponential(float value);
 float sum_of_squares(const float* values, uint32_t count);
 float sum_of_products(const float* a, const float* b, uint32_t count);
 void multiply_by(float factor, float* values, uint32_t count);

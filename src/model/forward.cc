@@ -42,8 +42,7 @@ class Pass {
       at.finished = true;
       if (spec_.drafting) TRY(fill_draft_context());
       TRY(deliver_logits(spec_.readout, sink));
-      if (spec_.drafting) hand_out_states(spec_.readout);
-      return {};
+      return spec_.drafting ? hand_out_states(spec_.readout) : Status();
     });
   }
 
@@ -55,7 +54,7 @@ class Pass {
                        const uint32_t end = spec_.sublayer_count();
                        for (auto index = static_cast<uint32_t>(spec_.trunk.size()); index < end; ++index)
                          TRY(run_sublayer(index, end, 0, count_));
-                       hand_out_states(spec_.draft->readout);
+                       TRY(hand_out_states(spec_.draft->readout));
                        return deliver_logits(spec_.draft->readout, sink);
                      });
   }
@@ -149,12 +148,16 @@ class Pass {
     return step.input;
   }
 
-  void hand_out_states(const Residual& readout) {
+  Status hand_out_states(const Residual& readout) {
+    Status status;
     for_segments([&](const Segment& segment, uint32_t first, uint32_t) {
       if (segment.draft_state.empty() || segment.kept_rows() == 0) return;
-      const DeviceFloats state = draft_states(readout, first + segment.kept_rows() - 1, 1);
-      std::ranges::copy(device_.read(state), segment.draft_state.begin());
+      const Result<std::span<const float>> state =
+          device_.read(draft_states(readout, first + segment.kept_rows() - 1, 1));
+      if (state.ok()) std::ranges::copy(*state, segment.draft_state.begin());
+      if (!state.ok()) status = state.error();
     });
+    return status;
   }
 
   // For each row of a chunk and each stream: room for the embedding and the state.
@@ -226,7 +229,10 @@ class Pass {
     const auto flush = [&]() -> Status {
       const DeviceFloats states = passing_.input.take_rows(0, waiting);
       TRY_ASSIGN(const DeviceFloats logits, spec_.pooling ? states : apply_head(states));
-      for (uint32_t i = 0; i < waiting; ++i) sink(segments[i], tokens[i], device_.read(logits.take_rows(i, 1)));
+      for (uint32_t i = 0; i < waiting; ++i) {
+        TRY_ASSIGN(const std::span<const float> row, device_.read(logits.take_rows(i, 1)));
+        sink(segments[i], tokens[i], row);
+      }
       waiting = 0;
       return {};
     };

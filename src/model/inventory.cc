@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/vulkan/shaders.h"
+
 namespace plimsoll {
 namespace {
 
@@ -16,6 +18,38 @@ void add(ResidentList& list, std::span<const Sublayer> sublayers) {
     add(list, needs_of(sublayer.residual));
     add(list, sublayer.block.needs());
   }
+}
+
+bool is_divisible(const Needs& needs, const StoredMatrix& matrix) {
+  return std::ranges::count(needs.divisible, matrix.identity(), &StoredMatrix::identity) > 0;
+}
+
+// Adds the vectors to both lists, and each matrix to one.
+void divide(const Needs& needs, const GpuShare& share, bool is_on_gpu, ResidentList& host, ResidentList& gpu) {
+  add(host, {.vectors = needs.vectors});
+  if (is_on_gpu) add(gpu, {.vectors = needs.vectors});
+  for (const StoredMatrix& matrix : needs.matrices) {
+    if (matrix.present())
+      (is_on_gpu && share.takes(matrix, is_divisible(needs, matrix)) ? gpu : host).matrices.push_back(matrix);
+  }
+}
+
+void divide(const ModelSpec& spec, uint32_t index, const GpuShare& share, ResidentList& host, ResidentList& gpu) {
+  divide(needs_of(spec.trunk[index].residual), share, index < share.sublayers, host, gpu);
+  divide(spec.trunk[index].block.needs(), share, index < share.sublayers, host, gpu);
+}
+
+bool has_head_on_gpu(const ModelSpec& spec, const GpuShare& share) {
+  return share.head && share.takes(spec.output_matrix(), true);
+}
+
+// For the sublayers that are on the GPU, and the head if that is.
+void divide_share(const ModelSpec& spec, const GpuShare& share, ResidentList& host, ResidentList& gpu) {
+  for (uint32_t index = 0; index < share.sublayers; ++index) divide(spec, index, share, host, gpu);
+  if (spec.embedding_norm) gpu.vectors.push_back(*spec.embedding_norm);
+  if (!share.head) return;
+  divide(needs_of(spec.readout), share, true, host, gpu);
+  (has_head_on_gpu(spec, share) ? gpu : host).matrices.push_back(spec.output_matrix());
 }
 
 Bytes heap_bytes(std::span<const Sublayer> sublayers) {
@@ -44,16 +78,35 @@ Bytes band_size(const ModelSpec& spec) {
 
 }  // namespace
 
+bool GpuShare::takes(const StoredMatrix& matrix, bool divisible) const {
+  return types[static_cast<size_t>(matrix.type)] && matrix.factor_count == 0 &&
+         matrix.columns % shader::Product::kColumnStep == 0 &&
+         (divisible || matrix.rows <= kMostWorkgroups * shader::Product::kFewRows) &&
+         read_buffer_bytes(divisible ? matrix.slice(0, 1) : matrix) <= largest;
+}
+
+ResidentList gpu_list(const ModelSpec& spec, const GpuShare& share) {
+  ResidentList host, gpu;
+  divide_share(spec, share, host, gpu);
+  return gpu;
+}
+
+std::vector<StoredMatrix> left_beside_gpu(const ModelSpec& spec, const GpuShare& share) {
+  ResidentList host, gpu;
+  divide_share(spec, share, host, gpu);
+  return host.matrices;
+}
+
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding) {
-  ResidentList list = draft_resident_list(spec);
-  list.matrices.push_back(spec.output_matrix());
+  ResidentList list = draft_resident_list(spec), gpu;
+  if (!has_head_on_gpu(spec, spec.gpu)) list.matrices.push_back(spec.output_matrix());
   if (with_embedding) list.matrices.push_back(spec.embedding);
   list.vectors.insert(list.vectors.end(), {spec.embedding_rescaling.bias, spec.embedding_rescaling.scale});
   if (spec.embedding_norm) list.vectors.push_back(*spec.embedding_norm);
   for (const Rope& rope : spec.ropes) list.vectors.push_back(rope.divisors);
   if (spec.long_rope) list.vectors.push_back(spec.long_rope->rope.divisors);
-  add(list, needs_of(spec.readout));
-  add(list, spec.trunk);
+  divide(needs_of(spec.readout), spec.gpu, spec.gpu.head, list, gpu);
+  for (uint32_t index = 0; index < spec.trunk.size(); ++index) divide(spec, index, spec.gpu, list, gpu);
   list.vectors.push_back(spec.embedding.factors());
   for (const StoredMatrix& matrix : list.matrices) {
     if (matrix.factors().present()) list.vectors.push_back(matrix.factors());
@@ -69,23 +122,23 @@ DenseSet dense_set(const ModelSpec& spec) {
       bands.push_back(matrix.slice(first, std::min(rows, matrix.rows - first)));
     return bands;
   };
-  for (const Sublayer& sublayer : spec.trunk) {
-    ResidentList own;
-    add(own, {&sublayer, 1});
+  for (uint32_t index = 0; index < spec.trunk.size(); ++index) {
+    ResidentList own, gpu;
+    divide(spec, index, spec.gpu, own, gpu);
     std::vector<StoredMatrix>& group = set.groups.emplace_back();
     for (const StoredMatrix& matrix : own.matrices) {
-      const bool divides =
-          std::ranges::count(sublayer.block.needs().divisible, matrix.identity(), &StoredMatrix::identity) > 0;
+      const bool divides = is_divisible(spec.trunk[index].block.needs(), matrix);
       std::ranges::copy(divides ? bands_of(matrix) : std::vector{matrix}, std::back_inserter(group));
     }
   }
+  if (has_head_on_gpu(spec, spec.gpu)) return set;
   for (const StoredMatrix& band : bands_of(spec.output_matrix())) set.groups.push_back({band});
   return set;
 }
 
 ResidentList list_beside_dense(const ModelSpec& spec) {
-  ResidentList list = draft_resident_list(spec);
-  add(list, needs_of(spec.readout));
+  ResidentList list = draft_resident_list(spec), gpu;
+  divide(needs_of(spec.readout), spec.gpu, spec.gpu.head, list, gpu);
   list.vectors = resident_list(spec, false).vectors;
   return list;
 }

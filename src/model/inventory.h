@@ -8,7 +8,12 @@
 
 namespace plimsoll {
 
-// Everything but the routed experts. An untied embedding table is left on disk unless `with_embedding`.
+// What a GPU with this share holds, and the matrices of its sublayers that it leaves to the host.
+ResidentList gpu_list(const ModelSpec& spec, const GpuShare& share);
+std::vector<StoredMatrix> left_beside_gpu(const ModelSpec& spec, const GpuShare& share);
+
+// Everything but the routed experts and the GPU's matrices. An untied embedding table is left on disk unless
+// `with_embedding`.
 ResidentList resident_list(const ModelSpec& spec, bool with_embedding);
 
 // The trunk's matrices by sublayer, and then the head in bands.

@@ -2,6 +2,7 @@
 // An optional tensor that the model lacks is not `present()`.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -41,6 +42,17 @@ struct MissingIndexer {
 // Which of the tokens' last states make a text's embedding.
 enum class TextPooling : uint8_t { kMean, kFirst, kLast };
 
+// The dense matrices that a GPU holds in the host's place: those that it can multiply, of the first so many sublayers.
+struct GpuShare {
+  uint32_t sublayers = 0;
+  bool head = false;  // with the readout
+  std::bitset<kWeightTypes.size()> types;
+  Bytes largest;  // of an allocation
+
+  // `divisible` is as in Needs.
+  bool takes(const StoredMatrix& matrix, bool divisible) const;
+};
+
 struct ModelSpec {
   std::string family;  // as GGUF names it
   uint32_t width = 0;
@@ -73,6 +85,7 @@ struct ModelSpec {
   std::optional<DraftSpec> draft;
   std::string why_no_draft;  // a clause, such as "the model has no MTP layer"
   bool drafting = false;     // whether the draft layer is loaded, cached and run; until then it costs nothing
+  GpuShare gpu;
 
   // The trunk's, and while drafting the draft layer's after them.
   uint32_t sublayer_count() const {

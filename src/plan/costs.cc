@@ -27,6 +27,8 @@ Bytes total_of(const std::vector<PlanItem>& items) {
   return total;
 }
 
+std::string in_whole_mib(Bytes bytes) { return fmt::format("{}MiB", divide_up(bytes.count(), MiB(1).count())); }
+
 Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
     : spec(model),
       options(wishes),
@@ -41,7 +43,7 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
       least_scratch(scratch(1).total),
       sampling(text.sampling),
       logits(Mapping::cost(Bytes(sizeof(float)) * spec.vocabulary)),
-      least_rows(spec.bidirectional ? spec.max_context : 1),
+      least_rows(least_rows_of(spec)),
       verify_scratch(scratch(std::max(least_rows, options.draft.value_or(0) + 1)).total - least_scratch +
                      StateJournal::bytes_for(
                          journal_shape(spec, options.draft.value_or(0) + 1, options.draft.value_or(0) > 0 ? 1 : 0))),

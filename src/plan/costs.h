@@ -9,7 +9,14 @@
 
 namespace plimsoll {
 
+inline constexpr uint32_t kLongestDefaultContext = 32768, kDefaultChunk = 512, kLongestSpan = 4096;
+
 Bytes total_of(const std::vector<PlanItem>& items);
+// A size that is at least `bytes`, as parse_size() takes it.
+std::string in_whole_mib(Bytes bytes);
+
+// That a step must be able to take.
+inline uint32_t least_rows_of(const ModelSpec& spec) { return spec.bidirectional ? spec.max_context : 1; }
 
 // The weights that are always in memory. Each includes those before.
 enum class Held : uint8_t { kVectors, kDense, kEmbedding };
@@ -45,7 +52,7 @@ struct Costs {
   DensePolicy dense;
   PageLayout layout;
   Bytes page, least_scratch, sampling, logits;
-  uint32_t least_rows;   // that a step must be able to take
+  uint32_t least_rows;
   Bytes verify_scratch;  // for those or for drafts, beyond the least
   Bytes expert_floor, all_experts;
   // The parts of the weights and of the expert floor that have lines of their own.

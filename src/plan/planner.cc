@@ -6,6 +6,7 @@
 
 #include "base/search.h"
 #include "plan/costs.h"
+#include "plan/gpu_plan.h"
 #include "plimsoll/request.h"
 #include "plimsoll/settings.h"
 
@@ -13,9 +14,8 @@ namespace plimsoll {
 namespace {
 
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
-constexpr uint32_t kLongestDefaultContext = 32768, kLongestDefaultText = 8192;  // the second is for embeddings
+constexpr uint32_t kLongestDefaultText = 8192;     // for embeddings
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
-constexpr uint32_t kDefaultChunk = 512, kLongestSpan = 4096;
 constexpr uint32_t kDefaultDrafts = 3;
 
 Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
@@ -24,8 +24,6 @@ Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t leas
 }
 
 Status check_options(const Options& options) {
-  if (options.gpu_memory)
-    return bad_usage("{} cannot be used: Plimsoll runs on the CPU only; leave it out", name_of(Setting::kGpuMemory));
   if (options.context == 0U) return bad_usage("{} must be at least 1", name_of(Setting::kContext));
   TRY(check_range(Setting::kParallel, options.parallel, 1, kMostParallel));
   TRY(check_range(Setting::kChunk, options.chunk, 1, kMostChunk));
@@ -33,9 +31,6 @@ Status check_options(const Options& options) {
   TRY(check_range(Setting::kDraft, options.draft, 0, kMostDrafts));
   return check_range(Setting::kThreads, options.threads, 1, kMostThreads);
 }
-
-// A size that is at least `bytes`, as parse_size() takes it.
-std::string in_whole_mib(Bytes bytes) { return fmt::format("{}MiB", divide_up(bytes.count(), MiB(1).count())); }
 
 Error too_little_memory(const Plan& plan) {
   if (plan.min_memory.overflowed()) return does_not_fit("this workload needs more memory than 64 bits can count");
@@ -173,11 +168,15 @@ uint32_t default_context(const Costs& costs, Bytes limit, uint32_t shortest, uin
                   }));
 }
 
+Bytes limit_of(const Options& options, const MachineLimits& machine) {
+  return options.memory.value_or(Bytes(options.machine_memory.value_or(machine.available).count() / 10 * 9));
+}
+
 Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
   Plan plan{.options = options, .drafts = spec.drafting ? options.draft.value_or(0) : 0};
   const Bytes available = options.machine_memory.value_or(machine.available);
   plan.machine = options.machine_memory.value_or(machine.total);
-  plan.limit = options.memory.value_or(Bytes(available.count() / 10 * 9));
+  plan.limit = limit_of(options, machine);
   plan.options.memory = plan.limit;
   plan.options.threads = options.threads.value_or(std::min(machine.cpus, kMostThreads));
 
@@ -263,11 +262,47 @@ Plan plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, c
   return with_default_drafts(std::move(plan), spec, text, options, machine);
 }
 
+// The GPU is planned first, and the host then plans the rest with a few more lines.
+Plan plan_with_gpu(ModelSpec spec, TextCost text, const Options& options, const MachineLimits& machine,
+                   const TestedGpu& tested) {
+  GpuPlan gpu = plan_gpu(spec, options, limit_of(options, machine), tested);
+  const ScratchShape& scratch = gpu.parts.load.scratch;
+  Options host = options;
+  std::ranges::copy(gpu.host_items, std::back_inserter(host.host_items));
+  host.host_heap += gpu.host_heap;
+  host.chunk = std::clamp(scratch.rows, 1U, options.chunk.value_or(kDefaultChunk));
+  spec.gpu = gpu.parts.share;
+  Plan plan = plan_drafts(spec, text, host, machine);
+  plan.options.host_items = options.host_items;
+  plan.options.host_heap = options.host_heap;
+  plan.options.gpu = std::to_string(tested.gpu->info().index);
+  plan.options.gpu_memory = gpu.limit;
+  plan.span = std::min(plan.span, scratch.span_rows);
+  plan.gpu_name = tested.gpu->info().name;
+  std::ranges::copy_if(gpu.items, std::back_inserter(plan.gpu_items),
+                       [](const PlanItem& item) { return item.bytes > Bytes(); });
+  plan.gpu_planned = total_of(plan.gpu_items);
+  plan.left_to_cpu = gpu.left_to_cpu;
+  plan.gpu_parts = std::make_shared<Plan::GpuParts>(std::move(gpu.parts));
+  if (plan.refusal && tested.gpu->info().shares_memory() && plan.min_memory > plan.limit) {
+    plan.refusal->message += fmt::format(". The GPU takes {} of this memory; a lower {} leaves more", plan.gpu_planned,
+                                         name_of(Setting::kGpuMemory));
+  }
+  if (gpu.refusal) plan.refusal = gpu.refusal;
+  for (const std::string& name : tested.differing) {
+    plan.warnings.push_back(
+        fmt::format("{} does not give the CPU's bits for {}, so the CPU computes that", plan.gpu_name, name));
+  }
+  return plan;
+}
+
 }  // namespace
 
-Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine,
+                           const TestedGpu* gpu) {
   TRY(check_options(options));
-  Plan plan = plan_drafts(spec, text, options, machine);
+  Plan plan =
+      gpu != nullptr ? plan_with_gpu(spec, text, options, machine, *gpu) : plan_drafts(spec, text, options, machine);
   if (auto warning = indexer_warning(spec, options); warning && plan.fits())
     plan.warnings.push_back(*std::move(warning));
   return plan;

@@ -6,6 +6,8 @@
 
 namespace plimsoll {
 
+struct TestedGpu;
+
 // What the layers that the plan cannot see take for a model.
 struct TextCost {
   Bytes held;      // on the heap: tokenizer, template, catalogue
@@ -14,7 +16,8 @@ struct TextCost {
 };
 
 // Pure: no I/O and no weights. Planning a plan's own options again gives the same bytes.
-Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine);
+Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine,
+                           const TestedGpu* gpu = nullptr);
 
 // The model's own, or without its indexer's weights the longest at which dense attention gives the same.
 uint32_t longest_context(const ModelSpec& spec, const Options& options);

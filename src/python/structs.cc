@@ -44,6 +44,8 @@ void bind_plans(nb::module_& module) {
       .def_rw("prefix_cache", &Options::prefix_cache)
       .def_rw("cache_dir", &Options::cache_dir)
       .def_rw("cache_dir_size", &Options::cache_dir_size)
+      .def_rw("gpu", &Options::gpu)
+      .def_rw("gpu_memory", &Options::gpu_memory)
       .def_rw("dense_attention", &Options::dense_attention);
   nb::enum_<ErrorKind>(module, "ErrorKind")
       .value("FAILED", ErrorKind::kFailed)
@@ -59,6 +61,7 @@ void bind_plans(nb::module_& module) {
       .def_ro("warnings", &Plan::warnings)
       .def_ro("options", &Plan::options)
       .def_ro("items", &Plan::items)
+      .def_ro("gpu_items", &Plan::gpu_items)
       .def_ro("planned", &Plan::planned)
       .def_ro("limit", &Plan::limit)
       .def_ro("min_memory", &Plan::min_memory)

@@ -15,7 +15,7 @@
 namespace plimsoll::server {
 namespace {
 
-// Tables and reference links can make a small text huge. This is less than preparing a chat may take.
+// Tables can make a small text huge. This is less than preparing a chat may take.
 constexpr size_t kMostHeap = size_t{6} << 20;
 
 // cmark cannot be told that memory has run out. So it takes from a pool that throws, and that is freed as a whole.

@@ -35,6 +35,8 @@ std::string_view flag_of(Setting setting) {
       return "--cache-dir";
     case Setting::kCacheDirSize:
       return "--cache-dir-size";
+    case Setting::kGpu:
+      return "--gpu";
     case Setting::kGpuMemory:
       return "--gpu-memory";
     case Setting::kDenseAttention:

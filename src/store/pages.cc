@@ -45,6 +45,7 @@ Result<std::byte*> PagePool::create_window_page(Holder holder, std::byte* origin
 Result<std::byte*> PagePool::allocate(Bytes size, size_t size_in_pages, Holder holder, std::byte* original) {
   CHECK(Mapping::cost(size) <= Mapping::cost(page_bytes_) * size_in_pages);  // nothing takes more than it counts as
   CHECK(original == nullptr || header_of(original).memory.size() == Mapping::cost(size));
+  if (original != nullptr && copies_ != nullptr) TRY(copies_->fetch(original));
   TRY_ASSIGN(Mapping memory, Mapping::create(size));
   std::byte* page = memory.data();
   auto* header =
@@ -91,6 +92,7 @@ void PagePool::release(std::byte* page, Holder holder) {
   count(header, holder, 1);
   if (header.all_references() > 0) return;
   pages_ -= header.size_in_pages;
+  if (copies_ != nullptr) copies_->forget(page);
   const Mapping last_owner = std::move(header.memory);
 }
 
@@ -180,7 +182,8 @@ Status PageTable::add_pages(uint32_t count) {
     // The thread that saves a page reads all of it.
     const PageHeader& last = header_of(pages_.back());
     CHECK(last.filled >= rows_ % kPageRows);
-    if (last.filled != rows_ % kPageRows || last.held_by(Holder::kDisk) > 0) TRY(own(pages_.size() - 1));
+    const bool is_taken = last.filled != rows_ % kPageRows || last.held_by(Holder::kDisk) > 0;
+    if (is_taken && is_shared(pages_.back())) TRY(own(pages_.size() - 1));
   }
   TRY(own_state_block());
   TRY(own_window_pages(count));
@@ -231,9 +234,21 @@ void PageTable::rewind(uint32_t rows) {
 
 Status PageTable::own(size_t page) {
   CHECK(page < pages_.size());
-  if (!is_shared(pages_[page])) return {};
-  TRY_ASSIGN(std::byte* const copy, pool_->create(holder_, pages_[page]));
-  pool_->release(std::exchange(pages_[page], copy), holder_);
+  if (is_shared(pages_[page])) {
+    TRY_ASSIGN(std::byte* const copy, pool_->create(holder_, pages_[page]));
+    pool_->release(std::exchange(pages_[page], copy), holder_);
+  } else if (PageCopies* copies = pool_->copies()) {
+    TRY(copies->fetch(pages_[page]));
+    copies->forget(pages_[page]);
+  }
+  return {};
+}
+
+Status PageTable::fetch() const {
+  if (pool_->copies() == nullptr) return {};
+  for (const std::span<std::byte* const> kind : {pages(), window_pages(), state_blocks()}) {
+    for (std::byte* page : kind) TRY(pool_->copies()->fetch(page));
+  }
   return {};
 }
 

@@ -51,6 +51,18 @@ inline uint32_t first_visible_page(uint32_t rows, uint32_t tokens) {
   return (rows + 1 - std::min(tokens, rows + 1)) / kPageRows;
 }
 
+// A device's copies of pages, which may be newer than the pages themselves.
+class PageCopies {
+ public:
+  // Brings the page up to date.
+  virtual Status fetch(std::byte* page) = 0;
+  // The page is about to be changed by the host, or freed.
+  virtual void forget(std::byte* page) = 0;
+
+ protected:
+  ~PageCopies() = default;
+};
+
 // Makes pages and counts them. Whoever asks for one has made room for it first.
 class PagePool {
  public:
@@ -67,6 +79,10 @@ class PagePool {
   Result<std::byte*> create_window_page(Holder holder, std::byte* original = nullptr);
   void retain(std::byte* page, Holder holder);
   void release(std::byte* page, Holder holder);
+
+  // They outlive the pool.
+  void set_copies(PageCopies& copies) { copies_ = &copies; }
+  PageCopies* copies() const { return copies_; }
 
   Bytes page_bytes() const { return page_bytes_; }
   bool stateful() const { return has_state_blocks() || window_.tokens > 0; }
@@ -93,6 +109,7 @@ class PagePool {
 
   Bytes page_bytes_, state_bytes_;
   WindowLayout window_;
+  PageCopies* copies_ = nullptr;
   size_t pages_ = 0;
   size_t in_use_ = 0, only_for_disk_ = 0;
   std::array<size_t, 4> held_{};
@@ -123,6 +140,7 @@ class PageTable {
 
   // The state is that after the last row. Fewer rows have none, so cutting back drops it.
   std::byte* state_block() const { return state_block_; }  // with its header; or null
+  std::span<std::byte* const> state_blocks() const { return {&state_block_, state_block_ != nullptr ? 1U : 0U}; }
   std::byte* recurrent_state() const { return state_block_ == nullptr ? nullptr : state_block_ + sizeof(PageHeader); }
   std::span<std::byte* const> window_pages() const { return window_pages_; }  // the ring
   // The window page with the same rows as pages()[page], which is one of the latest.
@@ -145,8 +163,10 @@ class PageTable {
   uint32_t rewindable_rows() const { return pool_->window().tokens > 0 ? kPageRows - rows_ % kPageRows : UINT32_MAX; }
   // Takes back such rows, which the state block was not advanced over, and so keeps the state.
   void rewind(uint32_t rows);
-  // Makes a page this table's alone, copying it if it is shared.
+  // Makes a page this table's alone, copying it if it is shared. The host may then change it.
   Status own(size_t page);
+  // Before the host reads the pages' rows or the state.
+  Status fetch() const;
 
   // While a checkpoint lives, the state is shared, and so append() copies what a step will write.
   Checkpoint checkpoint() const;

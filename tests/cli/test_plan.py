@@ -109,8 +109,3 @@ def test_an_unsupported_or_mismatched_folder_is_refused(plimsoll, models, tmp_pa
     config = folder / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
     assert word in plimsoll("plan", folder, status=4).stderr
-
-
-@pytest.mark.parametrize("command", ["plan", "run"])
-def test_a_gpu_is_refused(plimsoll, models, command):
-    assert "CPU only" in plimsoll(command, models / "llama.gguf", "--gpu-memory", "8GiB", "Hi", status=2).stderr

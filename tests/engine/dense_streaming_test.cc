@@ -20,7 +20,7 @@ TEST(DenseStreaming, EveryTinyModelGivesItsResidentLogitsAtItsFloor) {
   int models = 0, streamed = 0;
   for (const auto& entry : std::filesystem::directory_iterator(PLIMSOLL_TEST_MODELS)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(".") || name == "beside") continue;
+    if (name.starts_with(".") || name == "beside" || name == "embedders") continue;
     const Model model = tiny_model(name);
     Engine resident = must(Engine::load(model, roomy)), least = must(Engine::load(model, tight(model, roomy)));
     EXPECT_TRUE(all_logits(least, tokens) == all_logits(resident, tokens)) << name;
@@ -112,7 +112,8 @@ TEST_F(DenseInThePool, ASecondRequestWaitsSoonerThanSendWeightsToTheDisk) {
   Engine engine = must(Engine::load_planned(model_, plan_with(one.full_dense_memory - Bytes(1), 1024, 2)));
   const Bytes loaded = engine.statistics().read;
   for (const uint32_t seed : {1, 2})
-    must(engine.submit(sampled_request(random_tokens(seed, 560), 3), [](Result<Reply> reply) { must(std::move(reply)); }));
+    must(engine.submit(sampled_request(random_tokens(seed, 560), 3),
+                       [](Result<Reply> reply) { must(std::move(reply)); }));
   while (engine.step()) EXPECT_LE(engine.statistics().running, 1);
   EXPECT_TRUE(engine.parts().runner->dense().holds_all());
   EXPECT_LT(engine.statistics().read - loaded, engine.statistics().dense);

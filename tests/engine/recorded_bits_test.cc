@@ -44,7 +44,7 @@ TEST_P(RecordedBits, HoldForEveryTinyModel) {
   for (std::string line; std::getline(file, line);) recorded.insert(line);
   for (const auto& entry : std::filesystem::directory_iterator(PLIMSOLL_TEST_MODELS)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(".") || name.starts_with("split-") || name == "beside") continue;
+    if (name.starts_with(".") || name.starts_with("split-") || name == "beside" || name == "embedders") continue;
     const std::string line = fmt::format("{} {:016x}", name, hash_of_logits(name));
     EXPECT_TRUE(recorded.contains(line)) << "not in hashes.txt: " << line;
   }

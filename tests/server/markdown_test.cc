@@ -45,8 +45,11 @@ TEST(Markdown, WritesOnlyHarmlessTagsWhateverThePieces) {
 }
 
 TEST(Markdown, RefusesATextThatWouldGrowHugeAndGoesOn) {
-  std::string text = "[a]: https://" + std::string(20000, 'b') + "\n\n";
-  for (int i = 0; i < 2000; ++i) text += "[a] ";
+  std::string text;  // a table whose short rows are filled up
+  for (const char* piece : {"|a", "|-", "|x\n"}) {
+    for (int i = 0; i < 500; ++i) text += piece;
+    text += "|\n";
+  }
   EXPECT_THAT(markdown_to_html(text).error().message, HasSubstr("too much markup"));
   EXPECT_EQ(must(markdown_to_html("*a*")), "<p><em>a</em></p>\n");
 }

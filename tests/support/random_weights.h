@@ -7,6 +7,7 @@
 
 #include "base/rounding.h"
 #include "kernels/decode.h"
+#include "kernels/random_weights.h"
 
 namespace plimsoll {
 
@@ -17,8 +18,7 @@ inline std::vector<float> random_floats(std::mt19937& random, size_t count) {
   return values;
 }
 
-// Random bytes, with each block drawn again until its values are finite and of moderate size. The matrix starts at an
-// odd address, since weights need no alignment.
+// The matrix starts at an odd address, since weights need no alignment.
 class RandomWeights {
  public:
   RandomWeights(std::mt19937& random, WeightType type, uint32_t rows, uint32_t columns, uint32_t group_columns = 64)
@@ -41,17 +41,7 @@ class RandomWeights {
       draw_with_scales(random, type == WeightType::INT4_GROUPED ? group_columns : columns);
       return;
     }
-    const WeightTypeInfo& block = info(type);
-    std::vector<float> values(block.block_values);
-    for (size_t at = 1; at < bytes_.size(); at += block.block_bytes) {
-      float largest = 0;
-      while (!(largest > 1e-2F && largest < 1e2F)) {
-        for (size_t i = 0; i < block.block_bytes; ++i) bytes_[at + i] = static_cast<std::byte>(random());
-        decode_row({&bytes_[at], type, 1, block.block_values}, 0, values.data());
-        largest = 0;
-        for (const float value : values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : INFINITY;
-      }
-    }
+    draw_weights(random, type, std::span(bytes_).subspan(1));
   }
 
   const WeightView& view() const { return view_; }

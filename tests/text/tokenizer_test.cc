@@ -444,7 +444,7 @@ TEST(Tokenizer, RefusesABadTokenizerJsonByCause) {
 
 TEST(Tokenizer, RefusesBadGgufMetadataByCause) {
   const std::vector<std::tuple<std::string, MetadataValue, std::string>> faults = {
-      {"model", std::string("bert"), "bert"},
+      {"model", std::string("t5"), "t5"},
       {"pre", std::string("falcon"), "falcon"},
       {"eos_token_id", int64_t{5000}, "eos_token_id is 5000"},
       {"token_type", std::vector<double>{1, 1}, "2 entries"},

@@ -14,10 +14,10 @@ struct HostRows {
   float* data = nullptr;
   size_t stride = 0, head_stride = 0;
 
+  // Strides of a power of two would put every row in the same cache sets.
+  static size_t stride_for(uint32_t columns) { return round_up(size_t{columns}, 32) + 16; }
   static HostRows carve(Arena& arena, uint64_t rows, uint32_t columns) {
-    // Strides of a power of two would put every row in the same cache sets.
-    const size_t stride = round_up(size_t{columns}, 32) + 16;
-    return {arena.take<float>(rows, stride), stride};
+    return {arena.take<float>(rows, stride_for(columns)), stride_for(columns)};
   }
   float* operator[](size_t row) const { return data + row * stride; }
   float* at(size_t row, size_t head) const { return (*this)[row] + head * head_stride; }

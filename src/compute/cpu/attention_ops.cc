@@ -18,6 +18,7 @@ std::span<std::byte* const> pages_with(const KeyRows& keys, const RowPlace& plac
 
 void CpuDevice::store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) {
   CHECK(context.window == 0);
+  reach(range_of(context));
   store_rows(context, keys, values, 0, rows_);
 }
 
@@ -37,6 +38,7 @@ void CpuDevice::store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloa
 
 void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats plain) {
   CHECK(rotated.size == context.rotated && plain.size == context.plain);
+  reach(range_of(context));
   const HostRows rotated_rows = host(rotated), plain_rows = host(plain);
   for_rows(plain, [&](uint32_t row) {
     const RowPlace& place = places_[row];
@@ -48,6 +50,8 @@ void CpuDevice::store(const KeyRows& context, DeviceFloats rotated, DeviceFloats
 
 void CpuDevice::attend(const KvHeads& context, const Attention& attention) {
   const Profile::Scope scope(Activity::kAttention);
+  reach(range_of(context));
+  reach_all(attention.queries, attention.out, attention.token_sinks, attention.distance_bias.coefficients);
   const uint32_t group = attention.queries.heads / context.count;
   // More rows at once would reuse a window page that the first of them still see.
   const uint32_t most_rows = context.window > 0 ? kPageRows : rows_;
@@ -103,6 +107,10 @@ void CpuDevice::attend_range(const KvHeads& context, const Attention& attention,
 
 void CpuDevice::attend(std::span<const KeyRows> keys, std::span<const KeyRows> values, const RowAttention& attention) {
   const Profile::Scope scope(Activity::kAttention);
+  for (const std::span<const KeyRows> kind : {keys, values}) {
+    for (const KeyRows& rows : kind) reach(range_of(rows));
+  }
+  reach_all(attention.queries, attention.out, attention.chosen);
   const auto kv_heads = static_cast<uint32_t>(keys.size());
   const uint32_t group = attention.queries.heads / kv_heads, tasks_per_group = divide_up(group, kLatentHeads);
   pool_.for_each(rows_ * kv_heads * tasks_per_group, [&](uint32_t task) {
@@ -118,6 +126,9 @@ void CpuDevice::attend(std::span<const KeyRows> keys, std::span<const KeyRows> v
 void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* pooled, const RowAttention& attention) {
   const Profile::Scope scope(Activity::kAttention);
   CHECK(window.window > 0 && window.rotated == 0 && rows.size == window.plain);
+  reach(range_of(window));
+  if (pooled != nullptr) reach(range_of(*pooled));
+  reach_all(attention.queries, attention.out, attention.chosen);
   const HostRows stored = host(rows);
   const uint32_t heads = attention.queries.heads, tasks_per_row = divide_up(heads, kLatentHeads);
   // More rows at once would reuse a window page that the first of them still see.
@@ -140,7 +151,7 @@ void CpuDevice::attend(const KeyRows& window, DeviceFloats rows, const KeyRows* 
   disk_.poll();
 }
 
-SeenRows CpuDevice::seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const {
+SeenRows CpuDevice::seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) {
   const RowPlace& place = places_[row];
   return {.keys = keys,
           .pages = pages_with(keys, place),
@@ -167,6 +178,7 @@ void CpuDevice::attend_heads(std::span<const SeenRows> kinds, const RowAttention
 
 void CpuDevice::choose_rows(const KeyRows& context, DeviceFloats queries, DeviceFloats weights, DeviceIndices chosen) {
   const Profile::Scope scope(Activity::kAttention);
+  reach(range_of(context));
   const IndexerQueries asked{host(queries), weights.size > 0 ? host(weights) : HostRows{}, queries.heads};
   scratch_.selector.select(pool_, context, {places_, rows_}, asked, host(chosen));
   disk_.poll();

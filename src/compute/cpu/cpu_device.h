@@ -11,6 +11,7 @@
 #include "compute/cpu/row_selector.h"
 #include "compute/cpu/state_journal.h"
 #include "compute/device.h"
+#include "compute/page_range.h"
 #include "store/dense_cache.h"
 #include "store/expert_cache.h"
 
@@ -18,7 +19,7 @@ namespace plimsoll {
 
 // The operations on Highway's kernels. Each group of them has a file in this folder. The long ones poll the disk when
 // they end, which keeps it busy.
-class CpuDevice final : public Device {
+class CpuDevice : public Device {
  public:
   // All of these outlive the device.
   CpuDevice(const ResidentWeights& weights, DenseCache& dense, ExpertCache& experts, DiskDispatcher& disk,
@@ -35,7 +36,9 @@ class CpuDevice final : public Device {
   void focus(uint32_t first, uint32_t count) override;
   Status lease(uint32_t sublayer) override;
   void write(std::span<const float> values, DeviceFloats row) override;
-  std::span<const float> read(DeviceFloats row) override { return {host(row).data, row.size}; }
+  Result<std::span<const float>> read(DeviceFloats row) override {
+    return std::span<const float>(host(row).data, row.size);
+  }
   Status look_up(const StoredMatrix& table, DeviceFloats out) override;
   void look_up_positions(const StoredMatrix& table, DeviceFloats out) override;
   void request_ngrams(const NgramTable& table, DeviceFloats out) override;
@@ -97,7 +100,7 @@ class CpuDevice final : public Device {
   bool wants_foresight(uint32_t sublayer) override;
   void foresee_experts(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
 
- private:
+ protected:
   static constexpr uint32_t kTableRowsAtOnce = 32;
 
   struct Scratch {
@@ -128,15 +131,25 @@ class CpuDevice final : public Device {
 
   static Scratch carve(Arena& arena, const ScratchShape& shape);
 
+  // For a device that keeps part of the work. These are called before the CPU touches scratch or pages; with scratch,
+  // other threads call only for what this one has reached already.
+  virtual void reach(BufferId /*buffer*/, uint64_t /*begin*/, uint64_t /*end*/) {}
+  virtual void reach(PageRange /*range*/) {}
+  // And these so that the experts which it holds are not read.
+  virtual void note_demands(uint32_t /*sublayer*/, const Experts& /*experts*/, std::span<const ExpertDemand> /*all*/) {}
+  virtual bool is_elsewhere(uint32_t /*sublayer*/, uint32_t /*expert*/) const { return false; }
+
   template <class T>
-  T* address(const DeviceRows<T>& rows) const {
+  T* address(const DeviceRows<T>& rows) {
     const auto buffer = static_cast<size_t>(rows.buffer);
     CHECK(rows.end_bytes() <=
           (std::array{shape_.step_buffer, shape_.span_buffer, shape_.block_buffer}[buffer].count()));
+    reach(rows.buffer, rows.offset_bytes, rows.end_bytes());
     return reinterpret_cast<T*>(scratch_.buffers[buffer] + rows.offset_bytes);
   }
-  HostRows host(const DeviceFloats& rows) const { return {address(rows), rows.row_stride, rows.head_stride}; }
-  ChosenRows host(const DeviceIndices& rows) const { return {address(rows), rows.row_stride, rows.size - 1}; }
+  HostRows host(const DeviceFloats& rows) { return {address(rows), rows.row_stride, rows.head_stride}; }
+  ChosenRows host(const DeviceIndices& rows) { return {address(rows), rows.row_stride, rows.size - 1}; }
+  void reach_all(const auto&... rows) { (address(rows), ...); }
 
   // Little work is not worth waking the threads for.
   void for_rows(const DeviceFloats& shape, FunctionRef<void(uint32_t row)> work);
@@ -148,8 +161,14 @@ class CpuDevice final : public Device {
   }
   // The threads share out sequences and heads. `work` touches so many floats of each state.
   void for_runs(uint32_t heads, StateFloats state, size_t floats, FunctionRef<void(const Run&, uint32_t head)> work);
+  Run run_of(uint32_t segment) const;  // without its state
   template <class Operation>
-  void journal(const StateJournal::Inputs& inputs, const Operation& operation);
+  void journal(const StateJournal::Inputs& inputs, const Operation& operation) {
+    if (state_pass_ != StatePass::kTrial) return;
+    CHECK(rows_ == rows_of(batch_));
+    for_saved(journal_.add(inputs, operation),
+              [](std::span<float> input, float* saved) { std::ranges::copy(input, saved); });
+  }
   void for_saved(const StateJournal::Entry& entry, FunctionRef<void(std::span<float> input, float* saved)> work);
 
   WeightView view(const StoredMatrix& matrix) const;
@@ -157,7 +176,7 @@ class CpuDevice final : public Device {
   void run_products(std::span<const HostProduct> products);
   void store_rows(const KvHeads& context, DeviceFloats keys, DeviceFloats values, uint32_t first, uint32_t count);
   void attend_range(const KvHeads& context, const Attention& attention, uint32_t kv_head, uint32_t begin, uint32_t end);
-  SeenRows seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention) const;
+  SeenRows seen_by(uint32_t row, const KeyRows& keys, const RowAttention& attention);
   void attend_heads(std::span<const SeenRows> kinds, const RowAttention& attention, uint32_t row, uint32_t first_head,
                     uint32_t heads);
   Foresight& foresight_of(uint32_t sublayer) { return sublayer == sublayer_ + 1 ? near_ : far_[sublayer / 2 % 2]; }

@@ -57,7 +57,11 @@ void CpuDevice::choose(const Experts& experts, const DeviceFloats& logits) {
 
 void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
   choose(experts, logits);
-  cache_.demand(sublayer, scratch_.routes.group(experts, rows_));
+  const std::span<ExpertDemand> demands = scratch_.routes.group(experts, rows_);
+  note_demands(sublayer, experts, demands);
+  const auto others =
+      std::ranges::remove_if(demands, [&](const ExpertDemand& each) { return is_elsewhere(sublayer, each.expert); });
+  cache_.demand(sublayer, {demands.begin(), others.begin()});
   cache_.foresee_all_after(sublayer);
   const auto is_chosen = [&](uint32_t expert) { return !scratch_.routes.rows_of(expert).empty(); };
   for (Foresight* foresight : {&near_, &far_.front(), &far_.back()}) {
@@ -82,7 +86,8 @@ void CpuDevice::foresee_experts(uint32_t sublayer, const Experts& experts, Devic
   for (uint32_t rank = 0; rank < std::min(Foresight::kRanks, experts.used); ++rank) {
     for (uint32_t row = 0; row < rows_; ++row) {
       const uint32_t expert = scratch_.routes.routes_of(row, experts)[rank].expert;
-      if (expert != experts.count() && !cache_.holds(sublayer, expert)) foresight.add(rank, expert);
+      if (expert != experts.count() && !cache_.holds(sublayer, expert) && !is_elsewhere(sublayer, expert))
+        foresight.add(rank, expert);
     }
   }
   // The others wait for the running sublayer's own experts, which are the more urgent.

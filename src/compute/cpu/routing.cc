@@ -117,7 +117,7 @@ RouteTable RouteTable::carve(Arena& arena, uint32_t rows, uint32_t choices, uint
   return table;
 }
 
-std::span<const ExpertDemand> RouteTable::group(const Experts& experts, uint32_t rows) {
+std::span<ExpertDemand> RouteTable::group(const Experts& experts, uint32_t rows) {
   const uint32_t choices = experts.choices();
   // A counting sort. Counts sit two places on and cursors one, so that the cursors end as the next experts' starts.
   std::fill_n(first_slots_, choices + 2, 0);

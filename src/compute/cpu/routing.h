@@ -28,7 +28,7 @@ class RouteTable {
   // Where choose_experts() writes for a row.
   Route* routes_of(uint32_t row, const Experts& experts) const { return routes_ + size_t{row} * experts.used; }
   // Sorts each row's routes by expert, which is the order they are added in, and assigns the slots.
-  std::span<const ExpertDemand> group(const Experts& experts, uint32_t rows);
+  std::span<ExpertDemand> group(const Experts& experts, uint32_t rows);
 
   uint32_t first_slot(uint32_t expert) const { return first_slots_[expert]; }
   // The rows that chose an expert, in the order of its slots.
@@ -37,6 +37,7 @@ class RouteTable {
   }
   const uint32_t* rows_from(uint32_t slot) const { return slot_rows_ + slot; }
   uint32_t slot_of(const Route& route) const { return route_slots_[&route - routes_]; }
+  std::span<const uint32_t> slots(size_t routes) const { return {route_slots_, routes}; }
 
  private:
   Route* routes_ = nullptr;

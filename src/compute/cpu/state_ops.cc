@@ -27,10 +27,18 @@ struct RunningMean {
 
 }  // namespace
 
+CpuDevice::Run CpuDevice::run_of(uint32_t segment) const {
+  const uint32_t first = std::max(rows_of(batch_.first(segment)), first_row_);
+  uint32_t end = std::min(rows_of(batch_.first(segment + 1)), first_row_ + rows_);
+  if (state_pass_ == StatePass::kCommit) end = batch_[segment].kept != nullptr ? first + *batch_[segment].kept : first;
+  return {first - first_row_, first < end ? end - first : 0};
+}
+
 void CpuDevice::for_runs(uint32_t heads, StateFloats state, size_t floats,
                          FunctionRef<void(const Run&, uint32_t)> work) {
   constexpr size_t kFloatsPerCopy = 16384;
   const Profile::Scope scope(Activity::kAttention);
+  reach(range_of(state, floats));
   const auto segments = static_cast<uint32_t>(batch_.size());
   const auto own_state = [&](uint32_t index) {
     CHECK(batch_[index].state_block != nullptr);
@@ -51,10 +59,8 @@ void CpuDevice::for_runs(uint32_t heads, StateFloats state, size_t floats,
   }
   // Sequences take turns, so that a long one is spread over all the threads' ranges.
   pool_.for_each(segments * heads, [&](uint32_t task) {
-    const uint32_t index = task % segments, first = std::max(rows_of(batch_.first(index)), first_row_);
-    uint32_t end = std::min(rows_of(batch_.first(index + 1)), first_row_ + rows_);
-    if (state_pass_ == StatePass::kCommit) end = batch_[index].kept != nullptr ? first + *batch_[index].kept : first;
-    if (first < end) work({first - first_row_, end - first, used_state(index)}, task / segments);
+    const uint32_t index = task % segments;
+    if (const Run run = run_of(index); run.count > 0) work({run.first, run.count, used_state(index)}, task / segments);
   });
   disk_.poll();
 }
@@ -68,14 +74,6 @@ void CpuDevice::for_saved(const StateJournal::Entry& entry, FunctionRef<void(std
     });
     saved += size_t{input.rows} * input.heads * input.size;
   }
-}
-
-template <class Operation>
-void CpuDevice::journal(const StateJournal::Inputs& inputs, const Operation& operation) {
-  if (state_pass_ != StatePass::kTrial) return;
-  CHECK(rows_ == rows_of(batch_));
-  for_saved(journal_.add(inputs, operation),
-            [](std::span<float> input, float* saved) { std::ranges::copy(input, saved); });
 }
 
 void CpuDevice::commit_states() {
@@ -182,14 +180,14 @@ void CpuDevice::apply_delta_rule(const DeltaRule& rule, StateFloats state) {
   journal({rule.queries, rule.keys, rule.values, rule.steps, rule.strengths},
           [=, this] { apply_delta_rule(rule, state); });
   for_runs(value_heads, state, size_t{value_heads} * size * size, [&](const Run& run, uint32_t head) {
-    const float rate = rule.logarithmic_rates ? -portable::exp(rates[head]) : rates[head];
+    const float rate = rule.logarithmic_rates ? -exponential(rates[head]) : rates[head];
     const size_t first_decay = size_t{head} * (by_channel ? size : 1);
     for (uint32_t row = run.first; row < run.first + run.count; ++row) {
       if (by_channel) {
         bounded_decays(decays[row] + first_decay, biases + first_decay, size, std::abs(rate), rule.bound);
       } else {
         const float exponent = rate * softplus(decays[row][head] + biases[head]);
-        decays[row][head] = exponent < kLowestExponent ? 0 : portable::exp(exponent);
+        decays[row][head] = exponent < kLowestExponent ? 0 : exponential(exponent);
       }
       strengths[row][head] = sigmoid_of(strengths[row][head]);
     }

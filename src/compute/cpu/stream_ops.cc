@@ -24,7 +24,7 @@ void normalize_lines(float* matrix, size_t n, size_t along, float epsilon) {
 void sinkhorn(float* matrix, size_t n, const StreamWeighing& weighing) {
   for (float* row = matrix; row < matrix + n * n; row += n) {
     const float highest = *std::max_element(row, row + n);
-    for (float& value : std::span(row, n)) value = portable::exp(value - highest);
+    for (float& value : std::span(row, n)) value = exponential(value - highest);
   }
   normalize_lines(matrix, n, 1, 0);
   for (float& value : std::span(matrix, n * n)) value += weighing.epsilon;
