@@ -22,7 +22,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Each layer includes and links only those before it, which tools/check_layers.py checks.
-foreach(layer base io formats text kernels store compute model plan engine reason hub server cli python)
+foreach(layer base io formats text kernels store compute model plan engine reason hub server cli cluster python)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

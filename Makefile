@@ -18,7 +18,7 @@ MOE_MODEL = hf:ibm-granite/granite-3.1-1b-a400m-instruct
 .PHONY: all configure test demo check-long check-oracles check-published check-file-systems check-clients check-gpu clean
 
 all: configure
-	cmake --build build -j $(JOBS) --target plimsoll plimsoll_library
+	cmake --build build -j $(JOBS) --target plimsoll plimsoll-cluster plimsoll_library
 
 configure: build/build.ninja
 

@@ -23,10 +23,11 @@ dependencies:
   - libboost-headers=1.91
   - libedit=3.1
   - xxhash=0.8
-  - libhwloc=2.15
+  - libhwloc=2.13 # as Open MPI asks
   - cmark-gfm=0.29
   - libvulkan-headers=1.4
   - shaderc=2026.3
+  - openmpi=5.0
   # The Python module
   - nanobind=2.12
   - scikit-build-core=1.1

@@ -12,7 +12,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plimsoll)
 # One archive of every layer below the server and the command line.
 get_property(layers DIRECTORY PROPERTY SUBDIRECTORIES)
 list(TRANSFORM layers REPLACE ".*/" "")
-list(REMOVE_ITEM layers server cli python)
+list(REMOVE_ITEM layers server cli cluster python)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:plimsoll_\\0>" OUTPUT_VARIABLE objects)
 get_property(products GLOBAL PROPERTY PLIMSOLL_PRODUCT_OBJECTS)
 add_library(plimsoll_library STATIC ${objects} ${products})

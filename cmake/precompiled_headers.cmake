@@ -13,7 +13,7 @@ endfunction()
 
 function(reuse_headers kind folder)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
-  list(REMOVE_ITEM targets examples)
+  list(REMOVE_ITEM targets examples slow_disk)
   foreach(target ${targets})
     target_precompile_headers(${target} REUSE_FROM ${kind}_headers)
   endforeach()

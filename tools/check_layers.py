@@ -11,8 +11,8 @@ from pathlib import Path
 
 PUBLIC = "plimsoll"
 # These are written on the public API, as a user's program is.
-CLIENTS = ("reason", "server", "cli", "python")
-FRONT_ENDS = ("server", "cli")
+CLIENTS = ("reason", "server", "cli", "cluster", "python")
+FRONT_ENDS = ("server", "cli", "cluster")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">/]+)/[^">]*[">]')
 STRING = re.compile(r'"(?:[^"\\]|\\.)*"')

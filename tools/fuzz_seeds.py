@@ -170,6 +170,14 @@ def http(_: Path) -> Iterator[bytes]:
         yield request * 2
 
 
+def expert_requests(_: Path) -> Iterator[bytes]:
+    for sublayer, experts, rows in product((1, 2), (1, 3), (1, 2)):
+        head = struct.pack("5I", sublayer, rows, experts, experts * rows, rows)
+        head += b"".join(struct.pack("IfI", expert, 1, rows) for expert in range(experts))
+        head += struct.pack(f"{rows}I", *range(rows)) * experts
+        yield head + bytes(-len(head) % 64) + bytes(8 * rows)
+
+
 def lark_grammars(_: Path) -> Iterator[bytes]:
     yield b'start: "a\\x4a"i b+ ["?"] -> shown // remark\n  | "0".."9"~1..2\n?b.2: (/x|[.\\/]./s | ""){2,}\n'
     yield b'%import common (INT, WS)\n%import common.WORD -> W\n%ignore WS\nstart: W PAIR*\nPAIR: INT "," INT'
@@ -219,5 +227,6 @@ CORPORA = {
         Corpus("http_fuzz", http, 1 << 10),
         Corpus("lark_fuzz", lark_grammars, 1 << 10),
         Corpus("markdown_fuzz", markdown, 1 << 10),
+        Corpus("expert_request_fuzz", expert_requests, 1 << 9),
     )
 }

@@ -1,6 +1,8 @@
 // How much a decoded token will read, and how fast that may go.
 #pragma once
 
+#include <span>
+
 #include "plimsoll/model.h"
 #include "plimsoll/plan.h"
 
@@ -42,5 +44,16 @@ struct MachineSpeeds {
 Result<MachineSpeeds> probe_machine(const Model& model, const Plan& plan);
 
 Range forecast_decode_speed(const Traffic& traffic, const MachineSpeeds& speeds);
+
+// Of one of several machines. The link is that to rank 0.
+struct RankFacts {
+  MachineSpeeds machine;
+  double link_bytes = 0;  // a second
+  double round_trip_seconds = 0;
+  Bytes expert_cache;
+};
+
+// Decoded tokens a second. `plan` is that of rank 0, which comes first.
+Range forecast_cluster_speed(const Model& model, const Plan& plan, std::span<const RankFacts> ranks);
 
 }  // namespace plimsoll

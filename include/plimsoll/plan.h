@@ -16,6 +16,7 @@ namespace plimsoll {
 
 inline constexpr uint32_t kMostDrafts = 63;
 
+class Cluster;
 class Model;
 struct Request;
 
@@ -51,6 +52,9 @@ struct Options {
   // A sparse-attention model without its indexer's weights attends to every token, past the context where that is
   // exact.
   bool dense_attention = false;
+  // With several machines (cluster.h): how many, and for loading the way to the others, which outlives the engine.
+  uint32_t ranks = 1;
+  Cluster* cluster = nullptr;
 };
 
 struct Plan {

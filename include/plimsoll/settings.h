@@ -27,6 +27,7 @@ enum class Setting : uint8_t {
   kCacheDirSize,
   kGpu,
   kGpuMemory,
+  kRanks,
   kDenseAttention,
   kMaxTokens,
   kReasonRounds,

@@ -50,6 +50,8 @@ std::string_view name_of(Setting setting) {
       return "Options::gpu";
     case Setting::kGpuMemory:
       return "Options::gpu_memory";
+    case Setting::kRanks:
+      return "Options::ranks";
     case Setting::kDenseAttention:
       return "Options::dense_attention";
     case Setting::kMaxTokens:

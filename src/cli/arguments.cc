@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <functional>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "base/errors.h"
 #include "base/machine.h"
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/prompt.h"
 #include "cli/suggestion.h"
 #include "cli/terminal.h"
@@ -19,14 +19,6 @@ namespace {
 
 constexpr uint32_t kServerParallel = 4;
 constexpr double kUnloadSeconds = 300;  // where there are several models
-
-KvType kv_type_named(const std::string& name) {
-  const std::string lower = CLI::detail::to_lower(name);
-  if (lower == "f16") return KvType::kF16;
-  if (lower == "f32") return KvType::kF32;
-  if (lower == "q8_0") return KvType::kQ8_0;
-  throw CLI::ValidationError("--kv-type", "'" + name + "' is none of f16, f32 and q8_0");
-}
 
 // Each one that is left out is the preset's.
 struct ReasonFlags {
@@ -60,6 +52,7 @@ class Parser {
   void add_reply_flags(CLI::App* command);
   void add_reason_flags(CLI::App* command);
   void add_server_flags(CLI::App* command);
+  void add_cluster_flags(CLI::App* command);
   void add_library_commands();
   void add_answer_flags(CLI::App* command);
   Error explain(const CLI::ParseError& error, std::span<char*> words);
@@ -74,22 +67,6 @@ class Parser {
       sizes_.push_back({flag, text, [&target](Bytes size) { target = size; }});
     };
     return command->add_option_function<std::string>(flag, keep, help)->type_name("SIZE");
-  }
-
-  // Decimal only: CLI11's own reading takes 010 for eight.
-  template <class Number, class Target>
-  static CLI::Option* add_number(CLI::App* command, const char* flag, Target& target, const char* help) {
-    const auto read = [flag, &target](const std::string& text) {
-      Number number{};
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-      if (error != std::errc() || end != text.data() + text.size()) {
-        const char* wanted = std::is_integral_v<Number> ? "a whole number in range, such as 4" : "a number such as 0.7";
-        throw CLI::ValidationError(flag, "'" + text + "' is not " + wanted);
-      }
-      target = number;
-    };
-    return command->add_option_function<std::string>(flag, read, help)
-        ->type_name(std::is_integral_v<Number> ? "N" : "X");
   }
 
   CLI::App app_{"Runs language models inside a memory limit that it never crosses.", "plimsoll"};
@@ -122,6 +99,7 @@ Parser::Parser() {
   plan->add_flag("--probe", a.probe, "Measure this machine for a second, and predict the decode speed");
   plan->add_flag("--serve", a.serves, "Plan for `serve`, with its connections and buffers");
   add_size(plan, "--machine-memory", a.options.machine_memory, "Plan for a machine with this much memory");
+  add_cluster_flags(plan);
 
   CLI::App* run = add_command("run", run_command, "Answer a prompt; with none on a terminal, chat",
                               {"hf:HuggingFaceTB/SmolLM2-135M-Instruct --memory 512MiB \"What is a Plimsoll line?\"",
@@ -199,6 +177,17 @@ Parser::Parser() {
   add_library_commands();
   CLI::App* devices = add_command("devices", devices_command, "List the GPUs", {"--json"});
   devices->remove_option(devices->get_option("MODEL"));
+}
+
+void Parser::add_cluster_flags(CLI::App* command) {
+  CLI::Option* machines = add_number<uint32_t>(command, "--machines", arguments_.machines,
+                                               "Predict a cluster of so many machines like this one");
+  const auto set_link = [this](const std::string& text) { arguments_.link_bits = link_bits_in(text); };
+  command->add_option_function<std::string>("--link", set_link, "Their network, in bits a second (1Gb)")
+      ->type_name("SPEED")
+      ->needs(machines);
+  add_size(command, "--disk", arguments_.disk_speed, "What each disk reads in a second (as measured here, or 3GB)")
+      ->needs(machines);
 }
 
 void Parser::add_library_commands() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "plimsoll/forecast.h"
 #include "plimsoll/library.h"
 #include "plimsoll/model.h"
 #include "plimsoll/plan.h"
@@ -20,6 +21,12 @@ struct SamplingFlags {
   std::optional<uint64_t> seed;
 
   Sampling over(Sampling defaults) const;
+};
+
+struct OtherRank {
+  std::string name;
+  Plan plan;
+  std::optional<RankFacts> facts;
 };
 
 struct Arguments {
@@ -56,6 +63,13 @@ struct Arguments {
   std::optional<std::string> instruction_set;
   bool profile = false;
   bool probe = false;
+
+  // For `plan`: a cluster to imagine, and the ranks of that or of the real one.
+  std::optional<uint32_t> machines;
+  double link_bits = 1e9;
+  std::optional<Bytes> disk_speed;
+  std::vector<OtherRank> ranks;
+  std::optional<RankFacts> own_facts;
 };
 
 inline constexpr const char* kThinkingWords = "on, off, minimal, low, medium, high, xhigh or max";

@@ -9,8 +9,10 @@
 #include "cli/hosting.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "cli/plan_lines.h"
 #include "cli/prompt.h"
 #include "cli/quantisations.h"
+#include "cli/ranks.h"
 #include "cli/reasoning.h"
 #include "cli/terminal.h"
 #include "plimsoll/forecast.h"
@@ -25,6 +27,7 @@ struct Workload {
   std::optional<Problem> problem;
   MemoryDecision memory;
   std::vector<Quantisation> quantisations;
+  std::vector<OtherRank> ranks;
 };
 
 struct Forecast {
@@ -33,9 +36,9 @@ struct Forecast {
   std::optional<Range> decode_speed;
 };
 
-Result<Forecast> make_forecast(const Model& model, const Plan& plan, bool probe) {
-  Forecast forecast{forecast_traffic(model, plan)};
-  if (!probe || !plan.fits()) return forecast;
+Result<Forecast> make_forecast(const Model& model, const Plan& plan, const Arguments& arguments) {
+  Forecast forecast{forecast_traffic(model, plan), {}, cluster_speed(model, plan, arguments)};
+  if (!arguments.probe || !plan.fits() || forecast.decode_speed) return forecast;
   TRY_ASSIGN(forecast.machine, probe_machine(model, plan));
   const bool disk_unknown = forecast.machine->disk_bytes == 0 && forecast.traffic.disk_bytes.high > 0;
   if (!disk_unknown && plan.gpu_name.empty())
@@ -62,12 +65,6 @@ void write_forecast(JsonWriter& json, const Forecast& forecast) {
       .field("int8_products_per_second", forecast.machine->int8_products)
       .field("weight_bytes_per_second", forecast.machine->weight_bytes)
       .end();
-}
-
-void write_items(JsonWriter& json, std::string_view name, const std::vector<PlanItem>& items) {
-  json.list(name);
-  for (const PlanItem& item : items) json.object().field("name", item.name).field("bytes", item.bytes).end();
-  json.end();
 }
 
 void print_json(const Model& model, const Workload& workload, const Forecast& forecast) {
@@ -103,26 +100,10 @@ void print_json(const Model& model, const Workload& workload, const Forecast& fo
     json.field("serial", workload.memory.serial);
     write_guards(json.key("reason"), *workload.problem, workload.memory);
   }
+  write_ranks(json, workload.ranks);
   write_quantisations(json, workload.quantisations);
   if (plan.fits()) write_forecast(json, forecast);
   json.end_line();
-}
-
-double share_of(Bytes part, Bytes whole) {
-  return static_cast<double>(part.count()) / static_cast<double>(std::max<uint64_t>(whole.count(), 1));
-}
-
-void print_line(std::string_view name, std::string_view value, std::string_view note = "") {
-  fmt::print("  {:<34}{:>12}{}{}\n", name, value, note.empty() ? "" : "  ", note);
-}
-
-void print_items(const std::vector<PlanItem>& items, Bytes planned, Bytes limit) {
-  const Bytes scale = std::max(planned, limit);
-  for (const PlanItem& item : items) print_line(item.name, to_string(item.bytes), bar(share_of(item.bytes, scale), 28));
-  fmt::print("\n");
-  print_line("total", to_string(planned), bar(share_of(planned, scale), 28));
-  print_line("limit", to_string(limit));
-  print_line(planned > limit ? "over the limit" : "headroom", to_string((limit - planned) + (planned - limit)));
 }
 
 void print_traffic(const Plan& plan, const Traffic& traffic) {
@@ -190,7 +171,11 @@ void print_table(const Model& model, const Workload& workload, const Forecast& f
     fmt::print("\nLeft to the CPU: {}.\n", fmt::join(plan.left_to_cpu, "; "));
   }
   if (workload.problem) print_reasoning(*workload.problem, workload.memory);
-  if (plan.fits()) print_forecast(plan, forecast);
+  if (!workload.ranks.empty()) {
+    print_ranks(workload.ranks, forecast.decode_speed);
+  } else if (plan.fits()) {
+    print_forecast(plan, forecast);
+  }
   for (const std::string& warning : plan.warnings) fmt::print("\nWarning: {}.\n", warning);
 }
 
@@ -229,14 +214,17 @@ Result<Workload> plan_rounds(const Model& model, const Arguments& arguments) {
 
 }  // namespace
 
-Status plan_command(const Arguments& arguments) {
-  std::vector<Quantisation> quantisations = compare_quantisations(arguments);
-  if (!arguments.json) print_quantisations(quantisations);
-  TRY_ASSIGN(const Model model, open_headers(arguments));
+Status plan_command(const Arguments& given) {
+  std::vector<Quantisation> quantisations = compare_quantisations(given);
+  if (!given.json) print_quantisations(quantisations);
+  TRY_ASSIGN(const Model model, open_headers(given));
+  TRY_ASSIGN(const Arguments arguments, given.machines ? with_imagined_ranks(model, given) : given);
   TRY_ASSIGN(Workload workload, (arguments.reason ? plan_rounds : plan_replies)(model, arguments));
   workload.quantisations = std::move(quantisations);
+  workload.ranks = arguments.ranks;
+  if (workload.plan.fits()) workload.plan.refusal = refusal_of(workload.ranks);
   word_in_flags(workload.plan);
-  TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments.probe));
+  TRY_ASSIGN(const Forecast forecast, make_forecast(model, workload.plan, arguments));
   (arguments.json ? print_json : print_table)(model, workload, forecast);
   if (workload.plan.refusal) return *workload.plan.refusal;
   return {};

@@ -8,6 +8,7 @@
 #include "kernels/instruction_set.h"
 #include "plan/gpu_plan.h"
 #include "plan/planner.h"
+#include "plimsoll/cluster.h"
 #include "plimsoll/settings.h"
 #include "text/builtin_templates.h"
 #include "text/infill.h"
@@ -54,6 +55,16 @@ void add_draft_beside(Catalogue& catalogue, ModelSpec& spec) {
   catalogue.reading_bytes += file->heap_bytes();
   describe_draft(catalogue, *file, spec);
   if (spec.draft) catalogue.draft_files.assign(file->files.begin() + std::ssize(catalogue.files), file->files.end());
+}
+
+TextCost text_cost(const Model& model) {
+  const Vocabulary::Parts& text = model.vocabulary().parts();
+  const Bytes others =
+      model.parts().catalogue.heap_bytes() + (text.chat_template.ok() ? text.chat_template->heap_bytes() : Bytes());
+  return {.held = others + text.tokenizer.heap_bytes(),
+          .opening = others + std::max(text.tokenizer.loading_heap_bytes(),
+                                       text.tokenizer.heap_bytes() + ChatTemplate::probing_heap_bytes()),
+          .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
 }
 
 }  // namespace
@@ -140,20 +151,18 @@ uint32_t longest_context(const Model& model, const Options& options) {
   return longest_context(model.parts().spec, options);
 }
 
+Result<Plan> make_worker_plan(const Model& model, const Options& options) {
+  TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
+  return plan_worker(model.parts().spec, text_cost(model), options, machine);
+}
+
 Result<Plan> make_plan(const Model& model, const Options& options) {
   TRY_ASSIGN(const MachineLimits machine, read_machine_limits());
-  const Vocabulary::Parts& text = model.vocabulary().parts();
-  const Bytes others =
-      model.parts().catalogue.heap_bytes() + (text.chat_template.ok() ? text.chat_template->heap_bytes() : Bytes());
-  const TextCost cost{.held = others + text.tokenizer.heap_bytes(),
-                      .opening = others + std::max(text.tokenizer.loading_heap_bytes(),
-                                                   text.tokenizer.heap_bytes() + ChatTemplate::probing_heap_bytes()),
-                      .sampling = Mapping::cost(Bytes(sampler_scratch_bytes(model.vocabulary_size())))};
   std::optional<TestedGpu> gpu;
   if (options.gpu || options.gpu_memory) {
     TRY_ASSIGN(gpu, open_and_test_gpu(options.gpu, kernel_needs(model.parts().spec)));
   }
-  TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, cost, options, machine, gpu ? &*gpu : nullptr));
+  TRY_ASSIGN(Plan plan, plan_workload(model.parts().spec, text_cost(model), options, machine, gpu ? &*gpu : nullptr));
   const SamplingDefaults defaults = read_sampling_defaults(model.parts().catalogue.metadata);
   plan.warnings.insert(plan.warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
   if (!fuses_products()) {

@@ -1,5 +1,6 @@
 #include "engine/runner.h"
 
+#include "compute/ranks/root_device.h"
 #include "compute/vulkan/gpu_device.h"
 #include "model/inventory.h"
 #include "plan/gpu_plan.h"
@@ -46,23 +47,32 @@ Result<std::unique_ptr<Runner>> Runner::load(const Model& model, Plan plan, std:
   return runner;
 }
 
+Status Runner::make_device() {
+  const Options& options = plan_.options;
+  if (plan_.gpu_parts) {
+    device_ = std::make_unique<GpuDevice>(plan_.gpu_parts->load, weights_, dense_, experts_, dispatcher_, *threads_);
+    gpu_ = static_cast<GpuDevice*>(device_.get());
+    return gpu_->allocate();
+  }
+  if (options.ranks > 1) {
+    if (options.cluster == nullptr) return bad_usage("a plan for several machines needs Options::cluster to be loaded");
+    device_ = std::make_unique<RootDevice>(*options.cluster, options.ranks, expert_set(spec()), weights_, dense_,
+                                           experts_, dispatcher_, *threads_);
+    return static_cast<RootDevice&>(*device_).allocate();
+  }
+  device_ = std::make_unique<CpuDevice>(weights_, dense_, experts_, dispatcher_, *threads_);
+  return {};
+}
+
 Status Runner::load_weights(const Engine::LoadProgress& progress) {
   const ResidentList resident =
       plan_.pools_dense ? list_beside_dense(spec()) : resident_list(spec(), plan_.all_resident);
-  Bytes for_gpu;
-  if (plan_.gpu_parts) {
-    const GpuLoad& load = plan_.gpu_parts->load;
-    auto gpu = std::make_unique<GpuDevice>(load, weights_, dense_, experts_, dispatcher_, *threads_);
-    TRY(gpu->allocate());
-    gpu_ = gpu.get();
-    device_ = std::move(gpu);
-    for_gpu = GpuWeights::bytes_for(load.weights, load.largest);
-  } else {
-    device_ = std::make_unique<CpuDevice>(weights_, dense_, experts_, dispatcher_, *threads_);
-  }
+  TRY(make_device());
   memory_ = std::make_unique<MemoryPool>(spec(), plan_, layout_, dense_, experts_, *device_);
   if (gpu_ != nullptr) memory_->pages().set_copies(gpu_->page_copies());
   TRY(memory_->provide({}));
+  const Bytes for_gpu =
+      gpu_ != nullptr ? GpuWeights::bytes_for(plan_.gpu_parts->load.weights, plan_.gpu_parts->load.largest) : Bytes();
   const Bytes total = ResidentWeights::bytes_for(resident) + for_gpu + dense_.kept_bytes() +
                       (plan_.all_resident ? std::min(plan_.experts, plan_.pool) : experts_.bytes());
   Bytes done;

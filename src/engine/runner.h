@@ -67,6 +67,7 @@ class Runner {
 
  private:
   Runner(const Model& model, Plan plan, std::unique_ptr<Disk> disk, std::unique_ptr<ThreadPool> threads);
+  Status make_device();
   Status load_weights(const Engine::LoadProgress& progress);
   Status add_rows(std::span<const Work> work, FunctionRef<MemoryNeed()> need, std::vector<Segment>& segments);
   Status unless_changed(FunctionRef<Status(LogitSink)> pass, LogitSink sink);

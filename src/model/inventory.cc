@@ -157,6 +157,21 @@ ExpertSet expert_set(const ModelSpec& spec, uint32_t kept) {
   return set;
 }
 
+std::vector<const Experts*> routed_experts(const ModelSpec& spec) {
+  std::vector<const Experts*> layers(spec.trunk.size());
+  std::ranges::transform(spec.trunk, layers.begin(),
+                         [](const Sublayer& sublayer) { return sublayer.block.needs().experts; });
+  return layers;
+}
+
+ResidentList expert_vectors(const ModelSpec& spec) {
+  Needs needs;
+  for (const Experts* experts : routed_experts(spec)) {
+    if (experts != nullptr) needs.add_experts(*experts);
+  }
+  return {.vectors = needs.vectors};
+}
+
 ResidentList draft_resident_list(const ModelSpec& spec) {
   if (!spec.drafting) return {};
   const DraftSpec& draft = *spec.draft;

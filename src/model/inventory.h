@@ -24,6 +24,10 @@ ResidentList list_beside_dense(const ModelSpec& spec);
 // Points into `spec`, and has a layer for each sublayer. Copies of one block share their experts.
 ExpertSet expert_set(const ModelSpec& spec, uint32_t kept = 0);
 
+// For each sublayer of the trunk, its experts or null; and the biases and factors that those need.
+std::vector<const Experts*> routed_experts(const ModelSpec& spec);
+ResidentList expert_vectors(const ModelSpec& spec);
+
 // The part of resident_list() that is the draft layer's; empty unless the spec is drafting.
 ResidentList draft_resident_list(const ModelSpec& spec);
 

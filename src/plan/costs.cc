@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compute/ranks/root_device.h"
+#include "compute/ranks/worker_device.h"
 #include "io/disk.h"
 #include "model/inventory.h"
 #include "store/disk_cache_memory.h"
@@ -55,6 +57,10 @@ Costs::Costs(const ModelSpec& model, TextCost text, const Options& wishes)
   trunk.layers.resize(spec.trunk.size());
   draft_experts = expert_floor - pinned_experts - ExpertCache::floor_bytes(trunk);
   if (spec.drafting) headers += Bytes(sizeof(Sublayer)) * spec.sublayer_count();  // the engine copies the spec
+  if (options.ranks > 1) {
+    exchange = RootDevice::bytes_for(Exchange(trunk), options.ranks);
+    headers += RootDevice::heap_bytes(Exchange(trunk), options.ranks);
+  }
 }
 
 Bytes Costs::context_bytes(uint32_t context) const { return page * divide_up(context, kPageRows); }
@@ -84,39 +90,56 @@ Bytes Costs::least_with_dense(uint32_t context, uint32_t used) const {
   return std::min(least(context, Held::kDense), streaming + (dense.full_bytes() - dense.floor_bytes() - unused));
 }
 
-std::vector<PlanItem> Costs::floor_items(uint32_t context, Held held) const {
+// The lines that any process has, before and after its own.
+std::vector<PlanItem> Costs::around(const std::vector<PlanItem>& own) const {
   std::vector<PlanItem> items = options.host_items;
   const Bytes stacks = kCallerStack + ThreadPool::kWorkerStack * (options.threads.value_or(1) - 1);
   items.push_back({"stacks and disk queue", stacks + disk_memory_bytes()});
   const Bytes running = total_of(items);
-  // The page's header and padding go with the trunk's rows.
-  const PageContents& rows = layout.contents();
-  const Bytes trunk_rows = page - rows.indexer_keys - rows.draft_kv;
-  const uint32_t pages = divide_up(context, kPageRows);
-  items.insert(
-      items.end(),
-      {{"tokenizer and headers", headers},
-       {"heap reserve", heap_reserve(context)},
-       {"resident weights", weights[static_cast<size_t>(held)] - draft_weights},
-       {"dense weights (working set)", held == Held::kVectors ? dense.floor_bytes() : Bytes()},
-       {"draft weights", draft_weights},
-       {"step scratch and sampling", least_scratch + sampling},
-       {spec.bidirectional ? "scratch for a whole text" : "verify scratch", verify_scratch},
-       {fmt::format("{} KV ({} tokens)", rows.latent_kv > rows.kv ? "latent" : "context", context), trunk_rows * pages},
-       {"indexer keys", rows.indexer_keys * pages},
-       {"draft KV", rows.draft_kv * pages},
-       {"sequence state", state_bytes(context)},
-       {"state snapshot", snapshot_bytes(context)},
-       {"expert cache (working set)", expert_floor - pinned_experts - draft_experts},
-       {"expert cache (pinned)", pinned_experts},
-       {"draft experts", draft_experts}});
-  if (options.cache_dir) {
-    items.push_back({"cache folder buffers", DiskCacheMemory{context, options.parallel, logits}.total()});
-  }
+  items.push_back({"tokenizer and headers", headers});
+  items.insert(items.end(), own.begin(), own.end());
   // Headers are parsed before anything else is held, so this matters only for the smallest models.
   items.push_back({"parsing headers", running + kHeapBase + parsing - total_of(items)});
   items.push_back({"safety margin", options.reserve});
   return items;
+}
+
+Bytes Costs::worker_heap() const { return kHeapBase + options.host_heap; }
+
+std::vector<PlanItem> Costs::worker_items() const {
+  return around(
+      {{"heap reserve", worker_heap()},
+       {"resident weights", ResidentWeights::bytes_for(expert_vectors(spec))},
+       {"requests, results and scratch", WorkerDevice::bytes_for(Exchange(expert_set(spec)), routed_experts(spec))},
+       {"expert cache (working set)", expert_floor - pinned_experts},
+       {"expert cache (pinned)", pinned_experts}});
+}
+
+std::vector<PlanItem> Costs::floor_items(uint32_t context, Held held) const {
+  // The page's header and padding go with the trunk's rows.
+  const PageContents& rows = layout.contents();
+  const Bytes trunk_rows = page - rows.indexer_keys - rows.draft_kv;
+  const uint32_t pages = divide_up(context, kPageRows);
+  std::vector<PlanItem> items{
+      {"heap reserve", heap_reserve(context)},
+      {"resident weights", weights[static_cast<size_t>(held)] - draft_weights},
+      {"dense weights (working set)", held == Held::kVectors ? dense.floor_bytes() : Bytes()},
+      {"draft weights", draft_weights},
+      {"step scratch and sampling", least_scratch + sampling},
+      {spec.bidirectional ? "scratch for a whole text" : "verify scratch", verify_scratch},
+      {fmt::format("{} KV ({} tokens)", rows.latent_kv > rows.kv ? "latent" : "context", context), trunk_rows * pages},
+      {"indexer keys", rows.indexer_keys * pages},
+      {"draft KV", rows.draft_kv * pages},
+      {"sequence state", state_bytes(context)},
+      {"state snapshot", snapshot_bytes(context)},
+      {"expert cache (working set)", expert_floor - pinned_experts - draft_experts},
+      {"expert cache (pinned)", pinned_experts},
+      {"draft experts", draft_experts},
+      {"results from other ranks", exchange}};
+  if (options.cache_dir) {
+    items.push_back({"cache folder buffers", DiskCacheMemory{context, options.parallel, logits}.total()});
+  }
+  return around(items);
 }
 
 }  // namespace plimsoll

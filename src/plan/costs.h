@@ -28,6 +28,9 @@ struct Costs {
 
   // The lines without which a sequence of `context` tokens cannot run, a token at a time.
   std::vector<PlanItem> floor_items(uint32_t context, Held held) const;
+  // The same for a rank that only computes experts.
+  std::vector<PlanItem> worker_items() const;
+  Bytes worker_heap() const;
   Bytes least(uint32_t context, Held held) const { return total_of(floor_items(context, held)); }
   Bytes least(uint32_t context) const { return std::min(least(context, Held::kDense), least(context, Held::kVectors)); }
   // The least with which no dense weight streams while only `used` tokens of the context are.
@@ -57,6 +60,10 @@ struct Costs {
   Bytes expert_floor, all_experts;
   // The parts of the weights and of the expert floor that have lines of their own.
   Bytes draft_weights, draft_experts, pinned_experts;
+  Bytes exchange;  // with other ranks
+
+ private:
+  std::vector<PlanItem> around(const std::vector<PlanItem>& own) const;
 };
 
 }  // namespace plimsoll

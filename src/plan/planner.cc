@@ -16,6 +16,7 @@ namespace {
 constexpr uint32_t kShortestDefaultContext = 256;  // less would hardly hold a question and its answer
 constexpr uint32_t kLongestDefaultText = 8192;     // for embeddings
 constexpr uint32_t kMostThreads = 1024, kMostParallel = 1024, kMostChunk = 65536, kMostPrefixEntries = 65536;
+constexpr uint32_t kMostRanks = 256;
 constexpr uint32_t kDefaultDrafts = 3;
 
 Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t least, uint32_t most) {
@@ -26,6 +27,11 @@ Status check_range(Setting setting, std::optional<uint32_t> value, uint32_t leas
 Status check_options(const Options& options) {
   if (options.context == 0U) return bad_usage("{} must be at least 1", name_of(Setting::kContext));
   TRY(check_range(Setting::kParallel, options.parallel, 1, kMostParallel));
+  TRY(check_range(Setting::kRanks, options.ranks, 1, kMostRanks));
+  if (options.ranks > 1 && (options.gpu || options.gpu_memory)) {
+    return bad_usage("several machines do not use a GPU; leave out {} and {}", name_of(Setting::kGpu),
+                     name_of(Setting::kGpuMemory));
+  }
   TRY(check_range(Setting::kChunk, options.chunk, 1, kMostChunk));
   TRY(check_range(Setting::kPrefixEntries, options.prefix_entries, 0, kMostPrefixEntries));
   TRY(check_range(Setting::kDraft, options.draft, 0, kMostDrafts));
@@ -58,6 +64,20 @@ std::optional<std::string> indexer_warning(const ModelSpec& spec, const Options&
                      spec.missing_indexer->tensor, spec.missing_indexer->top_k);
 }
 
+Status check_limits(const Plan& plan, const Costs& costs) {
+  const Options& options = plan.options;
+  if (plan.limit > plan.machine) {
+    return does_not_fit("the limit of {} is above the machine's memory of {}; lower {}", plan.limit, plan.machine,
+                        name_of(Setting::kMemory));
+  }
+  if (options.expert_cache && *options.expert_cache < costs.expert_floor) {
+    return does_not_fit("an expert cache of {} is below the {} that one step needs; use {} {} or more",
+                        *options.expert_cache, costs.expert_floor, name_of(Setting::kExpertCache),
+                        in_whole_mib(costs.expert_floor));
+  }
+  return {};
+}
+
 Status check_fit(const Plan& plan, const Costs& costs) {
   const Options& options = plan.options;
   if (const uint32_t longest = longest_context(costs.spec, options);
@@ -70,15 +90,7 @@ Status check_fit(const Plan& plan, const Costs& costs) {
                         costs.spec.max_context, name_of(Setting::kContext),
                         plan.max_context > 0 ? plan.max_context : costs.spec.max_context);
   }
-  if (plan.limit > plan.machine) {
-    return does_not_fit("the limit of {} is above the machine's memory of {}; lower {}", plan.limit, plan.machine,
-                        name_of(Setting::kMemory));
-  }
-  if (options.expert_cache && *options.expert_cache < costs.expert_floor) {
-    return does_not_fit("an expert cache of {} is below the {} that one step needs; use {} {} or more",
-                        *options.expert_cache, costs.expert_floor, name_of(Setting::kExpertCache),
-                        in_whole_mib(costs.expert_floor));
-  }
+  TRY(check_limits(plan, costs));
   if (options.max_buffer && *options.max_buffer < plan.largest_buffer) {
     return does_not_fit("even a chunk of one token needs a buffer of {0}, and {1} is {2}; use {1} {3} or more",
                         plan.largest_buffer, name_of(Setting::kMaxBuffer), *options.max_buffer,
@@ -172,14 +184,27 @@ Bytes limit_of(const Options& options, const MachineLimits& machine) {
   return options.memory.value_or(Bytes(options.machine_memory.value_or(machine.available).count() / 10 * 9));
 }
 
-Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
-  Plan plan{.options = options, .drafts = spec.drafting ? options.draft.value_or(0) : 0};
-  const Bytes available = options.machine_memory.value_or(machine.available);
-  plan.machine = options.machine_memory.value_or(machine.total);
-  plan.limit = limit_of(options, machine);
+Plan blank_plan(const Options& options, const MachineLimits& machine) {
+  Plan plan{.options = options,
+            .limit = limit_of(options, machine),
+            .machine = options.machine_memory.value_or(machine.total)};
   plan.options.memory = plan.limit;
   plan.options.threads = options.threads.value_or(std::min(machine.cpus, kMostThreads));
+  return plan;
+}
 
+void add_up(Plan& plan, const MachineLimits& machine) {
+  std::erase_if(plan.items, [](const PlanItem& item) { return item.bytes == Bytes(); });
+  plan.planned = total_of(plan.items);
+  const Bytes available = plan.options.machine_memory.value_or(machine.available);
+  if (plan.fits() && plan.planned > available) {
+    plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
+  }
+}
+
+Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  Plan plan = blank_plan(options, machine);
+  plan.drafts = spec.drafting ? options.draft.value_or(0) : 0;
   const Costs costs(spec, text, plan.options);
   const uint32_t longest = longest_context(spec, options);
   plan.max_context = largest_that(longest, [&](uint32_t tokens) { return costs.least(tokens) <= plan.limit; });
@@ -218,16 +243,12 @@ Plan plan_for(const ModelSpec& spec, TextCost text, const Options& options, cons
     plan.options.chunk = 1;
   }
   plan.min_memory = costs.least(shortest);  // a context that was left out shrinks with the limit
-  std::erase_if(plan.items, [](const PlanItem& item) { return item.bytes == Bytes(); });
-  plan.planned = total_of(plan.items);
   if (plan.fits() && plan.limit < plan.dense_memory) {
     plan.warnings.push_back(fmt::format(
         "the dense weights ({}) do not all fit, so every token reads some of them from disk; {} {} would avoid that",
         costs.weights[static_cast<size_t>(Held::kDense)], name_of(Setting::kMemory), in_whole_mib(plan.dense_memory)));
   }
-  if (plan.fits() && plan.planned > available) {
-    plan.warnings.push_back(fmt::format("the plan takes {}, but only {} is free now", plan.planned, available));
-  }
+  add_up(plan, machine);
   return plan;
 }
 
@@ -260,6 +281,12 @@ Plan plan_drafts(const ModelSpec& spec, TextCost text, const Options& options, c
   if (is_asked) plan.warnings.push_back("drafts only repeat earlier text, since " + spec.why_no_draft);
   if (options.draft || !spec.draft || !plan.fits()) return plan;
   return with_default_drafts(std::move(plan), spec, text, options, machine);
+}
+
+Status check_has_experts(const ModelSpec& spec) {
+  if (std::ranges::any_of(spec.trunk, [](const Sublayer& each) { return each.block.needs().experts != nullptr; }))
+    return {};
+  return bad_usage("several machines share a model's experts, and this one has none; run it on one machine");
 }
 
 // The GPU is planned first, and the host then plans the rest with a few more lines.
@@ -301,10 +328,32 @@ Plan plan_with_gpu(ModelSpec spec, TextCost text, const Options& options, const 
 Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine,
                            const TestedGpu* gpu) {
   TRY(check_options(options));
+  if (options.ranks > 1) TRY(check_has_experts(spec));
   Plan plan =
       gpu != nullptr ? plan_with_gpu(spec, text, options, machine, *gpu) : plan_drafts(spec, text, options, machine);
   if (auto warning = indexer_warning(spec, options); warning && plan.fits())
     plan.warnings.push_back(*std::move(warning));
+  return plan;
+}
+
+Result<Plan> plan_worker(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine) {
+  TRY(check_options(options));
+  TRY(check_has_experts(spec));
+  Plan plan = blank_plan(options, machine);
+  const Costs costs(spec, text, plan.options);
+  plan.items = costs.worker_items();
+  plan.min_memory = total_of(plan.items);
+  plan.heap = costs.headers + costs.worker_heap();
+  plan.experts = costs.all_experts;
+  if (const Status within = check_limits(plan, costs); !within.ok()) plan.refusal = within.error();
+  if (plan.fits() && plan.min_memory > plan.limit) {
+    plan.refusal = does_not_fit("too little memory: a worker needs at least {}, and the limit is {}. {} {} would fit",
+                                plan.min_memory, plan.limit, name_of(Setting::kMemory), in_whole_mib(plan.min_memory));
+  }
+  const Bytes cached = std::min(costs.all_experts, options.expert_cache.value_or(Bytes::max()));
+  plan.items.push_back({"expert cache (spare)", std::min(cached - costs.expert_floor, plan.limit - plan.min_memory)});
+  plan.pool = costs.expert_floor + plan.items.back().bytes;
+  add_up(plan, machine);
   return plan;
 }
 

@@ -19,6 +19,9 @@ struct TextCost {
 Result<Plan> plan_workload(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine,
                            const TestedGpu* gpu = nullptr);
 
+// For a rank above 0. Its pool is its expert cache.
+Result<Plan> plan_worker(const ModelSpec& spec, TextCost text, const Options& options, const MachineLimits& machine);
+
 // The model's own, or without its indexer's weights the longest at which dense attention gives the same.
 uint32_t longest_context(const ModelSpec& spec, const Options& options);
 

@@ -39,6 +39,8 @@ std::string_view flag_of(Setting setting) {
       return "--gpu";
     case Setting::kGpuMemory:
       return "--gpu-memory";
+    case Setting::kRanks:
+      return "--machines";
     case Setting::kDenseAttention:
       return "--dense-attention";
     case Setting::kMaxTokens:

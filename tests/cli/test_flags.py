@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 COMMANDS = ["plan", "run", "reason", "serve", "batch", "bench", "tokenize", "perplexity", "pull", "list", "show", "rm"]
+COMMANDS += ["devices"]
 
 
 def test_the_version_and_the_list_of_commands(plimsoll):

@@ -30,11 +30,12 @@ foreach(source ${targets})
   target_link_libraries(${name} PRIVATE fuzz_driver)
   add_dependencies(fuzzers ${name})
 endforeach()
-# These files need nothing else of the server.
+# These files need nothing else of their layers.
 target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/media_trimmer.cc)
 target_sources(http_fuzz PRIVATE
   ${PROJECT_SOURCE_DIR}/src/server/http/request_parser.cc ${PROJECT_SOURCE_DIR}/src/server/budget.cc)
 target_include_directories(http_fuzz SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+target_sources(expert_request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/compute/ranks/request.cc)
 target_sources(lark_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/server/api/lark.cc)
 target_sources(markdown_fuzz PRIVATE
   ${PROJECT_SOURCE_DIR}/src/server/markdown.cc ${PROJECT_SOURCE_DIR}/src/server/json_input.cc)

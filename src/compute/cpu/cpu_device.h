@@ -123,6 +123,12 @@ class CpuDevice : public Device {
     uint32_t first_slot, count, first_result;
   };
 
+  struct ExpertWork {
+    ReadyExpert ready;
+    std::span<const uint32_t> picks;  // of the input's rows
+    HostRows results;
+  };
+
   // One sequence's rows of the step.
   struct Run {
     uint32_t first, count;
@@ -138,6 +144,7 @@ class CpuDevice : public Device {
   // And these so that the experts which it holds are not read.
   virtual void note_demands(uint32_t /*sublayer*/, const Experts& /*experts*/, std::span<const ExpertDemand> /*all*/) {}
   virtual bool is_elsewhere(uint32_t /*sublayer*/, uint32_t /*expert*/) const { return false; }
+  virtual bool reads_ahead() const { return true; }
 
   template <class T>
   T* address(const DeviceRows<T>& rows) {
@@ -185,6 +192,11 @@ class CpuDevice : public Device {
   Status run_as_they_come(const Experts& experts, const Activations& input, const DeviceFloats& total);
   Status run_in_order(const Experts& experts, const Activations& input, const DeviceFloats& total);
   void run_wave(const Experts& experts, const Activations& input, std::span<const ExpertRows> wave);
+  // The rows of a wave fit the scratch for gates.
+  void compute_wave(const Experts& experts, const Activations& input, std::span<const ExpertWork> wave);
+  // Computes the cache's demanded experts as they come, each for any number of rows.
+  Status run_demanded(const Experts& experts, const Activations& input,
+                      FunctionRef<ExpertWork(const ReadyExpert&)> work_of);
   void add_result(const Experts& experts, const Route& route, const float* result, float* total) const;
 
   const ResidentWeights& weights_;

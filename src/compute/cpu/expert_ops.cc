@@ -62,7 +62,7 @@ void CpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats lo
   const auto others =
       std::ranges::remove_if(demands, [&](const ExpertDemand& each) { return is_elsewhere(sublayer, each.expert); });
   cache_.demand(sublayer, {demands.begin(), others.begin()});
-  cache_.foresee_all_after(sublayer);
+  if (reads_ahead()) cache_.foresee_all_after(sublayer);
   const auto is_chosen = [&](uint32_t expert) { return !scratch_.routes.rows_of(expert).empty(); };
   for (Foresight* foresight : {&near_, &far_.front(), &far_.back()}) {
     foresight->judge(sublayer, is_chosen);
@@ -180,6 +180,41 @@ void CpuDevice::add_result(const Experts& experts, const Route& route, const flo
 }
 
 void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::span<const ExpertRows> wave) {
+  std::array<ExpertWork, ExpertCache::kWaveExperts> work;
+  std::ranges::transform(wave, work.begin(), [&](const ExpertRows& part) {
+    return ExpertWork{part.ready,
+                      {scratch_.routes.rows_from(part.first_slot), part.count},
+                      scratch_.expert_results.from(part.first_result)};
+  });
+  compute_wave(experts, input, std::span(work).first(wave.size()));
+}
+
+Status CpuDevice::run_demanded(const Experts& experts, const Activations& input,
+                               FunctionRef<ExpertWork(const ReadyExpert&)> work_of) {
+  const size_t room = shape_.rows * std::min<size_t>(shape_.experts_used, ExpertCache::kWaveExperts);
+  std::array<ExpertWork, ExpertCache::kWaveExperts> parts;
+  size_t count = 0, rows = 0;
+  const auto flush = [&] {
+    if (count > 0) compute_wave(experts, input, std::span(parts).first(count));
+    count = rows = 0;
+  };
+  while (true) {
+    TRY_ASSIGN(const std::span<const ReadyExpert> wave, next_wave(false));
+    if (wave.empty()) return {};
+    for (const ReadyExpert& ready : wave) {
+      const ExpertWork all = work_of(ready);
+      for (size_t done = 0; done < all.picks.size();) {
+        const size_t taken = std::min(all.picks.size() - done, room - rows);
+        parts[count++] = {ready, all.picks.subspan(done, taken), all.results.from(done)};
+        done += taken;
+        if ((rows += taken) == room) flush();
+      }
+    }
+    flush();
+  }
+}
+
+void CpuDevice::compute_wave(const Experts& experts, const Activations& input, std::span<const ExpertWork> wave) {
   constexpr size_t kMost = ExpertCache::kWaveExperts;
   const StoredMatrix& down = experts.weights.front().down;
   const Activations hidden(scratch_.gates, down.columns, scratch_.rounded_hidden);
@@ -189,12 +224,12 @@ void CpuDevice::run_wave(const Experts& experts, const Activations& input, std::
   uint32_t rows = 0;
   for (size_t i = 0; i < wave.size(); ++i) {
     const MlpView& weights = wave[i].ready.weights;
-    const std::span picks(scratch_.routes.rows_from(wave[i].first_slot), wave[i].count);
+    const std::span<const uint32_t> picks = wave[i].picks;
+    const auto count = static_cast<uint32_t>(picks.size());
     widening[2 * i] = {weights.gate, input.input(weights.gate.type, picks), scratch_.gates.from(rows)};
     widening[2 * i + 1] = {weights.up, input.input(weights.up.type, picks), scratch_.ups.from(rows)};
-    narrowing[i] = {weights.down, hidden.input(down.type, 0).slice(rows, wave[i].count),
-                    scratch_.expert_results.from(wave[i].first_result)};
-    ends[i] = rows += wave[i].count;
+    narrowing[i] = {weights.down, hidden.input(down.type, 0).slice(rows, count), wave[i].results};
+    ends[i] = rows += count;
   }
 
   run_products(std::span(widening).first(2 * wave.size()));
