@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-COMPILED_IN = {"cli11", "libboost-headers", "nlohmann_json"}
+COMPILED_IN = {"cli11", "libboost-headers", "libvulkan-headers", "nlohmann_json"}
 ALSO_IN_A_WHEEL = {"libstdcxx", "nanobind"}
 
 
