@@ -156,7 +156,8 @@ def check_chats(page: Page, program: str, folder: Path) -> None:
         page.choose("coder")
         page.press("Regenerate")
         page.wait_for_reply()
-        assert page.count("article") == 4 and "reply 1 tokens, cut short" in page.text(".assistant footer"), page.text("main")
+        assert page.count("article") == 4
+        assert "reply 1 tokens, cut short" in page.text(".assistant footer"), page.text("main")
 
         page.press("Edit", 0)
         page.find(".editing textarea").send_keys(" again")

@@ -12,9 +12,8 @@
 #include <vector>
 
 static int quantize(const char* from, const char* to, const char* type) {
-  const std::map<std::string, llama_ftype> types{{"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0},
-                                                 {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M},
-                                                 {"IQ4_XS", LLAMA_FTYPE_MOSTLY_IQ4_XS}};
+  const std::map<std::string, llama_ftype> types{
+      {"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0}, {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M}, {"IQ4_XS", LLAMA_FTYPE_MOSTLY_IQ4_XS}};
   llama_model_quantize_params params = llama_model_quantize_default_params();
   params.ftype = types.at(type);
   return static_cast<int>(llama_model_quantize(from, to, &params));

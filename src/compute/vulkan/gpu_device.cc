@@ -62,7 +62,7 @@ void GpuDevice::begin(Batch batch, FunctionRef<bool()> goes_on) {
 }
 
 Status GpuDevice::end() {
-  const Status ended = CpuDevice::end();
+  Status ended = CpuDevice::end();
   TRY(stream_.finish());
   return ended;
 }
