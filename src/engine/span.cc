@@ -27,7 +27,8 @@ uint32_t most_step_rows(const MemoryPool& memory, uint32_t limit, NeedOfRows nee
 std::optional<SpanShape> choose_span(const Runner& runner, uint32_t wanted, NeedOfRows need_of_rows) {
   const MemoryPool& memory = runner.memory();
   wanted = std::min(wanted, runner.plan().span);
-  if (wanted < 2 || memory.holds_scratch() || !memory.streams()) return std::nullopt;
+  const bool streams = memory.streams() || runner.spec().gpu.streams_experts;
+  if (wanted < 2 || memory.holds_scratch() || !streams) return std::nullopt;
   const uint32_t ordinary = largest_that(std::min(wanted, runner.chunk()),
                                          [&](uint32_t rows) { return memory.can_provide(need_of_rows(rows)); });
   const auto fits = [&](uint32_t chunk, uint32_t rows) {

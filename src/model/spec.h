@@ -46,6 +46,7 @@ enum class TextPooling : uint8_t { kMean, kFirst, kLast };
 struct GpuShare {
   uint32_t sublayers = 0;
   bool head = false;  // with the readout
+  bool streams_experts = false;
   std::bitset<kWeightTypes.size()> types;
   Bytes largest;  // of an allocation
 

@@ -65,6 +65,7 @@ class GpuCosts {
     parts.load.weights = gpu_list(spec_, parts.share);
     add_pages(amounts, parts.load);
     add_experts(amounts, parts.load);
+    parts.share.streams_experts = parts.load.expert_slots.count < parts.load.experts;
     return parts;
   }
 
@@ -217,7 +218,7 @@ KernelNeeds kernel_needs(const ModelSpec& spec) {
   for (const StoredMatrix& matrix : resident_list(spec, false).matrices) needs.types.insert(matrix.type);
   for (const Sublayer& sublayer : spec.trunk) {
     const Needs& own = sublayer.block.needs();
-    needs.attention |= own.kv.has_value();
+    if (own.kv) needs.attention_sizes.insert(shader::Attention::largest_size(own.kv->head_size));
     needs.latent_attention |= !own.key_rows.empty();
     needs.convolution |= own.state_floats > 0;
     if (own.delta_size > 0) needs.delta_sizes.insert(own.delta_size);

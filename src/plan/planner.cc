@@ -146,8 +146,9 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   const Bytes other_contexts = costs.sequence_bytes(context) * (options.parallel - 1);
   // With the floor's two states, these hold a conversation's boundaries, and the ends of its prompt and its reply.
   const Bytes snapshots = options.prefix_cache ? Bytes() : costs.snapshot_bytes(context) * kMostBoundaries;
-  const Bytes prefill =
-      costs.scratch(*options.chunk, streamed ? plan.span : 0).total - costs.least_scratch - costs.verify_scratch;
+  const bool spans_for_gpu = costs.spec.gpu.streams_experts;
+  const Bytes prefill = costs.scratch(*options.chunk, streamed || spans_for_gpu ? plan.span : 0).total -
+                        costs.least_scratch - costs.verify_scratch;
   const std::vector<PlanItem> wanted = {
       {"dense weights (kept)", plan.pools_dense ? costs.dense.full_bytes() - costs.dense.floor_bytes() : Bytes()},
       {fmt::format("prefill scratch ({} tokens)", *options.chunk), prefill},
@@ -162,7 +163,7 @@ void share_the_rest(Plan& plan, const Costs& costs) {
   if (total_of(plan.items) + for_all <= plan.limit && total_of(roomy) + for_all > plan.limit) plan.all_resident = false;
   if (plan.all_resident) {
     plan.items = roomy;
-    plan.span = 0;
+    if (!spans_for_gpu) plan.span = 0;
   }
   plan.largest_buffer = largest_buffer(costs, *options.chunk, plan.span);
   for (const PlanItem& item : wanted) {

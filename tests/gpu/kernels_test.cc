@@ -24,8 +24,8 @@ TEST_F(Kernels, RunWithTheValidationLayerAndTheSubgroupsThatWereAskedFor) {
 TEST_F(Kernels, AllGiveTheBitsOfTheCpu) {
   KernelNeeds needs{.expert_types = {WeightType::F16, WeightType::Q4_K},
                     .delta_sizes = {32, 128},
+                    .attention_sizes = {128, 256, 512},
                     .streams = true,
-                    .attention = true,
                     .latent_attention = true,
                     .convolution = true};
   for (const WeightTypeInfo& each : kWeightTypes) needs.types.insert(each.type);

@@ -151,7 +151,7 @@ TEST_F(Limits, ALostDeviceGivesAClearErrorAndNothingWrong) {
 TEST_F(Limits, AKernelThatDiffersStaysOnTheCpu) {
   const Model model = tiny_model("qwen3moe.gguf");
   must(make_plan(model, on_gpu()));
-  gpu_.verdicts.erase("attention");
+  gpu_.verdicts.erase("attention on heads of up to 128");
   gpu_.vk.vkCmdPushConstants = [](VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags stages,
                                   uint32_t offset, uint32_t size, const void* given) {
     shader::Attention skewed{};
@@ -162,11 +162,11 @@ TEST_F(Limits, AKernelThatDiffersStaysOnTheCpu) {
     load_vulkan()->vkCmdPushConstants(commands, layout, stages, offset, size, size == sizeof skewed ? &skewed : given);
   };
   Engine engine = must(Engine::load(model, on_gpu()));
-  gpu_.verdicts.erase("attention");
+  gpu_.verdicts.erase("attention on heads of up to 128");
   EXPECT_THAT(engine.plan().warnings, Contains(HasSubstr("does not give the CPU's bits for attention")));
   const std::vector<Token> tokens = random_tokens(5, 20);
   EXPECT_TRUE(all_logits(engine, tokens) == cpu_logits(model, tokens));
-  EXPECT_EQ(launches(engine, Shader::kAttention), 0U);
+  EXPECT_EQ(launches(engine, Shader::kAttentionMany), 0U);
   EXPECT_GT(launches(engine, Shader::kProductMany), 0U);
 }
 

@@ -72,11 +72,12 @@ TEST_P(EachFamily, AnswersAsTheCpuDoesBatchedAndFromThePrefixCache) {
 
 INSTANTIATE_TEST_SUITE_P(
     Gpu, EachFamily,
-    testing::Values(Family{"qwen3moe.gguf", {Shader::kAttention, Shader::kProductMany, Shader::kNorm, Shader::kRotate}},
-                    Family{"qwen35moe.gguf", {Shader::kAttention, Shader::kDeltaRule, Shader::kConvolve}},
+    testing::Values(Family{"qwen3moe.gguf",
+                           {Shader::kAttentionMany, Shader::kProductMany, Shader::kNorm, Shader::kRotate}},
+                    Family{"qwen35moe.gguf", {Shader::kAttentionMany, Shader::kDeltaRule, Shader::kConvolve}},
                     Family{"qwen4exp.gguf", {Shader::kLatentAttention, Shader::kDeltaRule, Shader::kStreams}},
-                    Family{"gptoss_mxfp4.gguf", {Shader::kAttention, Shader::kQuantize, Shader::kActivate}},
-                    Family{"gemma4moe.gguf", {Shader::kAttention, Shader::kValues}},
+                    Family{"gptoss_mxfp4.gguf", {Shader::kAttentionMany, Shader::kQuantize, Shader::kActivate}},
+                    Family{"gemma4moe.gguf", {Shader::kAttentionMany, Shader::kValues}},
                     Family{"glmdsa.gguf", {Shader::kLatentAttention}}));
 
 using Engines = OnLavapipe;
@@ -99,7 +100,7 @@ TEST_F(Engines, GiveTheEmbeddingsOfTheCpu) {
   const std::vector<std::vector<Token>> texts{{2, 40, 41, 90, 17, 3}, {2, 55, 3}};
   Engine cpu = must(Engine::load(model, options)), gpu = must(Engine::load(model, on_gpu(options)));
   EXPECT_EQ(must(gpu.embed(texts)), must(cpu.embed(texts)));
-  EXPECT_GT(launches(gpu, Shader::kAttention), 0U);
+  EXPECT_GT(launches(gpu, Shader::kAttentionFew), 0U);
 }
 
 TEST_F(Engines, VerifyDraftsAndRewindTheStateOnTheGpu) {
@@ -134,6 +135,34 @@ TEST_F(Engines, StreamExpertsThroughFewSlotsBesideTheCpu) {
   const Statistics counted = engine.statistics();
   EXPECT_GT(counted.gpu_experts, 0U);
   EXPECT_LT(counted.gpu_experts, counted.expert_demands);
+}
+
+TEST_F(Engines, CopyEachExpertOnceForALongPromptThatTheHostHolds) {
+  const Model model = tiny_model("quantized.gguf");
+  const Request request = sampled_request(random_tokens(4, 300), 1);
+  Options options = roomy_options();
+  options.chunk = 32;
+  Engine engine = must(Engine::load(model, on_gpu(options)));
+  const GpuLoad& load = engine.plan().gpu_parts->load;
+  ASSERT_TRUE(engine.plan().all_resident && load.expert_slots.count < load.experts);
+  EXPECT_TRUE(same_bits(must(engine.generate(request)), must(must(Engine::load(model, options)).generate(request))));
+  EXPECT_LE(engine.statistics().expert_demands, 2 * load.experts);  // the last token may be a step of its own
+}
+
+// The kernel for few queries takes four pages at a time, and both skip the pages before a window.
+TEST_F(Engines, AttendDeepInTheContextAsTheCpuDoes) {
+  for (const char* name : {"gptoss_mxfp4.gguf", "gemma4.gguf"}) {
+    for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
+      Options options = roomy_options();
+      options.kv_types = {type, type};
+      const Request request = sampled_request(random_tokens(8, 318), 5);
+      Engine engine = must(Engine::load(tiny_model(name), on_gpu(options)));
+      EXPECT_TRUE(same_bits(must(engine.generate(request)),
+                            must(must(Engine::load(tiny_model(name), options)).generate(request))))
+          << name;
+      EXPECT_GT(launches(engine, Shader::kAttentionFew), 0U);
+    }
+  }
 }
 
 TEST_F(Engines, KeepTheHottestExpertsSoThatTheHostNoLongerReadsThem) {

@@ -13,7 +13,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr uint32_t kSharedBytes = 32768;
+constexpr uint32_t kSharedBytes = 32768, kWorkgroupThreads = 256;
 
 template <class Item, class Call>
 std::vector<Item> enumerate(Call call) {
@@ -82,6 +82,7 @@ std::vector<std::string_view> examine(const Vulkan& vk, Adapter& adapter) {
   }
   if (computes == families.end()) lacks.emplace_back("a compute queue");
   if (all.properties.limits.maxComputeSharedMemorySize < kSharedBytes) lacks.emplace_back("32 KiB of shared memory");
+  if (all.properties.limits.maxComputeWorkGroupSize[0] < kWorkgroupThreads) lacks.emplace_back("workgroups of 256");
   if (v12.shaderRoundingModeRTEFloat32 == VK_FALSE || v12.shaderSignedZeroInfNanPreserveFloat32 == VK_FALSE)
     lacks.emplace_back("IEEE rounding");
   return lacks;

@@ -62,7 +62,7 @@ CommandStream::Turn* CommandStream::next_command(bool stages, Order order) {
   const VkCommandBufferBeginInfo once{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, nullptr,
                                       VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
   if (!status_.ok() || (turn.count == 0 && !check(gpu_.vk.vkBeginCommandBuffer(turn.commands, &once)))) return nullptr;
-  if (order == Order::kAfter || !last_was_launch_) barrier(turn, kStages, kReads | kWrites);
+  if (order == Order::kAfter || last_was_launch_ == stages) barrier(turn, kStages, kReads | kWrites);
   last_was_launch_ = !stages;
   ++turn.count;
   return &turn;
@@ -95,9 +95,9 @@ void CommandStream::copy_on_host(const std::byte* from, std::span<std::byte> to)
   });
 }
 
-void CommandStream::upload(std::span<const std::byte> from, GpuPlace to) {
+void CommandStream::upload(std::span<const std::byte> from, GpuPlace to, Order order) {
   for (size_t done = 0; done < from.size();) {
-    Turn* turn = next_command(true, Order::kAfter);
+    Turn* turn = next_command(true, done == 0 ? order : Order::kBeside);
     if (turn == nullptr) return;
     const size_t size = std::min(from.size() - done, staging_bytes_ - turn->staged);
     const GpuPlace staged = turn->staging.after(turn->staged);

@@ -18,7 +18,7 @@ struct GpuCounters {
 // are submitted when that is full or the CPU needs a result. After a failure nothing is done, and status() says why.
 class CommandStream {
  public:
-  // Whether a launch waits for the one before, or touches nothing that it does.
+  // Whether a launch or an upload waits for one of its own kind just before, or touches nothing that those do.
   enum class Order : uint8_t { kAfter, kBeside };
 
   CommandStream(Gpu& gpu, const Pipelines& pipelines, ThreadPool& threads)
@@ -37,7 +37,7 @@ class CommandStream {
     launch_with(kernel, grid, std::as_bytes(std::span(&arguments, 1)), order);
   }
   // `from` may change as soon as this returns.
-  void upload(std::span<const std::byte> from, GpuPlace to);
+  void upload(std::span<const std::byte> from, GpuPlace to, Order order = Order::kAfter);
   // `to` is filled by the next await_downloads().
   void download(GpuPlace from, std::span<std::byte> to);
   void await_downloads();

@@ -14,6 +14,10 @@ shader::LatentAttention::Plane plane_of(const KeyRows& rows) {
   return {narrow(rows.offset), narrow(rows.row_bytes()), rows.rotated, rows.plain, number_of(rows.type)};
 }
 
+Kernel kernel_for(Shader attention, const KvHeads& context) {
+  return {attention, shader::Attention::largest_size(context.first.head_size)};
+}
+
 Grid grid_of(const shader::Store& store, uint32_t rows) {
   return {divide_up(store.heads * store.size / store.block, shader::kNarrow), rows, 1};
 }
@@ -49,7 +53,8 @@ void GpuDevice::store_part(const KvHeads& context, const DeviceFloats& keys, con
 }
 
 void GpuDevice::store(const KvHeads& context, DeviceFloats keys, DeviceFloats values) {
-  if (!has({Shader::kAttention}) || !pages_.holds(range_of(context))) return CpuDevice::store(context, keys, values);
+  if (!has(kernel_for(Shader::kAttentionFew, context)) || !pages_.holds(range_of(context)))
+    return CpuDevice::store(context, keys, values);
   pages_.to_gpu(range_of(context));
   for_parts([&](const Part& part) { store_part(context, keys, values, part); });
 }
@@ -61,7 +66,10 @@ void GpuDevice::attend_part(const KvHeads& context, const Attention& attention, 
   shader::Rows sinks{gpu_weights_.vector(attention.sinks), 0, 1};
   if (attention.token_sinks.size > 0)
     sinks = on_gpu(attention.token_sinks.take_rows(part.first, part.count).as_heads(1));
-  stream_.launch({Shader::kAttention}, {divide_up(part.count * group, shader::Attention::kQueries), context.count, 1},
+  const bool is_few = part.count <= shader::Attention::kFewRows;
+  const Kernel kernel = kernel_for(is_few ? Shader::kAttentionFew : Shader::kAttentionMany, context);
+  const uint32_t together = is_few ? 1 : shader::Attention::kQueryValues / kernel.variant;
+  stream_.launch(kernel, {divide_up(part.count * group, together), context.count, 1},
                  shader::Attention{.queries = on_gpu(attention.queries.take_rows(part.first, part.count)),
                                    .results = written(attention.out.take_rows(part.first, part.count)),
                                    .sinks = sinks,
@@ -87,8 +95,9 @@ void GpuDevice::attend_part(const KvHeads& context, const Attention& attention, 
 
 void GpuDevice::attend(const KvHeads& context, const Attention& attention) {
   const uint64_t queries = uint64_t{rows_} * (attention.queries.heads / context.count);
-  if (!has({Shader::kAttention}, {attention.sinks}) || !pages_.holds(range_of(context)) ||
-      attention.distance_bias.table.present() || queries > uint64_t{kMostWorkgroups} * shader::Attention::kQueries) {
+  const Kernel kernel = kernel_for(Shader::kAttentionMany, context);
+  if (!has(kernel, {attention.sinks}) || !pages_.holds(range_of(context)) || attention.distance_bias.table.present() ||
+      queries * kernel.variant > uint64_t{kMostWorkgroups} * shader::Attention::kQueryValues) {
     return CpuDevice::attend(context, attention);
   }
   pages_.to_gpu(range_of(context));

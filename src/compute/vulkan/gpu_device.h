@@ -77,6 +77,7 @@ class GpuDevice final : public CpuDevice {
   void convolve(DeviceFloats values, const Taps& taps, StateFloats history) override;
   void apply_delta_rule(const DeltaRule& rule, StateFloats state) override;
 
+  void route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) override;
   Status run_experts(const Experts& experts, DeviceFloats input, DeviceFloats total) override;
 
  private:
@@ -163,6 +164,7 @@ class GpuDevice final : public CpuDevice {
   std::array<Mirror, 3> mirrors_;  // by BufferId
   std::array<GpuPlace, kRooms> rooms_;
   Status ngrams_read_;
+  DeviceFloats multiplied_;  // the last product's input
   uint32_t routed_sublayer_ = 0;
   bool is_gpu_sublayer_ = false;
 };

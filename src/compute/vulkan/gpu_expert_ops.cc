@@ -36,11 +36,12 @@ class GpuDevice::ExpertRun {
     const auto is_for_cpu = [&](uint32_t expert) {
       return rows_of(expert) > 0 && !is_held(expert) && !pays_to_copy(expert);
     };
+    const shader::Rows input = device_.on_gpu(input_);
     // Fetching the input later would wait for the GPU's own experts.
     for (uint32_t expert = 0; expert < experts_.count() && !on_host_; ++expert) {
       if (is_for_cpu(expert)) host_input();
     }
-    upload_routes();
+    prepare(input);
     begin_round(0);
     while (device_.rows_ <= device_.shape_.rows || (*device_.goes_on_)()) {
       TRY_ASSIGN(const std::span<const ReadyExpert> wave, device_.next_wave(slots_ > room_));
@@ -70,16 +71,16 @@ class GpuDevice::ExpertRun {
     return *on_host_;
   }
 
-  void upload_routes() {
-    const size_t count = size_t{device_.rows_} * experts_.used;
-    stream_.upload(std::as_bytes(std::span(routes_.routes_of(0, experts_), count)), room(kRoutes));
-    stream_.upload(std::as_bytes(routes_.slots(count)), room(kSlots));
-    stream_.upload(std::as_bytes(std::span(routes_.rows_from(0), count)), room(kPicks));
+  void prepare(shader::Rows input) {
     const auto rounded = [&](WeightType type) {
-      return device_.rounded_for(type, device_.on_gpu(input_), input_.size, {1, input_.rows}, room_for(type));
+      return device_.rounded_for(type, input, input_.size, {1, input_.rows}, room_for(type));
     };
     for_gate_ = rounded(shape_.gate.type);
     for_up_ = input_format(shape_.up.type) == input_format(shape_.gate.type) ? for_gate_ : rounded(shape_.up.type);
+    const size_t count = size_t{device_.rows_} * experts_.used;
+    stream_.upload(std::as_bytes(std::span(routes_.routes_of(0, experts_), count)), room(kRoutes));
+    stream_.upload(std::as_bytes(routes_.slots(count)), room(kSlots), Order::kBeside);
+    stream_.upload(std::as_bytes(std::span(routes_.rows_from(0), count)), room(kPicks), Order::kBeside);
   }
 
   // It starts with the experts that the GPU holds.
@@ -141,7 +142,7 @@ class GpuDevice::ExpertRun {
   void launch_jobs() {
     const std::span jobs = std::span(jobs_).first(std::exchange(job_count_, 0));
     if (jobs.empty()) return;
-    stream_.upload(std::as_bytes(jobs), room(kJobs));
+    stream_.upload(std::as_bytes(jobs), room(kJobs), Order::kBeside);
     const Layers layers{static_cast<uint32_t>(jobs.size()), std::ranges::max(jobs, {}, &shader::Job::count).count,
                         room(kJobs).address};
     const std::array offsets = GpuExperts::offsets_of(shape_);
@@ -181,7 +182,8 @@ class GpuDevice::ExpertRun {
     const HostRows& computed = device_.scratch_.expert_results;
     for (const ExpertRows& part : parts) {
       stream_.upload(std::as_bytes(std::span(computed[part.first_result], part.count * computed.stride)),
-                     room(kResults).after((part.first_slot - first_) * computed.stride * sizeof(float)));
+                     room(kResults).after((part.first_slot - first_) * computed.stride * sizeof(float)),
+                     Order::kBeside);
     }
   }
 
@@ -204,6 +206,15 @@ class GpuDevice::ExpertRun {
   std::array<ExpertRows, ExpertCache::kWaveExperts> parts_{};
   uint32_t part_count_ = 0, host_rows_ = 0;
 };
+
+// The router's input is nearly always the experts' too, and comes with its logits for less than a trip of its own.
+void GpuDevice::route(uint32_t sublayer, const Experts& experts, DeviceFloats logits) {
+  if (rows_ < kTokensPerCopyAndThread * pool_.threads()) {
+    mirrors_[static_cast<size_t>(multiplied_.buffer)].to_host(stream_, multiplied_.offset_bytes,
+                                                              multiplied_.end_bytes(), Access::kRead);
+  }
+  CpuDevice::route(sublayer, experts, logits);
+}
 
 void GpuDevice::note_demands(uint32_t sublayer, const Experts& experts, std::span<const ExpertDemand> demands) {
   routed_sublayer_ = sublayer;

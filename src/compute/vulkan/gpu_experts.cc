@@ -60,8 +60,10 @@ bool GpuExperts::admit(uint32_t sublayer, const ReadyExpert& ready, const Stored
   coldest.pinned_in = layer_;
   const std::array offsets = offsets_of(stored);
   stream_.upload({ready.weights.gate.data, stored.gate.size().count()}, coldest.place.after(offsets[0]));
-  stream_.upload({ready.weights.up.data, stored.up.size().count()}, coldest.place.after(offsets[1]));
-  stream_.upload({ready.weights.down.data, stored.down.size().count()}, coldest.place.after(offsets[2]));
+  stream_.upload({ready.weights.up.data, stored.up.size().count()}, coldest.place.after(offsets[1]),
+                 CommandStream::Order::kBeside);
+  stream_.upload({ready.weights.down.data, stored.down.size().count()}, coldest.place.after(offsets[2]),
+                 CommandStream::Order::kBeside);
   return true;
 }
 

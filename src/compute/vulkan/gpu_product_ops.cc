@@ -38,6 +38,7 @@ void GpuDevice::launch_product(const StoredMatrix& shape, shader::Product produc
 
 void GpuDevice::multiply(DeviceFloats input, std::initializer_list<Product> products) {
   const auto is_here = [&](const Product& product) { return !gpu_weights_.bands_of(product.matrix).empty(); };
+  multiplied_ = input;
   if (std::ranges::none_of(products, is_here)) return CpuDevice::multiply(input, products);
   const Layers all_rows{1, input.rows};
   std::array<shader::Rows, 3> inputs{};  // by InputFormat

@@ -34,7 +34,11 @@ std::vector<Check> checks_for(const KernelNeeds& needs) {
                             {"norms", {{kNorm}}, try_norms},
                             {"rotary embedding", {{kRotate}}, try_rotation}};
   if (needs.streams) checks.push_back({"residual streams", {{kStreams}, {kWeighStreams}}, try_streams});
-  if (needs.attention) checks.push_back({"attention", {{kStore}, {kAttention}}, try_attention});
+  for (const uint32_t size : needs.attention_sizes) {
+    checks.push_back({fmt::format("attention on heads of up to {}", size),
+                      {{kStore}, {kAttentionFew, size}, {kAttentionMany, size}},
+                      [=](Trial& trial) { return try_attention(trial, size); }});
+  }
   if (needs.latent_attention)
     checks.push_back({"latent attention", {{kStore}, {kLatentAttention}}, try_latent_attention});
   if (needs.convolution) checks.push_back({"convolution", {{kConvolve}}, try_convolution});

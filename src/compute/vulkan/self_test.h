@@ -10,8 +10,8 @@ namespace plimsoll {
 // Which of the kernels a model could use, besides those for rows. Only they are compiled.
 struct KernelNeeds {
   std::set<WeightType> types, transposed_types, expert_types;
-  std::set<uint32_t> delta_sizes;
-  bool streams = false, attention = false, latent_attention = false, convolution = false;
+  std::set<uint32_t> delta_sizes, attention_sizes;
+  bool streams = false, latent_attention = false, convolution = false;
 };
 
 struct TestedGpu {

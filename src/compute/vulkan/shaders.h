@@ -1,7 +1,9 @@
 // The shaders, and the arguments of each as it declares them.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <compare>
 #include <cstdint>
 #include <span>
@@ -14,7 +16,8 @@ namespace plimsoll {
 // In the order of their files' names.
 enum class Shader : uint8_t {
   kActivate,
-  kAttention,
+  kAttentionFew,
+  kAttentionMany,
   kCombine,
   kConvolve,
   kDeltaRule,
@@ -38,7 +41,7 @@ struct ShaderCode {
 };
 const ShaderCode& code_of(Shader shader);
 
-// A shader, specialised for a weight type's number in GGUF or for a delta net's head size.
+// A shader, specialised for a weight type's number in GGUF or for a head's size.
 struct Kernel {
   Shader shader;
   uint32_t variant = 0;
@@ -162,7 +165,10 @@ struct Store {
 };
 
 struct Attention {
-  static constexpr uint32_t kQueries = 4;
+  static constexpr uint32_t kFewRows = 16, kQueryValues = 4096;
+  // The variant for heads of this size.
+  static uint32_t largest_size(uint32_t size) { return std::max(kWide, std::bit_ceil(size)); }
+
   Rows queries, results, sinks;
   uint64_t pages;
   uint32_t page_count, first_row, rows, seen_by_all, window, group, size, block, head_step;

@@ -52,9 +52,9 @@ Trial::Step try_values(Trial& trial) {
 }
 
 Trial::Step try_norms(Trial& trial) {
-  return [gains = trial.vector(1, 200), scales = trial.vector(1, 2)](Trial& t) {
-    const DeviceFloats a = t.random(2, 100), b = t.random(2, 100, 30), dots = t.random(2, 1);
-    t.device().dot(a, b, dots);
+  return [gains = trial.vector(1, 2200), scales = trial.vector(1, 2)](Trial& t) {
+    const DeviceFloats a = t.random(2, 1100), b = t.random(2, 100, 30), dots = t.random(2, 1);
+    t.device().dot(a.take_values(0, 100), b, dots);
     t.device().rms_norm(a, gains, 1e-6F, a);
     t.device().set_length(b, {.length = 0.3F, .epsilon = 1e-6F, .least = 300, .head_scales = scales});
     for (const DeviceFloats& results : {a, b, dots}) t.compare(results);
@@ -125,15 +125,15 @@ Trial::Step try_experts(Trial& trial, WeightType type) {
   };
 }
 
-Trial::Step try_attention(Trial& trial) {
-  return [sinks = trial.vector(1, 6)](Trial& t) {
+Trial::Step try_attention(Trial& trial, uint32_t largest_size) {
+  return [largest_size, sinks = trial.vector(1, 6)](Trial& t) {
     const StoredMatrix none;
     size_t offset = sizeof(PageHeader);
     for (const KvType type : kKvTypes) {
-      const uint32_t size = type == KvType::kF16 ? 144 : 32;
-      const KvHeads context{{offset, size, {type, type}}, 2, type == KvType::kF32 ? 20U : 0U};
+      const uint32_t size = type == KvType::kF16 ? largest_size / 4 * 3 + 16 : 32, heads = size > 128 ? 1 : 2;
+      const KvHeads context{{offset, size, {type, type}}, heads, type == KvType::kF32 ? 20U : 0U};
       const DeviceFloats results = t.random(6, size);
-      t.device().attend(context, {t.random(6, size), t.random(2, size), t.random(2, size), 0.3F,
+      t.device().attend(context, {t.random(6, size), t.random(heads, size), t.random(heads, size), 0.3F,
                                   type == KvType::kF16 ? none : sinks, results});
       t.compare(results);
       offset += context.first.bytes() * context.count;

@@ -20,21 +20,30 @@ layout(push_constant) uniform Arguments {
   float score_scale;
 };
 
-const uint kHeads = 8, kTileRows = 16, kMostWidth = 640, kColumns = kMostWidth / gl_WorkGroupSize.x;
+const uint kHeads = 8, kTileRows = 16, kMostWidth = 640, kThreads = 128, kColumns = kMostWidth / kThreads;
+const uint kKeys = 0, kValues = 1;
 
 shared float asked[kHeads][kMostWidth + 1], weights[kHeads][kTileRows], keeps[kHeads], shares[kHeads];
-shared uint tile[kTileRows];
+shared float slice[kTileRows][kThreads + 1];
+shared uint64_t tile[2][kTileRows];
 
 uint64_t row_in(Plane plane, uint row) {
   return pages.at[row / kPageRows] + plane.offset + row % kPageRows * plane.row_bytes;
 }
 
-float value_in(Plane plane, uint64_t row, uint column) {
-  if (plane.type != kCodes || column < plane.rotated) {
-    return stored_value(plane.type == kFloats ? kFloats : kHalves, row, column, 0);
+// A column of the tile's rows. With a branch for each row, each load would wait for the one before.
+void load(Plane plane, uint which, uint column, out float run[kTileRows]) {
+  if (plane.type == kFloats) {
+    [[unroll]] for (uint i = 0; i < kTileRows; ++i) run[i] = stored_value(kFloats, tile[which][i], column, 0);
+  } else if (plane.type == kHalves || column < plane.rotated) {
+    [[unroll]] for (uint i = 0; i < kTileRows; ++i) run[i] = stored_value(kHalves, tile[which][i], column, 0);
+  } else {
+    const uint index = column - plane.rotated;
+    [[unroll]] for (uint i = 0; i < kTileRows; ++i) {
+      const uint64_t codes = tile[which][i] + 2 * plane.rotated;
+      run[i] = stored_value(kCodes, codes, index, codes + plane.plain + 2 * (index / 32));
+    }
   }
-  const uint64_t codes = row + 2 * plane.rotated;
-  return stored_value(kCodes, codes, column - plane.rotated, codes + plane.plain + 2 * ((column - plane.rotated) / 32));
 }
 
 void main() {
@@ -55,28 +64,35 @@ void main() {
     const uint count = min(kTileRows, end - start), cursor = start + min(place, count - 1);
     uint row = stored - (end - cursor);
     if (cursor < in_runs) row = picks.at[1 + cursor / chosen_run] * chosen_run + cursor % chosen_run;
+    const uint64_t key = row_in(keys, row), value = row_in(values, row);
     barrier();
-    const uint64_t key = row_in(keys, row);
-    float score = 0;
-    for (uint i = 0; i < size; ++i) score = fused(value_in(keys, key, i), asked[head][i], score);
+    if (head <= kValues) tile[head][place] = head == kKeys ? key : value;
+    float score = 0, run[kTileRows];
+    for (uint first = 0; first < size; first += kThreads) {
+      barrier();
+      load(keys, kKeys, min(first + thread, size - 1), run);
+      [[unroll]] for (uint i = 0; i < kTileRows; ++i) slice[i][thread] = run[i];
+      barrier();
+      const uint width = min(kThreads, size - first);
+      for (uint i = 0; i < width; ++i) score = fused(slice[place][i], asked[head][first + i], score);
+    }
     weights[head][place] = score = times(score, score_scale);
-    if (head == 0) tile[place] = row;
     barrier();
     const float before = highest;
     for (uint i = 0; i < count; ++i) highest = max(highest, weights[head][i]);
     barrier();
-    weights[head][place] = weight_of(score, highest);
+    weights[head][place] = place < count ? weight_of(score, highest) : 0;
     if (place == 0) keeps[head] = weight_of(before, highest);
     barrier();
     sum = times(sum, keeps[head]);
     for (uint i = 0; i < count; ++i) sum = plus(sum, weights[head][i]);
     [[unroll]] for (uint j = 0; j < kColumns; ++j) {
-      const uint column = thread + j * gl_WorkGroupSize.x;
+      const uint column = thread + j * kThreads;
       if (column >= result_size) continue;
       [[unroll]] for (uint h = 0; h < kHeads; ++h) means[j][h] = times(means[j][h], keeps[h]);
-      for (uint i = 0; i < count; ++i) {
-        const float value = value_in(values, row_in(values, tile[i]), first_column + column);
-        [[unroll]] for (uint h = 0; h < kHeads; ++h) means[j][h] = fused(value, weights[h][i], means[j][h]);
+      load(values, kValues, first_column + column, run);
+      [[unroll]] for (uint i = 0; i < kTileRows; ++i) {
+        [[unroll]] for (uint h = 0; h < kHeads; ++h) means[j][h] = fused(run[i], weights[h][i], means[j][h]);
       }
     }
   }
@@ -84,7 +100,7 @@ void main() {
   if (place == 0) shares[head] = divided(1, sum);
   barrier();
   [[unroll]] for (uint i = 0; i < kColumns * kHeads; ++i) {
-    const uint column = thread + i / kHeads * gl_WorkGroupSize.x, h = i % kHeads;
+    const uint column = thread + i / kHeads * kThreads, h = i % kHeads;
     if (column >= result_size || first_head + h >= heads) continue;
     floats(results, token, first_head + h).at[column] = times(means[i / kHeads][h], shares[h]);
   }

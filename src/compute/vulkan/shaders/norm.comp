@@ -4,7 +4,7 @@
 #include "arithmetic.glsl"
 #include "ordered_sum.glsl"
 
-layout(local_size_x = 64) in;
+layout(local_size_x = 128) in;
 layout(push_constant) uniform Arguments {
   Rows a, b, gains, results;
   uint operation, size;
@@ -13,6 +13,10 @@ layout(push_constant) uniform Arguments {
 
 const uint kDot = 0, kRmsNorm = 1, kSetLength = 2;
 
+// A thread's loads all start before it needs the first.
+const uint kThreads = 128, kRun = 8, kTile = kThreads * kRun;
+
+shared vec2 pairs[kTile];
 shared float lanes[16];
 shared float factor;
 
@@ -22,11 +26,18 @@ void main() {
   Floats gain = Floats(readable(gains.address, 4 * head * gains.head_stride, a));
   const float head_scale = gain.at[0];
   Floats result = floats(results, row, head);
-  if (thread < 16) {
-    float sum = 0;
-    for (uint i = thread; i < size; i += 16) sum = fused(first.at[i], second.at[i], sum);
-    lanes[thread] = sum;
+  float sum = 0;
+  for (uint start = 0; start < size; start += kTile) {
+    [[unroll]] for (uint i = 0; i < kRun; ++i) {
+      const uint index = min(start + i * kThreads + thread, size - 1);
+      pairs[i * kThreads + thread] = vec2(first.at[index], second.at[index]);
+    }
+    barrier();
+    const uint count = thread < 16 ? min(kTile, size - start) : 0;
+    for (uint i = thread; i < count; i += 16) sum = fused(pairs[i].x, pairs[i].y, sum);
+    barrier();
   }
+  if (thread < 16) lanes[thread] = sum;
   barrier();
   if (thread == 0) {
     const float total = total_of(lanes);
@@ -39,8 +50,16 @@ void main() {
   }
   barrier();
   if (operation == kDot) return;
-  for (uint i = thread; i < size; i += gl_WorkGroupSize.x) {
-    const float scaled = times(first.at[i], factor);
-    result.at[i] = operation == kRmsNorm && gains.address != 0 ? times(scaled, gain.at[i]) : scaled;
+  const bool has_gains = operation == kRmsNorm && gains.address != 0;
+  for (uint start = thread; start < size; start += kTile) {
+    float run[kRun];
+    [[unroll]] for (uint i = 0; i < kRun; ++i) {
+      const uint index = start + i * kThreads < size ? start + i * kThreads : start;
+      const float scaled = times(first.at[index], factor), own_gain = gain.at[has_gains ? index : 0];
+      run[i] = has_gains ? times(scaled, own_gain) : scaled;
+    }
+    [[unroll]] for (uint i = 0; i < kRun; ++i) {
+      if (start + i * kThreads < size) result.at[start + i * kThreads] = run[i];
+    }
   }
 }
