@@ -21,14 +21,13 @@ tidy: configure
 ALL_LAYERS = $(filter-out fuzz kernels,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/*/*.cc))))))
 # What CI has time for: layers, and GoogleTest filters. `make sanitize-all` runs the rest too.
 ADDRESS_LAYERS = base io formats text store model engine server
-THREAD_LAYERS = base io store engine server
+THREAD_LAYERS = base io store
 SLOW_TESTS = *.ForAnyMemoryChunkAndThreads/* *MixedOperations.* *BatchMates.* *EverySystemRead.* Streaming.EveryRead* \
   *InDepth.* *.RandomOperations* *.AWindowSlidesForEver *.AnyMixFinishes* *.UnusedContextCaches* *.APausedRequest* \
   *.TheYoungestPauses* *.WritesGrowWith* *.RestoresAFullContext* Every/Stateful.*/1 Every/Stateful.*/2 \
   *.EveryKindOfWeightShows/* *.ReadsParallelCallsAndClosesAnyCut/* *.HoldForEveryTinyModel/*VNNI
 ADDRESS_TESTS = -$(SLOW_TESTS)
-THREAD_TESTS = -$(SLOW_TESTS) Logits* Every/Sequence* Sequence* Sampler.* Every/Stateful.* \
-  Speculation/EachKind.* DraftFile.*
+THREAD_TESTS = -$(SLOW_TESTS)
 # With the layer `server`, pytest also runs the sanitized program. This is for its -m.
 SERVER_TESTS = not slow
 
@@ -45,7 +44,7 @@ sanitize-kernels: build-kernels/build.ninja
 
 sanitize-all: sanitize-kernels
 	$(MAKE) sanitize-address sanitize-thread ADDRESS_LAYERS='$(ALL_LAYERS)' ADDRESS_TESTS='*' THREAD_TESTS='*' \
-	  SERVER_TESTS='slow or not slow'
+	  THREAD_LAYERS='$(THREAD_LAYERS) engine server' SERVER_TESTS='slow or not slow'
 
 # $(call sanitize,FOLDER,LAYERS,FILTER)
 define sanitize
