@@ -5,12 +5,17 @@ find_path(VULKAN_LAYERS VkLayer_khronos_validation.json PATH_SUFFIXES share/vulk
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_test_program(gpu_test plimsoll_engine ${sources})
 
+# The fast unwinder stops at the first frame of the driver's.
+set(leak_options
+  suppressions=${CMAKE_CURRENT_SOURCE_DIR}/foreign_leaks.txt:fast_unwind_on_malloc=0:malloc_context_size=8)
+
 function(add_gpu_test subgroup filter)
   math(EXPR bits "32 * ${subgroup}")
   add_test(NAME gpu.${subgroup} COMMAND gpu_test --gtest_brief=1 --gtest_filter=${filter}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment VK_DRIVER_FILES=${LAVAPIPE_MANIFEST} LP_NATIVE_VECTOR_WIDTH=${bits} VK_LAYER_PATH=${VULKAN_LAYERS}
-    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/shader-cache)
+    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/shader-cache
+    LSAN_OPTIONS=${leak_options})
   set_tests_properties(gpu.${subgroup} PROPERTIES ENVIRONMENT "${environment}" COST 100
     FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
 endfunction()

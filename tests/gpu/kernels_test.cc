@@ -13,6 +13,12 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using Kernels = OnLavapipe;
 
+// The validation layer then names every object that an engine left behind.
+struct ClosesTheDevice : testing::Environment {
+  void TearDown() override { must(Gpu::open(kLavapipe))->close(); }
+};
+const testing::Environment* const kCloser = testing::AddGlobalTestEnvironment(new ClosesTheDevice);
+
 // ctest sets these, and fails a test in whose output the layer complains.
 TEST_F(Kernels, RunWithTheValidationLayerAndTheSubgroupsThatWereAskedFor) {
   const char* width = std::getenv("LP_NATIVE_VECTOR_WIDTH");

@@ -1,5 +1,7 @@
 #include "compute/vulkan/gpu.h"
 
+#include <utility>
+
 #include "base/errors.h"
 #include "plimsoll/settings.h"
 
@@ -18,6 +20,12 @@ Result<Gpu*> Gpu::open(const std::optional<std::string>& wanted) {
   gpu.adapter = adapters.at(index);
   TRY(gpu.create());
   return &gpu;
+}
+
+void Gpu::close() {
+  for (const auto& each : std::exchange(pipelines_, {})) vk.vkDestroyPipeline(device, each.second, nullptr);
+  vk.vkDestroyPipelineLayout(device, std::exchange(layout, VK_NULL_HANDLE), nullptr);
+  vk.vkDestroyDevice(std::exchange(device, VK_NULL_HANDLE), nullptr);
 }
 
 Status Gpu::create() {

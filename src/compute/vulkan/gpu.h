@@ -17,6 +17,8 @@ class Gpu {
  public:
   // `wanted` is as in choose_gpu().
   static Result<Gpu*> open(const std::optional<std::string>& wanted);
+  // Only a check for leaks needs this, at the very end. At exit the driver may be gone before a destructor runs.
+  void close();
 
   const GpuInfo& info() const { return adapter.info; }
   // Of the device's own heap, by this process and for it; nothing if the driver does not say.

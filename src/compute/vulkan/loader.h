@@ -19,7 +19,8 @@
   EACH(vkGetMemoryHostPointerPropertiesEXT) EACH(vkCreateCommandPool) EACH(vkDestroyCommandPool)                       \
   EACH(vkAllocateCommandBuffers) EACH(vkBeginCommandBuffer) EACH(vkEndCommandBuffer) EACH(vkCmdPipelineBarrier)        \
   EACH(vkCmdBindPipeline) EACH(vkCmdPushConstants) EACH(vkCmdDispatch) EACH(vkCmdCopyBuffer) EACH(vkQueueSubmit)       \
-  EACH(vkCreateFence) EACH(vkDestroyFence) EACH(vkResetFences) EACH(vkWaitForFences)
+  EACH(vkCreateFence) EACH(vkDestroyFence) EACH(vkResetFences) EACH(vkWaitForFences) EACH(vkDestroyPipeline)           \
+  EACH(vkDestroyPipelineLayout) EACH(vkDestroyDevice)
 // clang-format on
 
 namespace plimsoll {
