@@ -1,6 +1,7 @@
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,10 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = ROOT / "build" / "plimsoll"
+
+# Under nohup the program would rightly ignore SIGHUP too. Unlike ignoring it, a handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @dataclass
