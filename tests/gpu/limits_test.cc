@@ -164,8 +164,9 @@ TEST_F(Limits, AKernelThatDiffersStaysOnTheCpu) {
   Engine engine = must(Engine::load(model, on_gpu()));
   gpu_.verdicts.erase("attention on heads of up to 128");
   EXPECT_THAT(engine.plan().warnings, Contains(HasSubstr("does not give the CPU's bits for attention")));
-  const std::vector<Token> tokens = random_tokens(5, 20);
-  EXPECT_TRUE(all_logits(engine, tokens) == cpu_logits(model, tokens));
+  for (const std::vector<Token>& tokens : {random_tokens(5, 20), random_tokens(5, 3)})
+    EXPECT_TRUE(all_logits(engine, tokens) == cpu_logits(model, tokens));
+  EXPECT_EQ(launches(engine, Shader::kAttentionFew), 0U);
   EXPECT_EQ(launches(engine, Shader::kAttentionMany), 0U);
   EXPECT_GT(launches(engine, Shader::kProductMany), 0U);
 }
